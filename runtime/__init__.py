@@ -1,0 +1,1 @@
+"""Loads and runs artifacts. Knows nothing of passes or commands."""

@@ -1,0 +1,46 @@
+"""Every error that atc-det raises, and the one table of their codes."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """Codes below E20000 are ATC's own; the rest are ours."""
+
+    BAD_OPTION = "E10001"
+    MISSING_OPTION = "E10004"
+    BAD_FRAMEWORK = "E10007"
+    UNKNOWN_NAME = "E10016"
+    INTERNAL = "E19999"
+    CANNOT_READ = "E20001"
+    CANNOT_WRITE = "E20002"
+    INTERRUPTED = "E20003"
+    OUT_OF_MEMORY = "E20004"
+    NOT_ONNX = "E21001"
+    INVALID_MODEL = "E21002"
+    UNSUPPORTED = "E21003"
+    BAD_ARTIFACT = "E22001"
+    NEWER_ARTIFACT = "E22002"
+    BAD_FEED = "E23001"
+    NODE_FAILED = "E23002"
+    BAD_ENVIRONMENT = "E23003"
+
+
+class AtcError(Exception):
+    """The base of every error that atc-det raises. `code` is a string such as "E10001"."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(str(code), message)
+        self.code = str(code)
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class OperandError(Exception):
+    """An operator cannot work on what it was given. The executor adds the node's name and the code."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise OperandError(problem)

@@ -1,0 +1,60 @@
+"""A tile of running sums held in registers: a tuple of rows, each a tuple of vectors."""
+
+from typing import Any
+
+from numba import types
+
+from atc_det.runtime.kernels.native.primitives import I64, LANES, Emitter, Typed, VectorType, nothing, primitive, suffix
+
+FLOATS = VectorType(types.float32)
+
+
+def _tile(rows: Any, panels: Any, *_: Any) -> Any:
+    return types.UniTuple(types.UniTuple(FLOATS, len(panels)), len(rows))
+
+
+def _vector_at(e: Emitter, pointer: Any, offset: Any) -> Any:
+    return e.builder.bitcast(e.builder.gep(pointer, [offset]), e.llvm_type(FLOATS).as_pointer())
+
+
+def _places(e: Emitter, tile: Any, pointer: Typed, stride: Typed) -> list[list[Any]]:
+    rows = [e.builder.gep(pointer.value, [e.builder.mul(I64(i), e.scalar(stride))]) for i in range(len(tile))]
+    return [[_vector_at(e, row, I64(j * LANES)) for j in range(len(tile.dtype))] for row in rows]
+
+
+@primitive(_tile)
+def zero_tile(e: Emitter, rows: Typed, panels: Typed) -> Any:
+    """As many rows and vectors of +0 as the two tuples have members."""
+    return e.llvm_type(e.result)(None)
+
+
+@primitive(_tile)
+def load_tile(e: Emitter, rows: Typed, panels: Typed, pointer: Typed, stride: Typed) -> Any:
+    places = _places(e, e.result, pointer, stride)
+    return e.pack([e.pack([e.builder.load(place, align=4) for place in row]) for row in places])
+
+
+@primitive(nothing)
+def store_tile(e: Emitter, pointer: Typed, stride: Typed, tile: Typed) -> None:
+    for places, row in zip(_places(e, tile.type, pointer, stride), e.unpack(tile.value), strict=True):
+        for place, vector in zip(places, e.unpack(row), strict=True):
+            e.builder.store(vector, place, align=4)
+
+
+@primitive(lambda a, b: a)
+def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
+    rows = zip(e.unpack(a.value), e.unpack(b.value), strict=True)
+    return e.pack([e.pack(list(map(e.builder.fadd, e.unpack(left), e.unpack(right)))) for left, right in rows])
+
+
+@primitive(_tile)
+def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_offset: Typed, sums: Typed) -> Any:
+    """One link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
+    vector = e.llvm_type(FLOATS)
+    rights = [e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=4) for panel in e.unpack(panels.value)]
+    result = []
+    for row, totals in zip(e.unpack(rows.value), e.unpack(sums.value), strict=True):
+        left = e.splat(e.builder.load(e.builder.gep(row, [e.scalar(row_offset)])))
+        pairs = zip(rights, e.unpack(totals), strict=True)
+        result.append(e.pack([e.call(f"llvm.fma.{suffix(vector)}", vector, left, *pair) for pair in pairs]))
+    return e.pack(result)
