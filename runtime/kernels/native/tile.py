@@ -49,7 +49,7 @@ def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
 
 @primitive(_tile)
 def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_offset: Typed, sums: Typed) -> Any:
-    """One link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
+    """A link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
     vector = e.llvm_type(FLOATS)
     rights = [e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=4) for panel in e.unpack(panels.value)]
     result = []

@@ -1,0 +1,23 @@
+"""Level 0: the whole model on ONNX Runtime, with its usual settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from atc_det.runtime.execution.delegation import DelegateRunner
+from atc_det.runtime.graph import Graph
+
+
+class Baseline:
+    def __init__(self, graph: Graph, threads: int, seed: int | None) -> None:
+        (self._node,) = graph.nodes
+        self._constants, self._threads = graph.constants, threads
+        self._runner = self._open(seed)
+
+    def _open(self, seed: int | None) -> DelegateRunner:
+        return DelegateRunner(self._node, self._constants, self._threads, optimise=True, seed=seed)
+
+    def run(self, feeds: Mapping[str, Any], seed: int | None) -> dict[str, Any]:
+        # ONNX Runtime takes a seed only when a session opens.
+        is_reseeded = seed is not None and self._node.delegate and self._node.delegate.is_random
+        runner = self._open(seed) if is_reseeded else self._runner
+        return dict(zip(self._node.outputs, runner([feeds[name] for name in self._node.inputs]), strict=True))

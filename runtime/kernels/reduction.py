@@ -1,0 +1,145 @@
+"""Reductions over any strided block of terms, with the lanes along the terms or across the outputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from atc_det.runtime.kernels import exact_sum, formulas
+from atc_det.runtime.kernels.native.jit import compiled, inlined
+from atc_det.runtime.kernels.native.memory import gather, load, stack, store
+from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
+from atc_det.runtime.kernels.native.simd import lane, lane_numbers, splat, swap_lanes, where
+from atc_det.runtime.kernels.walks import offset_at
+
+_TREE_DEPTH = 64
+
+
+class Reducer(NamedTuple):
+    """Vectors are lifted into states, which merge in order within a chunk and as a binary tree between chunks."""
+
+    chunk: int
+    lift: Function
+    merge: Function
+    finish: Function
+
+
+@inlined
+def _as_it_is(state: Vec, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
+    return state
+
+
+EXACT_SUM = Reducer(exact_sum.CHUNK, exact_sum.lift, exact_sum.merge, exact_sum.finish)
+TREE_SUM = Reducer(32, formulas.identity, formulas.add, _as_it_is)
+MAXIMUM = Reducer(1024, formulas.identity, formulas.maximum, _as_it_is)
+MINIMUM = Reducer(1024, formulas.identity, formulas.minimum, _as_it_is)
+# One chunk, so that the factors of a single run are multiplied in order.
+PRODUCT = Reducer(1 << 56, formulas.identity, formulas.multiply, _as_it_is)
+
+
+@inlined
+def load_padded(source: Pointer, count: int, padding: Vec) -> Vec:
+    x = load(source, count)
+    return x if count >= LANES else where(lane_numbers() < count, x, padding)
+
+
+@inlined
+def merge_lanes(merge: Function, state: Vec) -> Vec:
+    """Leaves the result in every lane."""
+    state = merge(state, swap_lanes(state, 8))
+    state = merge(state, swap_lanes(state, 4))
+    state = merge(state, swap_lanes(state, 2))
+    return merge(state, swap_lanes(state, 1))
+
+
+@inlined
+def _read_along(source: Pointer, remaining: int, neutral: Vec, lanes: int, lane_stride: int) -> Vec:
+    return load_padded(source, remaining, neutral)
+
+
+@inlined
+def _read_across(source: Pointer, remaining: int, neutral: Vec, lanes: int, lane_stride: int) -> Vec:
+    return load(source, lanes) if lane_stride == 1 else gather(source, lane_stride, lanes)
+
+
+@inlined
+def _accumulate(
+    reducer: Reducer,
+    read: Function,
+    step: int,
+    neutral: Vec,
+    source: Pointer,
+    walk: Pointer,
+    terms: int,
+    lanes: int,
+    lane_stride: int,
+) -> Vec:
+    run, stride = walk[1], walk[2]
+    state = reducer.lift(neutral)
+    pending = stack(state, _TREE_DEPTH)
+    depth = chunks = 0
+    for start in range(0, terms, run):
+        base = source + offset_at(walk, start)
+        for first in range(0, run, reducer.chunk * step):
+            state = reducer.lift(neutral)
+            for position in range(first, min(run, first + reducer.chunk * step), step):
+                x = read(base + position * stride, run - position, neutral, lanes, lane_stride)
+                state = reducer.merge(state, reducer.lift(x))
+            carries = chunks
+            while carries & 1:
+                depth, carries = depth - 1, carries >> 1
+                state = reducer.merge(pending[depth], state)
+            pending[depth] = state
+            depth, chunks = depth + 1, chunks + 1
+    for level in range(depth - 2, -1, -1):
+        state = reducer.merge(pending[level], state)
+    return state
+
+
+@compiled
+def _reduce_one(reducer: Reducer, neutral: Vec, source: Pointer, walk: Pointer, terms: int) -> Vec:
+    """One output, in lane 0, from terms whose innermost stride is 1."""
+    state = _accumulate(reducer, _read_along, LANES, neutral, source, walk, terms, 1, 0)
+    return reducer.finish(merge_lanes(reducer.merge, state), source, walk, terms, 1, 0)
+
+
+@inlined
+def sum_row(summation: Reducer, row: Pointer, length: int) -> Vec:
+    """The sum of a dense row, in every lane."""
+    walk = stack(np.int64, 3)
+    walk[0], walk[1], walk[2] = 1, length, 1
+    return splat(lane(_reduce_one(summation, splat(0, row), row, walk, length), 0), row)
+
+
+class Terms(NamedTuple):
+    data: Pointer
+    output_walk: Pointer
+    walk: Pointer
+    per_output: int
+    neutral: Pointer
+
+
+@compiled
+def reduce_along(
+    task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
+) -> int:
+    neutral = splat(terms.neutral[0], out)
+    for index in range(task * share, min(size, (task + 1) * share)):
+        source = terms.data + offset_at(terms.output_walk, index)
+        out[index] = lane(_reduce_one(reducer, neutral, source, terms.walk, terms.per_output), 0)
+    return 0
+
+
+@compiled
+def reduce_across(
+    task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
+) -> int:
+    """`size` and `share` count vectors of outputs. A vector stays within the outputs' innermost axis."""
+    neutral = splat(terms.neutral[0], out)
+    width, lane_stride = terms.output_walk[1], terms.output_walk[2]
+    for vector in range(task * share, min(size, (task + 1) * share)):
+        row, column = divmod(vector, (width + LANES - 1) // LANES)
+        index, lanes = row * width + column * LANES, min(LANES, width - column * LANES)
+        block = terms.data + offset_at(terms.output_walk, index), terms.walk, terms.per_output, lanes, lane_stride
+        state = _accumulate(reducer, _read_across, 1, neutral, *block)
+        store(out + index, reducer.finish(state, *block), lanes)
+    return 0

@@ -1,0 +1,84 @@
+"""Activation functions, each as the exact sequence of roundings that defines it."""
+
+from typing import Literal
+
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels.maths.error_function import erf
+from atc_det.runtime.kernels.maths.exponential import expm1, sigmoid, softplus, tanh
+from atc_det.runtime.operators.arithmetic import declare_unary
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, operator
+from atc_det.runtime.planning.terms import Term, where
+
+_SQRT_HALF = 0.7071067811865476
+_SQRT_TWO_OVER_PI = 0.7978845608028654
+
+declare_unary("Relu", formulas.rectify, COMPUTED_TYPES)
+declare_unary("Sigmoid", sigmoid, FLOATS, recipe=True)
+declare_unary("Softplus", softplus, FLOATS, recipe=True)
+
+
+@operator("Gelu", FLOATS, recipe=True)
+def gelu(x: Term, *, approximate: Literal["none", "tanh"] = "none") -> Term:
+    if approximate == "tanh":
+        return (x * 0.5) * (((x + x * x * x * 0.044715) * _SQRT_TWO_OVER_PI).map(tanh) + 1)
+    return (x * 0.5) * ((x * _SQRT_HALF).map(erf) + 1)
+
+
+@operator("Swish", FLOATS, recipe=True)
+def swish(x: Term, *, alpha: float = 1.0) -> Term:
+    return x * (x * alpha).map(sigmoid)
+
+
+@operator("Mish", FLOATS, recipe=True)
+def mish(x: Term) -> Term:
+    return x * x.map(softplus).map(tanh)
+
+
+@operator("LeakyRelu", FLOATS)
+def leaky_relu(x: Term, *, alpha: float = 0.01) -> Term:
+    return where(x < 0, x * alpha, x)
+
+
+@operator("PRelu", COMPUTED_TYPES)
+def parametric_relu(x: Term, slope: Term) -> Term:
+    return where(x < 0, x * slope, x)
+
+
+@operator("ThresholdedRelu", FLOATS)
+def thresholded_relu(x: Term, *, alpha: float = 1.0) -> Term:
+    return where(x > alpha, x, 0)
+
+
+@operator("Shrink", FLOATS)
+def shrink(x: Term, *, bias: float = 0.0, lambd: float = 0.5) -> Term:
+    return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0))
+
+
+@operator("Elu", FLOATS, recipe=True)
+def elu(x: Term, *, alpha: float = 1.0) -> Term:
+    return where(x < 0, x.map(expm1) * alpha, x)
+
+
+@operator("Selu", FLOATS, recipe=True)
+def selu(x: Term, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Term:
+    return elu(x, alpha=alpha) * gamma
+
+
+@operator("Celu", FLOATS, recipe=True)
+def celu(x: Term, *, alpha: float = 1.0) -> Term:
+    return where(x < 0, (x / alpha).map(expm1) * alpha, x)
+
+
+@operator("HardSigmoid", FLOATS, recipe=True)
+def hard_sigmoid(x: Term, *, alpha: float = 0.2, beta: float = 0.5) -> Term:
+    return (x * alpha + beta).map(formulas.clip, 0, 1)
+
+
+@operator("HardSwish", FLOATS, recipe=True)
+def hard_swish(x: Term) -> Term:
+    return x * hard_sigmoid(x, alpha=1 / 6)
+
+
+@operator("Softsign", FLOATS, recipe=True)
+def softsign(x: Term) -> Term:
+    return x / (abs(x) + 1)

@@ -1,0 +1,111 @@
+"""Elementwise arithmetic and the elementary functions."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from atc_det.runtime.graph import DTYPE_OF_NUMBER
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels.maths import error_function, exponential, logarithm, power, trigonometry
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Attributes, operator
+from atc_det.runtime.planning.tensor import DType
+from atc_det.runtime.planning.terms import Formula, Operand, Term
+
+
+def declare_unary(name: str, formula: Formula, types: frozenset[DType], *, recipe: bool = False) -> None:
+    @operator(name, types, recipe=recipe)
+    def unary(x: Term) -> Term:
+        return x.map(formula)
+
+
+def declare_binary(name: str, formula: Formula, types: frozenset[DType]) -> None:
+    @operator(name, types)
+    def binary(a: Term, b: Term) -> Term:
+        return a.map(formula, b)
+
+
+declare_binary("Add", formulas.add, COMPUTED_TYPES)
+declare_binary("Sub", formulas.subtract, COMPUTED_TYPES)
+declare_binary("Mul", formulas.multiply, COMPUTED_TYPES)
+declare_unary("Neg", formulas.negate, COMPUTED_TYPES)
+declare_unary("Abs", formulas.absolute, COMPUTED_TYPES)
+declare_unary("Sign", formulas.sign, COMPUTED_TYPES)
+declare_unary("Sqrt", formulas.sqrt, COMPUTED_TYPES)
+declare_unary("Floor", formulas.floor, COMPUTED_TYPES)
+declare_unary("Ceil", formulas.ceil, COMPUTED_TYPES)
+declare_unary("Round", formulas.round_to_even, COMPUTED_TYPES)
+declare_unary("Exp", exponential.exp, FLOATS, recipe=True)
+declare_unary("Expm1", exponential.expm1, FLOATS, recipe=True)
+declare_unary("Tanh", exponential.tanh, FLOATS, recipe=True)
+declare_unary("Log", logarithm.log, FLOATS, recipe=True)
+declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=True)
+declare_unary("Erf", error_function.erf, FLOATS, recipe=True)
+declare_unary("Sin", trigonometry.sin, FLOATS, recipe=True)
+declare_unary("Cos", trigonometry.cos, FLOATS, recipe=True)
+
+
+@operator("Div", COMPUTED_TYPES)
+def divide(a: Term, b: Term) -> Term:
+    return a / b
+
+
+@operator("Reciprocal", COMPUTED_TYPES)
+def reciprocal(x: Term) -> Term:
+    return x.like(1) / x
+
+
+@operator("Mod", INTEGERS)
+def modulo(a: Term, b: Term, *, fmod: int = 0) -> Term:
+    return a.map(formulas.remainder if fmod else formulas.modulo, b)
+
+
+def _integer_to_a_float(attributes: Attributes, types: Sequence[DType | None]) -> str | None:
+    return "an integer to a float power is not implemented" if types[0] in INTEGERS and types[1] in FLOATS else None
+
+
+@operator("Pow", FLOATS | INTEGERS, recipe=True, declines=_integer_to_a_float)
+def raise_to(base: Term, exponent: Term) -> Term:
+    if base.dtype in INTEGERS:
+        wide = np.dtype(np.int64)
+        return base.cast(wide).map(formulas.integer_power, exponent.cast(wide)).cast(base.dtype)
+    known = exponent.tensor
+    if known and known.buffer.array is not None and known.shape == () and known.value() == 2:
+        return base * base  # What the general recipe gives, sooner.
+    return base.map(power.power, exponent.cast(base.dtype))
+
+
+@operator("Max", COMPUTED_TYPES)
+def maximum(*inputs: Term) -> Term:
+    return reduce(lambda a, b: a.map(formulas.maximum, b), inputs)
+
+
+@operator("Min", COMPUTED_TYPES)
+def minimum(*inputs: Term) -> Term:
+    return reduce(lambda a, b: a.map(formulas.minimum, b), inputs)
+
+
+@operator("Sum", COMPUTED_TYPES, recipe=True)
+def total(*inputs: Term) -> Term:
+    return reduce(Term.__add__, inputs)
+
+
+@operator("Mean", COMPUTED_TYPES, recipe=True)
+def mean(*inputs: Term) -> Term:
+    return total(*inputs) / len(inputs)
+
+
+@operator("Clip", COMPUTED_TYPES)
+def clip(x: Term, min: Operand | None = None, max: Operand | None = None) -> Term:
+    lowest, highest = extremes(x.dtype)
+    return x.map(formulas.clip, lowest if min is None else min, highest if max is None else max)
+
+
+def extremes(dtype: DType) -> tuple[float, float]:
+    return (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+@operator("Cast", COMPUTED_TYPES)
+def cast(x: Term, *, to: int, saturate: int = 1, round_mode: str = "up") -> Term:
+    """`saturate` and `round_mode` concern only the 8-bit floats, which are refused."""
+    return x.cast(DTYPE_OF_NUMBER[to])

@@ -1,0 +1,94 @@
+"""Operators that build a tensor out of pieces, or out of nothing."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.operators.indexing import gather
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, operator
+from atc_det.runtime.planning.evaluation import assign, evaluate, pad, reshape
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, positions, replaced, wrap_axes
+from atc_det.runtime.planning.terms import term, where
+
+
+@operator("Concat")
+def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
+    # Exporters write an empty list as a 1-D tensor, whatever the rank of the others.
+    parts = [x for x in inputs if x.shape != (0,)] or [inputs[0]]
+    largest = max(parts, key=lambda x: x.size)
+    axis = largest.axis(axis)
+    require(
+        len({(x.dtype, x.rank, replaced(x.shape, axis, 0)) for x in parts}) == 1,
+        f"the shapes {[list(x.shape) for x in parts]} cannot be joined along axis {axis}",
+    )
+    out = plan.empty(replaced(largest.shape, axis, sum(x.shape[axis] for x in parts)), largest.dtype, largest.order)
+    start = 0
+    for x in parts:
+        assign(plan, out.narrow(axis, start, x.shape[axis]), term(x))
+        start += x.shape[axis]
+    return out
+
+
+@operator("Tile")
+def tile(plan: Plan, x: Tensor, repeats: Ints) -> Tensor:
+    require(len(repeats) == x.rank and min(repeats, default=0) >= 0, f"repeats {list(repeats)} do not fit the input")
+    pairs = list(zip(repeats, x.shape, strict=True))
+    copies = x.view([n for pair in pairs for n in pair], [n for stride in x.strides for n in (0, stride)])
+    return reshape(plan, copies, [count * size for count, size in pairs])
+
+
+@operator("Pad")
+def pad_with(
+    plan: Plan,
+    data: Tensor,
+    pads: Ints,
+    constant_value: Tensor | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+    value: float = 0.0,
+) -> Tensor:
+    axes = range(data.rank) if axes is None else wrap_axes(axes, data.rank)
+    require(len(pads) == 2 * len(axes), f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
+    before, after = [0] * data.rank, [0] * data.rank
+    for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
+        kept = data.shape[axis] + min(first, 0) + min(last, 0)
+        require(kept >= 0, f"the pads {list(pads)} remove more than {list(data.shape)} holds")
+        data = data.narrow(axis, -min(first, 0), kept)
+        before[axis], after[axis] = max(first, 0), max(last, 0)
+    if mode == "constant":
+        filler = constant_value.split(()) if constant_value and constant_value.size else constant(value, data.dtype)
+        return pad(plan, data, before, after, filler, data.order)
+    for axis, widths in enumerate(zip(before, after, strict=True)):
+        if any(widths):
+            require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
+            sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
+            data = gather(plan, data, constant(sources), axis=axis)
+    return data
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(plan: Plan, shape: Ints, *, value: Array | None = None) -> Tensor:
+    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    return (constant(0, FLOAT32) if value is None else constant(value).split(())).broadcast_to(tuple(shape))
+
+
+@operator("Range", COMPUTED_TYPES)
+def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, stash_type: int = 1) -> Tensor:
+    """Element i is start + i * delta. `stash_type` concerns only the 16-bit floats, which are refused."""
+    require(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars")
+    span, step = limit.item() - start.item(), delta.item()
+    require(step != 0 and math.isfinite(span / step), f"no range spans {span} in steps of {step}")
+    count = max(0, math.ceil(span / step) if isinstance(step, float) else ceil_div(span, step))
+    return evaluate(plan, term(positions(count, 0, 1)).cast(start.dtype) * step + start.item())
+
+
+@operator("Trilu", COMPUTED_TYPES)
+def triangle(plan: Plan, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    require(x.rank >= 2, "the input must have rank 2 or more")
+    diagonal = term(positions(x.shape[-1], 1, 2)) - term(positions(x.shape[-2], 0, 2))
+    limit = term(k.split(())) if k else 0
+    return evaluate(plan, where(diagonal >= limit if upper else diagonal <= limit, term(x), 0))

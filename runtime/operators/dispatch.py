@@ -1,0 +1,85 @@
+"""Calls a node's operator with its inputs in the forms that the signature asks for."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from atc_det.runtime.errors import OperandError, require
+from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
+from atc_det.runtime.operators.registry import ANY_TYPE, Operator, Role, find, operator
+from atc_det.runtime.packing import PackedWeight
+from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import Tensor
+from atc_det.runtime.planning.terms import Term, term
+
+Value: TypeAlias = Tensor | PackedWeight | Term | None
+
+_SUMMATIONS = {1: TREE_SUM, 2: EXACT_SUM}
+
+
+def operator_of(node: Node) -> tuple[Operator, int]:
+    found = find(node.domain, node.op_type)
+    if found is None:
+        raise OperandError(f"this release has no operator {node.op_type!r}")
+    return found
+
+
+def input_roles(node: Node) -> list[Role]:
+    """The inputs of a fused epilogue follow the operator's own."""
+    declared, _ = operator_of(node)
+    own = len(node.inputs) - (len(node.attributes["epilogue"].inputs) - 1 if "epilogue" in node.attributes else 0)
+    return [declared.role(index) if index < own else Role.TERM for index in range(len(node.inputs))]
+
+
+def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
+    declared, level = operator_of(node)
+    if declared.is_elementwise:
+        return [evaluate(plan, _express(node, inputs))]
+    keywords = dict(node.attributes)
+    if body := keywords.get("epilogue"):
+        own = len(inputs) - len(body.inputs) + 1
+        inputs, extras = inputs[:own], inputs[own:]
+        keywords["epilogue"] = lambda result: _express_graph(body, [result, *extras])
+    if "summation" in declared.parameters:
+        keywords["summation"] = _SUMMATIONS[level]
+    if "outputs" in declared.parameters:
+        keywords["outputs"] = len(node.outputs)
+    results = declared.function(plan, *_arguments(declared, inputs), **keywords)
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+def _express(node: Node, inputs: Sequence[Value]) -> Term:
+    declared, _ = operator_of(node)
+    result: Term = declared.function(*_arguments(declared, inputs), **node.attributes)
+    return result
+
+
+def _express_graph(body: Graph, inputs: Sequence[Value]) -> Term:
+    values = {"": None, **dict(zip((value.name for value in body.inputs), inputs, strict=True))}
+    for node in body.nodes:
+        values[node.outputs[0]] = result = _express(node, [values[name] for name in node.inputs])
+    return result
+
+
+@operator("Elementwise", ANY_TYPE, recipe=True)
+def elementwise(*inputs: Term, body: Graph) -> Term:
+    """Elementwise nodes fused into one pass over memory. The body's last node gives the result."""
+    return _express_graph(body, inputs)
+
+
+def _arguments(declared: Operator, inputs: Sequence[Value]) -> list[Any]:
+    return [None if value is None else _convert(value, declared.role(index)) for index, value in enumerate(inputs)]
+
+
+def _convert(value: Tensor | PackedWeight | Term, role: Role) -> Any:
+    if isinstance(value, PackedWeight):
+        require(role is Role.WEIGHT, "an input is packed that cannot be")
+        return value
+    if role is Role.TERM:
+        return value if isinstance(value, Term) else term(value)
+    tensor = value.tensor if isinstance(value, Term) else value
+    assert tensor is not None, "only Term inputs can be fused into"
+    if role is Role.INTS:
+        return tensor.value().reshape(-1).tolist()
+    return tensor.value() if role is Role.KNOWN else tensor

@@ -1,0 +1,79 @@
+"""Operators that read elements by index. An index out of range is an error."""
+
+import math
+from collections.abc import Sequence
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import lookup
+from atc_det.runtime.operators.registry import operator
+from atc_det.runtime.planning.evaluation import copy, dense, evaluate
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
+from atc_det.runtime.planning.terms import term
+
+
+@operator("Gather")
+def gather(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = data.axis(axis)
+    size = data.shape[axis]
+    if indices.rank == 0 and indices.buffer.array is not None:
+        index = int(indices.value())
+        require(-size <= index < size, _out_of_range([size]))
+        return data.narrow(axis, index % size, 1).pick(other for other in range(data.rank) if other != axis)
+    data, indices = _with_dense_tail(plan, data, axis + 1), _as_int64(plan, indices)
+    slices = (*data.shape[:axis], *indices.shape)
+    starts = data.view(slices, (*data.strides[:axis], *[0] * indices.rank))
+    return _look_up(plan, data, [axis], starts, indices.broadcast_to(slices), data.shape[axis + 1 :])
+
+
+@operator("GatherElements")
+def gather_elements(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = data.axis(axis)
+    require(
+        data.rank == indices.rank and all(a == axis or indices.shape[a] <= data.shape[a] for a in range(data.rank)),
+        f"indices of shape {list(indices.shape)} do not fit data of shape {list(data.shape)}",
+    )
+    starts = data.view(indices.shape, replaced(data.strides, axis, 0))
+    return _look_up(plan, data, [axis], starts, _as_int64(plan, indices), ())
+
+
+@operator("GatherND")
+def gather_nd(plan: Plan, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    require(
+        0 <= batch_dims < indices.rank
+        and batch_dims + indices.shape[-1] <= data.rank
+        and data.shape[:batch_dims] == indices.shape[:batch_dims],
+        f"indices of shape {list(indices.shape)} do not fit data of shape {list(data.shape)}",
+    )
+    tail = batch_dims + indices.shape[-1]
+    data, firsts = (
+        _with_dense_tail(plan, data, tail),
+        dense(plan, _as_int64(plan, indices)).pick(range(indices.rank - 1)),
+    )
+    starts = data.view(firsts.shape, (*data.strides[:batch_dims], *[0] * (firsts.rank - batch_dims)))
+    return _look_up(plan, data, range(batch_dims, tail), starts, firsts, data.shape[tail:])
+
+
+def _look_up(
+    plan: Plan, data: Tensor, axes: Sequence[int], starts: Tensor, indices: Tensor, slice_shape: Sequence[int]
+) -> Tensor:
+    """For each element of `starts`, copies the dense slice that `indices` selects from there along `axes`."""
+    out = plan.empty((*starts.shape, *slice_shape), data.dtype)
+    indexed, length, every_axis = data.pick(axes), math.prod(slice_shape), range(starts.rank)
+    table = lookup.Indices(indices, indices.walk(every_axis), len(axes), list(indexed.shape), list(indexed.strides))
+    share = plan.share(starts.size, length + 4)
+    arguments = out.as_bits(), data.as_bits(), starts.walk(every_axis), table, length, starts.size, share
+    plan.call(lookup.look_up, ceil_div(starts.size, share), *arguments, problem=_out_of_range(indexed.shape))
+    return out
+
+
+def _out_of_range(sizes: Sequence[int]) -> str:
+    return f"an index is out of range for a size of {' by '.join(map(str, sizes))}"
+
+
+def _with_dense_tail(plan: Plan, data: Tensor, first: int) -> Tensor:
+    return data if data.pick(range(first, data.rank)).is_dense else copy(plan, data)
+
+
+def _as_int64(plan: Plan, indices: Tensor) -> Tensor:
+    return evaluate(plan, term(indices).cast(INT64))

@@ -1,0 +1,55 @@
+"""Comparisons, boolean and bitwise operators, and selection."""
+
+import numpy as np
+
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.operators.arithmetic import declare_binary, declare_unary
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, EXACT_TYPES, operator
+from atc_det.runtime.planning.terms import Term, where
+
+for _prefix in "", "Bitwise":
+    declare_binary(f"{_prefix}And", formulas.bitwise_and, EXACT_TYPES)
+    declare_binary(f"{_prefix}Or", formulas.bitwise_or, EXACT_TYPES)
+    declare_binary(f"{_prefix}Xor", formulas.bitwise_xor, EXACT_TYPES)
+    declare_unary(f"{_prefix}Not", formulas.bitwise_not, EXACT_TYPES)
+
+
+@operator("Equal", COMPUTED_TYPES)
+def equal(a: Term, b: Term) -> Term:
+    return a.equals(b)
+
+
+@operator("Less", COMPUTED_TYPES)
+def less(a: Term, b: Term) -> Term:
+    return a < b
+
+
+@operator("LessOrEqual", COMPUTED_TYPES)
+def less_or_equal(a: Term, b: Term) -> Term:
+    return a <= b
+
+
+@operator("Greater", COMPUTED_TYPES)
+def greater(a: Term, b: Term) -> Term:
+    return a > b
+
+
+@operator("GreaterOrEqual", COMPUTED_TYPES)
+def greater_or_equal(a: Term, b: Term) -> Term:
+    return a >= b
+
+
+@operator("IsNaN", COMPUTED_TYPES)
+def is_nan(x: Term) -> Term:
+    return x.is_nan()
+
+
+@operator("IsInf", COMPUTED_TYPES)
+def is_infinite(x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+    # Nothing equals NaN, so it switches a side off.
+    return x.equals(-np.inf if detect_negative else np.nan) | x.equals(np.inf if detect_positive else np.nan)
+
+
+@operator("Where", COMPUTED_TYPES)
+def select(condition: Term, a: Term, b: Term) -> Term:
+    return where(condition, a, b)

@@ -1,0 +1,82 @@
+"""MatMul and Gemm."""
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.operators.registry import FLOATS, Attributes, Weight, operator
+from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.products import contract, require_layout
+from atc_det.runtime.planning.tensor import Shape, Tensor, broadcast
+from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
+
+
+def _panels(is_transposed: int) -> Panels:
+    return Panels((0, 1) if is_transposed else (1, 0))
+
+
+def _matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
+    return _panels(attributes.get("transB", 0)) if len(shape) == 2 else None
+
+
+@operator("MatMul", FLOATS, recipe=True, layout=_matrix_layout)
+def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epilogue = unchanged) -> Tensor:
+    rank = len(b.shape)
+    require(a.rank and rank and a.shape[-1] == b.shape[-min(rank, 2)], _mismatch(a, b))
+    columns = b.shape[-1:] if rank > 1 else ()
+    if isinstance(b, PackedWeight):
+        require_layout(b, _panels(False))
+    elif rank == 1:
+        b = b.split([*b.shape, 1])
+    batch: Shape = ()
+    rows = a.shape[:-1]
+    if isinstance(b, Tensor) and rank > 2:
+        batch, rows = broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2:-1]
+        a, b = a.broadcast_to((*batch, *rows, a.shape[-1])), b.broadcast_to((*batch, *b.shape[-2:]))
+    return contract(
+        plan,
+        a,
+        b,
+        batch_axes=len(batch),
+        depth_axes=1,
+        chain_length=chain_length,
+        shape=(*batch, *rows, *columns),
+        epilogue=epilogue,
+        arrange=lambda x: x if columns else x.split([*x.shape, 1]),
+    )
+
+
+@operator("Gemm", FLOATS, recipe=True, layout=_matrix_layout)
+def gemm(
+    plan: Plan,
+    a: Tensor,
+    b: Weight,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    chain_length: int,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
+    require(a.rank > 0 and len(b.shape) == 2, _mismatch(a, b))
+    a = a.pick([*range(a.rank - 2), -1, -2]) if transA and a.rank > 1 else a
+    depth, columns = b.shape[::-1] if transB else b.shape
+    require(a.shape[-1] == depth, _mismatch(a, b))
+    if isinstance(b, PackedWeight):
+        require_layout(b, _panels(transB))
+    elif transB:
+        b = b.pick([1, 0])
+    shape = *a.shape[:-1], columns
+
+    def finish(product: Term) -> Term:
+        product = product if alpha == 1 else product * alpha
+        if c is not None and beta != 0:
+            require(broadcast(c.shape, shape) == shape, f"the bias of shape {list(c.shape)} does not fit {list(shape)}")
+            product += term(c) if beta == 1 else term(c) * beta
+        return epilogue(product)
+
+    return contract(plan, a, b, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=finish)
+
+
+def _mismatch(a: Tensor, b: Weight) -> str:
+    return f"the shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied"

@@ -1,0 +1,198 @@
+"""Softmax and the norms. Each is its decomposition; dense rows take a kernel with the same roundings."""
+
+from typing import Literal
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import rows
+from atc_det.runtime.kernels.maths.exponential import exp
+from atc_det.runtime.kernels.maths.logarithm import log1p
+from atc_det.runtime.kernels.maths.power import power
+from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.operators.arithmetic import total
+from atc_det.runtime.operators.reductions import Over
+from atc_det.runtime.operators.registry import FLOATS, Ints, operator
+from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.reductions import by_rows, has_dense_rows
+from atc_det.runtime.planning.tensor import FLOAT32, Tensor, constant, positions, replaced, wrap_axes
+from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged, where
+
+_EPSILON = 1e-5
+
+
+def _softmax_axes(x: Tensor, axis: int | None, opset: int) -> range:
+    """Before opset 13, all the axes from `axis` on count as one."""
+    if opset < 13:
+        return range(x.axis(1 if axis is None else axis), x.rank)
+    first = x.axis(-1 if axis is None else axis)
+    return range(first, first + 1)
+
+
+@operator("Softmax", FLOATS, recipe=True)
+def softmax(
+    plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer, epilogue: Epilogue = unchanged
+) -> Tensor:
+    over = Over(plan, _softmax_axes(x, axis, opset), summation)
+    if has_dense_rows(x, over.axes):
+        return by_rows(plan, rows.softmax, x, over.axes, epilogue, summation)
+    powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(exp)))
+    return evaluate(plan, epilogue(powers / over.sum(powers)))
+
+
+def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
+    shape = [size if axis in over.axes else 1 for axis, size in enumerate(x.shape)]
+    labels = term(positions(over.count(x), 0, 1).split(shape))
+    return labels.equals(over.find(x, largest, labels))
+
+
+@operator("LogSoftmax", FLOATS, recipe=True)
+def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer) -> Tensor:
+    """The maximum's own term is 1 and goes into log1p, which keeps a result near 0 accurate."""
+    over = Over(plan, _softmax_axes(x, axis, opset), summation)
+    largest = over.max(term(x))
+    shifted = term(x) - largest
+    others = where(~_is_first_maximum(over, term(x), largest), shifted.map(exp), 0)
+    return evaluate(plan, shifted - over.sum(others).map(log1p))
+
+
+@operator("Hardmax", FLOATS, recipe=True)
+def hardmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
+    over = Over(plan, _softmax_axes(x, axis, opset))
+    return evaluate(plan, _is_first_maximum(over, term(x), over.max(term(x))).cast(x.dtype))
+
+
+def _moments(over: Over, x: Term, centres: bool = True) -> tuple[Term, Term]:
+    """The mean, and the variance as the mean of squared deviations."""
+    mean = term(evaluate(over.plan, over.mean(x))) if centres else x.like(0)
+    deviation = x - mean
+    return mean, over.mean(deviation * deviation)
+
+
+def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, centres: bool = True) -> Tensor:
+    if has_dense_rows(x, over.axes):
+        arguments = over.summation, constant(epsilon, FLOAT32), centres
+        return by_rows(over.plan, rows.standardise, x, over.axes, epilogue, *arguments)
+    mean, variance = _moments(over, term(x), centres)
+    return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))
+
+
+def _scaled(x: Term, scale: Tensor, bias: Tensor | None = None) -> Term:
+    x *= term(scale.broadcast_to(x.shape))
+    return x if bias is None else x + term(bias.broadcast_to(x.shape))
+
+
+@operator("LayerNormalization", FLOATS, recipe=True)
+def layer_normalisation(
+    plan: Plan,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: Literal[1] = 1,
+    summation: Reducer,
+    outputs: int,
+    epilogue: Epilogue = unchanged,
+) -> list[Tensor]:
+    over = Over(plan, range(x.axis(axis), x.rank), summation)
+    results = [_standardise(over, x, epsilon, lambda y: epilogue(_scaled(y, scale, bias)))]
+    if outputs > 1:
+        mean, variance = _moments(over, term(x))
+        results += evaluate(plan, mean), evaluate(plan, variance.like(1) / (variance + epsilon).sqrt())
+    return results[:outputs]
+
+
+@operator("RMSNormalization", FLOATS, recipe=True)
+def rms_normalisation(
+    plan: Plan,
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: Literal[1] = 1,
+    summation: Reducer,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
+    over = Over(plan, range(x.axis(axis), x.rank), summation)
+    return _standardise(over, x, epsilon, lambda y: epilogue(_scaled(y, scale)), centres=False)
+
+
+@operator("InstanceNormalization", FLOATS, recipe=True)
+def instance_normalisation(
+    plan: Plan,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    epsilon: float = _EPSILON,
+    summation: Reducer,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
+    over = Over(plan, range(2, x.rank), summation)
+    return _standardise(over, x, epsilon, lambda y: epilogue(y * per_channel(scale, y) + per_channel(bias, y)))
+
+
+@operator("GroupNormalization", FLOATS, recipe=True)
+def group_normalisation(
+    plan: Plan,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = _EPSILON,
+    stash_type: Literal[1] = 1,
+    summation: Reducer,
+) -> Tensor:
+    """Scale and bias have a value a channel, or in opset 18 a value a group."""
+    require(x.rank >= 2 and num_groups > 0, "the input must have channels, and the groups a positive count")
+    groups = x.split([x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]])
+    scale, bias = (v.split([num_groups, v.size // num_groups, *[1] * (x.rank - 2)]) for v in (scale, bias))
+    normalised = _standardise(Over(plan, range(2, groups.rank), summation), groups, epsilon, unchanged)
+    return reshape(plan, evaluate(plan, _scaled(term(normalised), scale, bias)), x.shape)
+
+
+@operator("BatchNormalization", FLOATS, recipe=True)
+def batch_normalisation(
+    x: Term,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = _EPSILON,
+    momentum: float = 0.9,
+    spatial: Literal[1] = 1,
+    training_mode: Literal[0] = 0,
+) -> Term:
+    """`momentum` concerns only training."""
+    factor = per_channel(scale, x) / (per_channel(variance, x) + epsilon).sqrt()
+    return (x - per_channel(mean, x)) * factor + per_channel(bias, x)
+
+
+@operator("MeanVarianceNormalization", FLOATS, recipe=True)
+def mean_variance_normalisation(
+    plan: Plan, x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9, summation: Reducer
+) -> Tensor:
+    mean, variance = _moments(Over(plan, wrap_axes(axes or range(x.rank), x.rank), summation), term(x))
+    return evaluate(plan, (term(x) - mean) / (variance.sqrt() + epsilon))
+
+
+@operator("LpNormalization", FLOATS, recipe=True)
+def lp_normalisation(plan: Plan, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2, summation: Reducer) -> Tensor:
+    over, values = Over(plan, [x.axis(axis)], summation), term(x)
+    norm = term(evaluate(plan, over.sum(abs(values)) if p == 1 else over.sum(values * values).sqrt()))
+    return evaluate(plan, where(~norm.equals(0), values / norm, 0))
+
+
+@operator("LRN", FLOATS, recipe=True)
+def local_response_normalisation(
+    plan: Plan, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    require(x.rank >= 2 and size > 0, "the input must have channels, and the window a positive size")
+    before, after = (replaced((0,) * x.rank, 1, width) for width in ((size - 1) // 2, size // 2))
+    squares = pad(plan, evaluate(plan, term(x) * term(x)), before, after, constant(0, x.dtype), x.order)
+    window = total(*(term(squares.narrow(1, start, x.shape[1])) for start in range(size)))
+    return evaluate(plan, term(x) / (window / size * alpha + bias).map(power, beta))

@@ -1,0 +1,120 @@
+"""Pooling over windows, and over whole images."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels.maths.power import power
+from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.kernels.windows import largest, ordered_sum
+from atc_det.runtime.operators.convolution import AutoPad
+from atc_det.runtime.operators.reductions import Over
+from atc_det.runtime.operators.registry import FLOATS, Ints, operator
+from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, dense_strides, positions
+from atc_det.runtime.planning.terms import Term, term, unchanged
+from atc_det.runtime.planning.windows import Axis, geometry, slide, window_view
+
+
+@operator("MaxPool", FLOATS | {INT64}, recipe=True)
+def max_pool(
+    plan: Plan,
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    storage_order: int = 0,
+    strides: Ints | None = None,
+    outputs: int,
+) -> list[Tensor]:
+    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = window_view(plan, x, axes, -np.inf)
+    result = slide(plan, windows, largest, unchanged)
+    return [result, _indices_of(plan, x, axes, windows, storage_order)] if outputs > 1 else [result]
+
+
+def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], windows: Tensor, is_column_major: int) -> Tensor:
+    """Where each maximum lies in the flattened input. Of equal ones, the first in row-major order counts."""
+    labels = window_view(plan, positions(x.size, 0, 1).split(x.shape), axes, np.iinfo(INT64).max)
+    over = Over(plan, range(x.rank - 1, windows.rank - 1))
+    found = over.result(over.find(term(windows), over.max(term(windows)), term(labels)), keepdims=0)
+    index = term(found.pick([0, x.rank - 1, *range(1, x.rank - 1)]))
+    if not is_column_major:
+        return evaluate(plan, index)
+    strides = dense_strides(x.shape, [0, 1, *range(x.rank - 1, 1, -1)])
+    moved = index.like(0)
+    for old, new in zip(dense_strides(x.shape), strides, strict=True):
+        coordinate = index / old
+        moved, index = moved + coordinate * new, index - coordinate * old
+    return evaluate(plan, moved)
+
+
+@operator("AveragePool", FLOATS, recipe=True)
+def average_pool(
+    plan: Plan,
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
+    return slide(plan, window_view(plan, x, axes, 0), ordered_sum, lambda sums: sums / term(constant(counts, FLOAT32)))
+
+
+def _counted_taps(axis: Axis, include_pad: int) -> Array:
+    places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation - axis.before
+    counted = places < axis.size + axis.after if include_pad else (places >= 0) & (places < axis.size)
+    return np.asarray(counted.sum(axis=1))
+
+
+def _powers(x: Tensor, p: float) -> Term:
+    require(p > 0, f"p is {p}, not positive")
+    return abs(term(x)).map(power, p)
+
+
+def _root(sums: Term, p: float) -> Term:
+    return sums.sqrt() if p == 2 else sums.map(power, 1 / p)
+
+
+@operator("LpPool", FLOATS, recipe=True)
+def lp_pool(
+    plan: Plan,
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints | None = None,
+    p: int = 2,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    return slide(plan, window_view(plan, evaluate(plan, _powers(x, p)), axes, 0), ordered_sum, lambda x: _root(x, p))
+
+
+@operator("GlobalAveragePool", FLOATS, recipe=True)
+def global_average_pool(plan: Plan, x: Tensor, *, summation: Reducer) -> Tensor:
+    return evaluate(plan, Over(plan, range(2, x.rank), summation).mean(term(x)))
+
+
+@operator("GlobalMaxPool", FLOATS, recipe=True)
+def global_max_pool(plan: Plan, x: Tensor) -> Tensor:
+    return evaluate(plan, Over(plan, range(2, x.rank)).max(term(x)))
+
+
+@operator("GlobalLpPool", FLOATS, recipe=True)
+def global_lp_pool(plan: Plan, x: Tensor, *, p: int = 2, summation: Reducer) -> Tensor:
+    return evaluate(plan, _root(Over(plan, range(2, x.rank), summation).sum(_powers(x, p)), p))

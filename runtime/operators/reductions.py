@@ -1,0 +1,107 @@
+"""The Reduce operators, ArgMax and ArgMin."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels.maths.exponential import exp
+from atc_det.runtime.kernels.maths.logarithm import log
+from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
+from atc_det.runtime.operators.arithmetic import extremes
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Ints, operator
+from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.reductions import reduce
+from atc_det.runtime.planning.tensor import BOOL, INT64, DType, Tensor, positions, wrap_axes
+from atc_det.runtime.planning.terms import Term, term, where
+
+
+@dataclass(frozen=True)
+class Over:
+    """Reductions over some axes, which stay with size 1."""
+
+    plan: Plan
+    axes: Sequence[int]
+    summation: Reducer = TREE_SUM
+
+    def _reduce(self, x: Term, reducer: Reducer, neutral: float) -> Term:
+        return term(reduce(self.plan, evaluate(self.plan, x), self.axes, reducer, neutral)) if self.axes else x
+
+    def count(self, x: Term) -> int:
+        return math.prod(x.shape[axis] for axis in self.axes)
+
+    def sum(self, x: Term) -> Term:
+        return self._reduce(x, TREE_SUM if x.dtype in INTEGERS else self.summation, 0)
+
+    def mean(self, x: Term) -> Term:
+        wide = x.cast(INT64) if x.dtype in INTEGERS and x.dtype.itemsize < 8 else x
+        return (self.sum(wide) / self.count(x)).cast(x.dtype)
+
+    def product(self, x: Term) -> Term:
+        return self._reduce(x, PRODUCT, 1)
+
+    def max(self, x: Term) -> Term:
+        numbers = x.cast(np.dtype(np.uint8)) if x.dtype == BOOL else x
+        return self._reduce(numbers, MAXIMUM, extremes(numbers.dtype)[0]).cast(x.dtype)
+
+    def min(self, x: Term) -> Term:
+        numbers = x.cast(np.dtype(np.uint8)) if x.dtype == BOOL else x
+        return self._reduce(numbers, MINIMUM, extremes(numbers.dtype)[1]).cast(x.dtype)
+
+    def log_sum_exp(self, x: Term) -> Term:
+        largest = self.max(x)
+        shift = where(abs(largest) < np.inf, largest, 0)
+        return self.sum((x - shift).map(exp)).map(log) + shift
+
+    def find(self, x: Term, extreme: Term, labels: Term, *, last: bool = False) -> Term:
+        """The lowest, or highest, label among the elements that equal `extreme`. NaN counts as equal."""
+        matches = x.equals(extreme) | x.is_nan() if x.dtype.kind == "f" else x.equals(extreme)
+        lowest, highest = extremes(labels.dtype)
+        return self.max(where(matches, labels, lowest)) if last else self.min(where(matches, labels, highest))
+
+    def result(self, x: Term, keepdims: int) -> Tensor:
+        out = evaluate(self.plan, x)
+        return out if keepdims else out.pick(axis for axis in range(out.rank) if axis not in self.axes)
+
+
+def _declare(name: str, types: frozenset[DType], formula: Callable[[Over, Term], Term]) -> None:
+    @operator(name, types, recipe=True)
+    def reduction(
+        plan: Plan,
+        data: Tensor,
+        axes: Ints | None = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+        summation: Reducer,
+    ) -> Tensor:
+        over = Over(plan, wrap_axes(axes or ([] if noop_with_empty_axes else range(data.rank)), data.rank), summation)
+        return over.result(formula(over, term(data)), keepdims)
+
+
+_declare("ReduceSum", FLOATS | INTEGERS, Over.sum)
+_declare("ReduceMean", FLOATS | INTEGERS, Over.mean)
+_declare("ReduceProd", COMPUTED_TYPES, Over.product)
+_declare("ReduceMax", COMPUTED_TYPES, Over.max)
+_declare("ReduceMin", COMPUTED_TYPES, Over.min)
+_declare("ReduceL1", FLOATS | INTEGERS, lambda over, x: over.sum(abs(x)))
+_declare("ReduceSumSquare", FLOATS | INTEGERS, lambda over, x: over.sum(x * x))
+_declare("ReduceL2", FLOATS, lambda over, x: over.sum(x * x).sqrt())
+_declare("ReduceLogSum", FLOATS, lambda over, x: over.sum(x).map(log))
+_declare("ReduceLogSumExp", FLOATS, Over.log_sum_exp)
+
+
+def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
+    @operator(name, COMPUTED_TYPES, recipe=True)
+    def search(plan: Plan, data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+        axis = data.axis(axis)
+        require(data.shape[axis] > 0, "the axis to search is empty")
+        over, x, labels = Over(plan, [axis]), term(data), term(positions(data.shape[axis], axis, data.rank))
+        return over.result(over.find(x, extreme(over, x), labels, last=bool(select_last_index)), keepdims)
+
+
+_declare_search("ArgMax", Over.max)
+_declare_search("ArgMin", Over.min)

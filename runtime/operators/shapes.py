@@ -1,0 +1,128 @@
+"""Operators that only look at a tensor in another way. They copy only where strides cannot express the view."""
+
+import math
+from typing import Literal
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.operators.registry import Ints, Shaped, operator
+from atc_det.runtime.planning.evaluation import reshape
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, constant, wrap_axes
+
+
+@operator("Shape")
+def shape_of(plan: Plan, data: Shaped, *, start: int = 0, end: int | None = None) -> Tensor:
+    return constant(data.shape[start:end], INT64)
+
+
+@operator("Size")
+def size_of(plan: Plan, data: Shaped) -> Tensor:
+    return constant(data.size, INT64)
+
+
+@operator("Identity")
+def identity(plan: Plan, x: Tensor) -> Tensor:
+    return x
+
+
+@operator("Reshape")
+def reshape_to(plan: Plan, data: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
+    require(allowzero or 0 not in shape[data.rank :], f"a 0 in {list(shape)} has no dimension to copy")
+    sizes = [data.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)]
+    if sizes.count(-1) == 1:
+        # Copied dimensions cancel, so that -1 has a value in an empty batch too.
+        copied = [] if allowzero else [axis for axis, size in enumerate(shape) if size == 0]
+        rest = math.prod(size for axis, size in enumerate(data.shape) if axis not in copied)
+        others = -math.prod(size for axis, size in enumerate(sizes) if axis not in copied)
+        if others > 0 and rest % others == 0:
+            sizes[sizes.index(-1)] = rest // others
+    return reshape(plan, data, sizes)
+
+
+@operator("Flatten")
+def flatten(plan: Plan, x: Tensor, *, axis: int = 1) -> Tensor:
+    require(-x.rank <= axis <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return reshape(plan, x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
+
+
+@operator("Squeeze")
+def squeeze(plan: Plan, data: Tensor, axes: Ints | None = None) -> Tensor:
+    dropped = wrap_axes(axes, data.rank) if axes else [axis for axis, size in enumerate(data.shape) if size == 1]
+    require(all(data.shape[axis] == 1 for axis in dropped), f"the axes {dropped} of {list(data.shape)} are not all 1")
+    return data.pick(axis for axis in range(data.rank) if axis not in dropped)
+
+
+@operator("Unsqueeze")
+def unsqueeze(plan: Plan, data: Tensor, axes: Ints) -> Tensor:
+    shape = list(data.shape)
+    for axis in sorted(wrap_axes(axes, data.rank + len(axes))):
+        shape.insert(axis, 1)
+    return data.split(shape)
+
+
+@operator("Transpose")
+def transpose(plan: Plan, data: Tensor, *, perm: Ints | None = None) -> Tensor:
+    axes = range(data.rank)[::-1] if perm is None else wrap_axes(perm, data.rank)
+    require(len(axes) == data.rank, f"perm {list(axes)} does not fit rank {data.rank}")
+    return data.pick(axes)
+
+
+@operator("Expand")
+def expand(plan: Plan, x: Tensor, shape: Ints) -> Tensor:
+    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    return x.broadcast_to(broadcast(x.shape, tuple(shape)))
+
+
+@operator("Slice")
+def slice_of(
+    plan: Plan, data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Tensor:
+    axes = range(len(starts)) if axes is None else axes
+    steps = [1] * len(starts) if steps is None else steps
+    require(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
+    require(0 not in steps, "a step is 0")
+    for axis, start, end, step in zip(wrap_axes(axes, data.rank), starts, ends, steps, strict=True):
+        size = data.shape[axis]
+        # Unlike Python, ONNX starts a backward slice from before the beginning at the first element.
+        taken = range(size)[max(start, -size) : end : step]
+        data = data.narrow(axis, taken.start, len(taken), step if len(taken) > 1 else 1)
+    return data
+
+
+@operator("Split")
+def split_up(
+    plan: Plan, x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
+) -> list[Tensor]:
+    axis = x.axis(axis)
+    size = x.shape[axis]
+    if not split:
+        require(
+            num_outputs == outputs or (not num_outputs and size % outputs == 0), f"{size} has no {outputs} equal parts"
+        )
+        each = ceil_div(size, outputs)
+        split = [max(0, min(each, size - index * each)) for index in range(outputs)]
+    require(
+        sum(split) == size and min(split) >= 0 and len(split) == outputs, f"{size} does not split into {list(split)}"
+    )
+    return [x.narrow(axis, sum(split[:index]), count) for index, count in enumerate(split)]
+
+
+@operator("DepthToSpace")
+def depth_to_space(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    require(x.rank == 4 and blocksize > 0, "the input must have rank 4, and the block a positive size")
+    samples, depth, height, width = x.shape
+    channels = depth // (blocksize * blocksize)
+    if mode == "DCR":
+        blocks = x.split([samples, blocksize, blocksize, channels, height, width]).pick([0, 3, 4, 1, 5, 2])
+    else:
+        blocks = x.split([samples, channels, blocksize, blocksize, height, width]).pick([0, 1, 4, 2, 5, 3])
+    return reshape(plan, blocks, [samples, channels, height * blocksize, width * blocksize])
+
+
+@operator("SpaceToDepth")
+def space_to_depth(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    require(x.rank == 4 and blocksize > 0, "the input must have rank 4, and the block a positive size")
+    samples, channels, height, width = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
+    blocks = x.split([samples, channels, height, blocksize, width, blocksize])
+    blocks = blocks.pick([0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
+    return reshape(plan, blocks, [samples, channels * blocksize * blocksize, height, width])

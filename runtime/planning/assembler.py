@@ -1,0 +1,114 @@
+"""Turns a term into the table that `kernels/program.py` interprets."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import elementwise
+from atc_det.runtime.kernels.native import cache
+from atc_det.runtime.kernels.program import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
+from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
+from atc_det.runtime.planning.terms import Formula, Term
+
+Program = list[int | Tensor]
+
+_LOOPS: dict[int, Callable[..., int]] = {1: elementwise.unary, 2: elementwise.binary, 3: elementwise.ternary}
+# A transposing copy touches one cache line per column, so its tiles are kept narrow.
+_STRIDED_TILE_WIDTH = 64
+
+
+class _Operand(NamedTuple):
+    place: int
+    address: int | Tensor
+    dtype: DType
+    column_stride: int
+    row_strides: list[int]
+
+
+def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
+    """Each term once, after its arguments. A loop, since a Sum of many inputs is a deep term."""
+    seen, pending = set(), [(root, False)]
+    while pending:
+        current, is_expanded = pending.pop()
+        if is_expanded:
+            yield current
+        elif current not in seen:
+            seen.add(current)
+            pending.append((current, True))
+            if not is_leaf(current):
+                pending.extend((argument, False) for argument in reversed(current.arguments))
+
+
+def assemble(root: Term, out: Tensor, leaves: Mapping[Term, Tensor]) -> Program:
+    """`out` and `leaves` have one shape. Its last axis is the columns, and the others count the rows."""
+    tensors = [out, *leaves.values()]
+    runs = merge_axes(out.shape[:-1], *(tensor.strides[:-1] for tensor in tensors))[::-1] or [[1] + [0] * len(tensors)]
+    target, *sources = (
+        _Operand(IN_TENSOR, x, x.dtype, x.strides[-1] if out.shape[-1] > 1 else 1, [run[index] for run in runs])
+        for index, x in enumerate(tensors, 1)
+    )
+    assembler = _Assembler(len(runs))
+    assembler.store(root, target, dict(zip(leaves, sources, strict=True)))
+    is_strided = any(operand.column_stride not in (0, 1) for operand in (target, *sources))
+    width = _STRIDED_TILE_WIDTH if is_strided else TILE_ELEMENTS
+    return [assembler.instructions, width, len(runs), *(run[0] for run in runs), *assembler.words]
+
+
+class _Assembler:
+    def __init__(self, rank: int) -> None:
+        self.instructions = 0
+        self.words: Program = []
+        self._no_strides = [0] * rank
+        self._free = list(reversed(range(REGISTERS)))
+
+    def store(self, root: Term, target: _Operand, leaves: dict[Term, _Operand]) -> None:
+        terms = list(post_order(root, leaves.__contains__))
+        places = {
+            x: leaves.get(x) or _Operand(IN_BLOCK, 0, x.dtype, 1, self._no_strides)
+            for x in terms
+            if x in leaves or x.formula is None
+        }
+        steps = [x for x in terms if x not in places]
+        uses = Counter(argument for x in steps for argument in x.arguments)
+        for x in steps:
+            for argument in x.arguments:
+                places[argument] = self._vector_ready(places[argument])
+            places[x] = target if x is root and target.column_stride == 1 else self._register(x.dtype)
+            self._emit(x.formula, places[x], *(places[argument] for argument in x.arguments))
+            for argument in x.arguments:
+                uses[argument] -= 1
+                if uses[argument] == 0 and places[argument].place == IN_REGISTER:
+                    self._release(places[argument])
+        if places[root] is not target:
+            self._emit(None, target, places[root])
+
+    def _vector_ready(self, operand: _Operand) -> _Operand:
+        if operand.column_stride in (0, 1):
+            return operand
+        register = self._register(operand.dtype)
+        self._emit(None, register, operand)
+        return register
+
+    def _register(self, dtype: DType) -> _Operand:
+        require(self._free, "the fused expression holds too many values at once")
+        return _Operand(IN_REGISTER, self._free.pop(), dtype, 1, self._no_strides)
+
+    def _release(self, register: _Operand) -> None:
+        assert isinstance(register.address, int)
+        self._free.append(register.address)
+
+    def _emit(self, formula: Formula | None, *operands: _Operand) -> None:
+        """With no formula, a copy."""
+        if formula is None:
+            bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
+            loop = cache.address(elementwise.copy, (int, int, bits, bits))
+        else:
+            kinds = [(operand.dtype, int, int) for operand in operands]
+            loop = cache.address(_LOOPS[len(operands) - 1], (formula, int, int, *kinds))
+        self.instructions += 1
+        self.words += loop, len(operands)
+        for place, address, dtype, column_stride, row_strides in operands:
+            self.words += place, address, dtype.itemsize, column_stride, *row_strides

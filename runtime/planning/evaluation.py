@@ -1,0 +1,125 @@
+"""Plans terms: on their own, as copies, or as the epilogue of another kernel."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from atc_det.runtime.kernels import formulas, program
+from atc_det.runtime.planning.assembler import Program, assemble, post_order
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import FLOAT32, Shape, Tensor, merge_axes
+from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
+
+_SMALL_TILE = 256
+_TRANSPOSED_ROWS = 16
+
+
+def evaluate(plan: Plan, x: Term) -> Tensor:
+    """The result keeps the memory order of its first full-size input, so channels-last data stays so."""
+    if x.tensor is not None:
+        return x.tensor
+    leaves = _leaves(plan, x)
+    model = next((leaf for source, leaf in leaves.items() if source.shape == x.shape), None)
+    out = plan.empty(x.shape, x.dtype, model.order if model else None)
+    _run(plan, x, out, leaves)
+    return out
+
+
+def assign(plan: Plan, out: Tensor, x: Term) -> None:
+    """Writes `x`, broadcast, through the view `out`."""
+    _run(plan, x, out, {source: leaf.broadcast_to(out.shape) for source, leaf in _leaves(plan, x).items()})
+
+
+def copy(plan: Plan, x: Tensor, order: Sequence[int] | None = None) -> Tensor:
+    out = plan.empty(x.shape, x.dtype, order)
+    assign(plan, out, term(x))
+    return out
+
+
+def dense(plan: Plan, x: Tensor) -> Tensor:
+    return x if x.is_dense else copy(plan, x)
+
+
+def reshape(plan: Plan, x: Tensor, shape: Sequence[int]) -> Tensor:
+    return x.reshaped(shape) or copy(plan, x).split(shape)
+
+
+def publish(plan: Plan, x: Tensor) -> Tensor:
+    """A row-major copy in which every NaN has the same pattern."""
+    out = plan.empty(x.shape, x.dtype)
+    is_computed_type = x.dtype.kind == "f" and x.dtype.itemsize >= 4
+    assign(plan, out, term(x).map(formulas.canonical) if is_computed_type else term(x))
+    return out
+
+
+def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], value: Tensor, order: Shape) -> Tensor:
+    out = inner = plan.empty([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype, order)
+    for axis, size in enumerate(x.shape):
+        assign(plan, inner.narrow(axis, 0, before[axis]), term(value))
+        assign(plan, inner.narrow(axis, before[axis] + size, after[axis]), term(value))
+        inner = inner.narrow(axis, before[axis], size)
+    assign(plan, inner, term(x))
+    return out
+
+
+def with_epilogue(
+    plan: Plan,
+    shape: Shape,
+    epilogue: Epilogue,
+    arrange: Callable[[Tensor], Tensor],
+    launch: Callable[[Program, Tensor], None],
+    *,
+    order: Shape | None = None,
+    in_place: bool = False,
+) -> Tensor:
+    """Plans a kernel that makes float32 values of `shape`, block by block, and runs `epilogue` on each block.
+
+    `arrange` views a tensor of that shape as the kernel's rows and, last, its columns. `launch` gets the program
+    and the result. An `in_place` kernel makes its blocks in the result itself.
+    """
+    block = Term(shape, FLOAT32)
+    result = epilogue(block)
+    if result.shape != shape or (in_place and result.dtype != FLOAT32):
+        plain = with_epilogue(plan, shape, unchanged, arrange, launch, order=order, in_place=in_place)
+        return evaluate(plan, epilogue(term(plain)))
+    out = plan.empty(shape, result.dtype, order)
+    if out.size == 0:
+        return out
+    leaves = {source: arrange(leaf) for source, leaf in _leaves(plan, result).items()}
+    table = assemble(result, arrange(out), leaves)
+    if in_place and result is block:
+        table[0] = 0  # No instruction: the values are where they belong.
+    launch(table, out)
+    return out
+
+
+def _leaves(plan: Plan, root: Term) -> dict[Term, Tensor]:
+    """The tensors that `root` reads, in its shape. Parts that would be repeated by broadcasting are computed first."""
+    size = math.prod(root.shape)
+
+    def is_leaf(x: Term) -> bool:
+        return x.tensor is not None or math.prod(x.shape) < size
+
+    return {x: evaluate(plan, x).broadcast_to(root.shape) for x in post_order(root, is_leaf) if is_leaf(x)}
+
+
+def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> None:
+    if out.size == 0:
+        return
+    tensors = [x.pick(out.order) for x in (out, *leaves.values())]
+    *rows, columns = merge_axes(tensors[0].shape, *(x.strides for x in tensors)) or [[1] * (len(tensors) + 1)]
+    is_transposing = any(stride not in (0, 1) for stride in columns[1:])
+    if is_transposing:  # Tiles run down the axis along which the source is dense.
+        rows.sort(key=lambda run: 1 in run[1:])
+    elif rows and rows[-1][0] * columns[0] < _SMALL_TILE:
+        rows.sort(key=lambda run: run[0])
+    shape, *strides = zip(*rows, columns, strict=True)
+    target, *sources = (x.view(shape, steps) for x, steps in zip(tensors, strides, strict=True))
+
+    height, width = target.size // shape[-1], shape[-1]
+    elements = plan.share(target.size, 1)
+    task_columns = min(width, elements // min(height, _TRANSPOSED_ROWS) if is_transposing else elements)
+    task_columns = min(width, ceil_div(task_columns, 64) * 64)
+    task_rows = ceil_div(elements, task_columns)
+    tasks = ceil_div(height, task_rows) * ceil_div(width, task_columns)
+    table = assemble(root, target, dict(zip(leaves, sources, strict=True)))
+    plan.call(program.evaluate, tasks, table, (height, width, task_rows, task_columns))

@@ -1,0 +1,60 @@
+"""Plans the reduction kernels and the row kernels built on them."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from atc_det.runtime.kernels import reduction, rows
+from atc_det.runtime.kernels.native.primitives import LANES
+from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.planning.assembler import Program
+from atc_det.runtime.planning.evaluation import reshape, with_epilogue
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import Tensor, constant
+from atc_det.runtime.planning.terms import Epilogue
+
+_SHORTEST_ROW = LANES // 2
+
+
+def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutral: float) -> Tensor:
+    """The reduced axes stay, with size 1. Terms are visited in memory order, except for a product's."""
+    kept = [axis for axis in x.order if axis not in axes]
+    reduced = [axis for axis in x.order if axis in axes]
+    out = plan.empty([1 if axis in axes else size for axis, size in enumerate(x.shape)], x.dtype, x.order)
+    count = math.prod(x.shape[axis] for axis in axes)
+    is_ordered = reducer is reduction.PRODUCT
+    if is_ordered:
+        x = reshape(plan, x.pick([*kept, *sorted(axes)]), [*x.pick(kept).shape, count])
+        kept, reduced = list(range(len(kept))), [len(kept)]
+    terms = reduction.Terms(x, x.walk(kept), x.walk(reduced), count, constant(neutral, x.dtype))
+    run, stride = terms.walk[1:3]
+    if stride == 1 and run >= LANES and not is_ordered:
+        kernel, size, elements = reduction.reduce_along, out.size, count
+    else:
+        width = terms.output_walk[1]
+        kernel, size, elements = reduction.reduce_across, out.size // width * ceil_div(width, LANES), count * LANES
+    share = plan.share(size, elements)
+    plan.call(kernel, ceil_div(size, share), reducer, out, terms, size, share)
+    return out
+
+
+def has_dense_rows(x: Tensor, axes: Collection[int]) -> bool:
+    """Whether a row kernel can take `x`, whose rows are `axes`."""
+    is_trailing = sorted(axes) == list(range(x.rank - len(axes), x.rank))
+    return is_trailing and x.is_dense and math.prod(x.shape[axis] for axis in axes) >= _SHORTEST_ROW
+
+
+def by_rows(
+    plan: Plan, kernel: Callable[..., int], x: Tensor, axes: Collection[int], epilogue: Epilogue, *arguments: Any
+) -> Tensor:
+    first = x.rank - len(axes)
+    count, length = math.prod(x.shape[:first]), math.prod(x.shape[first:])
+
+    def launch(program: Program, out: Tensor) -> None:
+        share = plan.share(count, 4 * length)
+        plan.call(kernel, ceil_div(count, share), rows.Rows(x, out, program, count, length, share), *arguments)
+
+    def arrange(tensor: Tensor) -> Tensor:
+        return reshape(plan, tensor, [*x.shape[:first], length])
+
+    return with_epilogue(plan, x.shape, epilogue, arrange, launch, in_place=True)

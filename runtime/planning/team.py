@@ -1,0 +1,97 @@
+"""The threads that walk tapes. One team serves the process; it sleeps when idle and is made anew after a fork.
+
+Numba's own thread pools do not suit a library: one kills a forked child, the other aborts on concurrent calls.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from queue import SimpleQueue
+
+import numpy as np
+
+from atc_det.runtime.kernels import tape
+from atc_det.runtime.kernels.native import cache as kernel_cache
+from atc_det.runtime.kernels.native.jit import SCRATCH_BYTES
+from atc_det.runtime.kernels.native.system import STANDARD_FLOAT_MODE
+from atc_det.runtime.planning.arena import aligned_bytes
+from atc_det.runtime.planning.tensor import INT64, Array
+
+# ctypes releases the interpreter lock for the length of such a call.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+
+
+@cache
+def _walk() -> Callable[..., int]:
+    return _ENTRY(kernel_cache.address(tape.walk, (INT64, int, INT64, INT64)))
+
+
+@cache
+def _set_float_mode() -> Callable[..., int]:
+    return _ENTRY(kernel_cache.address(tape.set_float_mode, ()))
+
+
+@contextmanager
+def standard_float_mode() -> Iterator[None]:
+    """Planning rounds constants too, so it must not see the caller's rounding mode or flush-to-zero either."""
+    callers_mode = _set_float_mode()(None, STANDARD_FLOAT_MODE, None)
+    try:
+        yield
+    finally:
+        _set_float_mode()(None, callers_mode, None)
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.memory = aligned_bytes(SCRATCH_BYTES)
+        self.address = self.memory.ctypes.data
+
+
+class Job:
+    """One walk of a tape. It keeps `memory` alive for as long as any thread may still be on the tape."""
+
+    def __init__(self, steps: Array, words: Array, memory: object) -> None:
+        counters = np.zeros(len(steps) * tape.COUNTER_WORDS, np.int64)
+        self._memory = steps, words, counters, memory
+        self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
+
+    def join(self) -> int:
+        return _walk()(self._arguments, 0, _scratch.address)
+
+
+class _Team:
+    def __init__(self) -> None:
+        self._invitations: SimpleQueue[Job] = SimpleQueue()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def invite(self, job: Job, helpers: int) -> None:
+        with self._lock:
+            while self._size < helpers:
+                threading.Thread(target=self._serve, name="atc-det", daemon=True).start()
+                self._size += 1
+        for _ in range(helpers):
+            self._invitations.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._invitations.get().join()
+
+
+def _forget_team() -> None:
+    global _team
+    _team = _Team()
+
+
+_scratch, _team = _Scratch(), _Team()
+os.register_at_fork(after_in_child=_forget_team)
+
+
+def run(job: Job, threads: int) -> int:
+    """Returns the number of steps that succeeded. The caller works too, and never waits for a helper to arrive."""
+    if threads > 1:
+        _team.invite(job, threads - 1)
+    return job.join()

@@ -1,0 +1,113 @@
+"""Elementwise expressions over tensors. Nothing is computed until one is turned into a program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.planning.tensor import BOOL, DType, Shape, Tensor, broadcast, constant
+
+Formula: TypeAlias = Callable[..., Any]
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    """A tensor, a formula of other terms, or, with neither, the block that a kernel hands to its epilogue.
+
+    Each operator is one rounding, in the order that Python evaluates it. A number takes the term's type.
+    """
+
+    shape: Shape
+    dtype: DType
+    tensor: Tensor | None = None
+    formula: Formula | None = None
+    arguments: tuple["Term", ...] = ()
+
+    def like(self, other: "Operand") -> "Term":
+        if not isinstance(other, Term):
+            return term(constant(other, self.dtype))
+        require(other.dtype == self.dtype, f"operands of types {self.dtype} and {other.dtype} do not match")
+        return other
+
+    def map(self, formula: Formula, *others: "Operand", dtype: DType | None = None) -> "Term":
+        arguments = (self, *map(self.like, others))
+        return Term(broadcast(*(a.shape for a in arguments)), dtype or self.dtype, None, formula, arguments)
+
+    def cast(self, dtype: DType) -> "Term":
+        return self if dtype == self.dtype else self.map(formulas.identity, dtype=dtype)
+
+    def equals(self, other: "Operand") -> "Term":
+        return self.map(formulas.equal, other, dtype=BOOL)
+
+    def is_nan(self) -> "Term":
+        return self.map(formulas.is_nan, dtype=BOOL)
+
+    def sqrt(self) -> "Term":
+        return self.map(formulas.sqrt)
+
+    def __add__(self, other: "Operand") -> "Term":
+        return self.map(formulas.add, other)
+
+    def __sub__(self, other: "Operand") -> "Term":
+        return self.map(formulas.subtract, other)
+
+    def __mul__(self, other: "Operand") -> "Term":
+        return self.map(formulas.multiply, other)
+
+    def __truediv__(self, other: "Operand") -> "Term":
+        return self.map(formulas.divide if self.dtype.kind == "f" else formulas.quotient, other)
+
+    def __neg__(self) -> "Term":
+        return self.map(formulas.negate)
+
+    def __abs__(self) -> "Term":
+        return self.map(formulas.absolute)
+
+    def __lt__(self, other: "Operand") -> "Term":
+        return self.map(formulas.less, other, dtype=BOOL)
+
+    def __le__(self, other: "Operand") -> "Term":
+        return self.map(formulas.less_or_equal, other, dtype=BOOL)
+
+    def __gt__(self, other: "Operand") -> "Term":
+        return self.like(other) < self
+
+    def __ge__(self, other: "Operand") -> "Term":
+        return self.like(other) <= self
+
+    def __and__(self, other: "Operand") -> "Term":
+        return self.map(formulas.bitwise_and, other)
+
+    def __or__(self, other: "Operand") -> "Term":
+        return self.map(formulas.bitwise_or, other)
+
+    def __invert__(self) -> "Term":
+        return self.map(formulas.bitwise_not)
+
+
+Operand: TypeAlias = Term | float
+Epilogue: TypeAlias = Callable[[Term], Term]
+
+
+def term(tensor: Tensor) -> Term:
+    return Term(tensor.shape, tensor.dtype, tensor)
+
+
+def where(condition: Term, a: Term, b: Operand) -> Term:
+    require(condition.dtype == BOOL, f"a condition must be bool, not {condition.dtype}")
+    arguments = condition, a, a.like(b)
+    return Term(broadcast(*(x.shape for x in arguments)), a.dtype, None, formulas.select, arguments)
+
+
+def unchanged(x: Term) -> Term:
+    return x
+
+
+def per_channel(values: Tensor, x: Term) -> Term:
+    """A list with an entry for each index of axis 1, shaped to broadcast against `x`."""
+    require(
+        len(x.shape) >= 2 and values.shape == x.shape[1:2],
+        f"{list(values.shape)} is not one value for each channel of {list(x.shape)}",
+    )
+    return term(values.split([*values.shape, *[1] * (len(x.shape) - 2)]))

@@ -1,0 +1,103 @@
+"""The geometry of convolutions and pools, and plans for the kernel that slides over it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import windows
+from atc_det.runtime.planning.assembler import Program
+from atc_det.runtime.planning.evaluation import pad, with_epilogue
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.tensor import Shape, Tensor, constant
+from atc_det.runtime.planning.terms import Epilogue, Formula
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One spatial axis. `after` is the padding asked for; a last window under `ceil_mode` may overhang it."""
+
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    outputs: int
+
+    @property
+    def overhang(self) -> int:
+        """How far the last window reaches past the data."""
+        return max(0, (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1 - self.before - self.size)
+
+
+def geometry(
+    x: Tensor,
+    kernel: Sequence[int],
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    pads: Sequence[int] | None,
+    auto_pad: str,
+    ceil_mode: int = 0,
+) -> list[Axis]:
+    rank = len(kernel)
+    require(rank > 0 and x.rank == rank + 2, f"a {rank}-D window needs an input of rank {rank + 2}, not {x.rank}")
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
+    require(len(strides) == len(dilations) == rank and len(pads) == 2 * rank, "strides, dilations or pads miss an axis")
+    require(min(*kernel, *strides, *dilations) > 0 and min(pads) >= 0, "a size is not positive, or a pad is negative")
+    axes = []
+    for index, size in enumerate(x.shape[2:]):
+        stride, extent = strides[index], (kernel[index] - 1) * dilations[index] + 1
+        before, after = (0, 0) if auto_pad == "VALID" else (pads[index], pads[rank + index])
+        if auto_pad.startswith("SAME"):
+            total = max(0, (ceil_div(size, stride) - 1) * stride + extent - size)
+            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+            after = total - before
+        slack = size + before + after - extent
+        outputs = (ceil_div(slack, stride) if ceil_mode else slack // stride) + 1
+        if ceil_mode and (outputs - 1) * stride >= size + before:
+            outputs -= 1
+        require(outputs > 0 or size == 0, f"a window of {extent} does not fit an axis of {size} and its padding")
+        axes.append(Axis(size, kernel[index], stride, dilations[index], before, after, max(outputs, 0)))
+    return axes
+
+
+def channels_last(rank: int) -> Shape:
+    return (0, *range(2, rank), 1)
+
+
+def window_view(plan: Plan, x: Tensor, axes: Sequence[Axis], padding: float, dense_channels: bool = True) -> Tensor:
+    """[sample, positions..., taps..., channel]. `x` is copied if it must be padded or made channels-last."""
+    before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]
+    if any(before) or any(after) or (dense_channels and x.shape[1] > 1 and x.strides[1] != 1):
+        order = channels_last(x.rank) if dense_channels else x.order
+        x = pad(plan, x, before, after, constant(padding, x.dtype), order)
+    steps = list(zip(axes, x.strides[2:], strict=True))
+    return x.view(
+        [x.shape[0], *(axis.outputs for axis in axes), *(axis.taps for axis in axes), x.shape[1]],
+        [
+            x.strides[0],
+            *(step * a.stride for a, step in steps),
+            *(step * a.dilation for a, step in steps),
+            x.strides[1],
+        ],
+    )
+
+
+def slide(plan: Plan, view: Tensor, combine: Formula, epilogue: Epilogue, weights: Tensor | None = None) -> Tensor:
+    """Combines the taps of a `window_view` channel by channel."""
+    first_tap, channels = view.rank // 2, view.shape[-1]
+    taps = view.pick(range(first_tap, view.rank - 1))
+    steps = [[index * stride for index in range(size)] for size, stride in zip(taps.shape, taps.strides, strict=True)]
+    offsets = [sum(parts) for parts in itertools.product(*steps)]
+    source = windows.Windows(view, view.walk(range(first_tap)), offsets, len(offsets), weights or view)
+    shape = (view.shape[0], channels, *view.shape[1:first_tap])
+    order = channels_last(len(shape))
+
+    def launch(program: Program, out: Tensor) -> None:
+        rows, task_columns = out.size // channels, min(channels, windows.MAX_TASK_COLUMNS)
+        task_rows = min(plan.share(rows, 4 * task_columns), windows.MAX_TASK_ROWS)
+        tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
+        plan.call(windows.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
+
+    return with_epilogue(plan, shape, epilogue, lambda x: x.pick(order), launch, order=order)

@@ -1,0 +1,105 @@
+"""The runtime's public face."""
+
+import os
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atc_det.runtime import artifact
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.execution.baseline import Baseline
+from atc_det.runtime.feeds import checked_feeds
+from atc_det.runtime.graph import ValueInfo
+
+MAX_THREADS = 1024
+SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
+
+
+class InferenceSession:
+    """Runs a compiled artifact. Any number of threads may call `run` at once.
+
+    `threads` is how many threads work on one run; the default is the processors that this process may use.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+        threads = _usable_processors() if threads is None else _whole("threads", threads, 1, MAX_THREADS)
+        if not isinstance(path, str | os.PathLike):
+            raise AtcError(Code.BAD_OPTION, f"The path is a {type(path).__name__}. Pass the path of an .om file.")
+        loaded = artifact.read(Path(path))
+        self._graph, self._manifest = loaded.graph, loaded.manifest
+        self._engine: Any
+        if self.level == 0:
+            self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
+        else:
+            from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
+
+            self._engine = Executor(self._graph, threads)
+
+    @property
+    def level(self) -> int:
+        """The level that the artifact was compiled at: 0, 1 or 2."""
+        return self._manifest.level
+
+    def get_inputs(self) -> list[ValueInfo]:
+        return deepcopy(list(self._graph.inputs))
+
+    def get_outputs(self) -> list[ValueInfo]:
+        return deepcopy(list(self._graph.outputs))
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        seed: int | None = None,
+        stream: int = 0,
+        sample_ids: SampleIds | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them for None, as new arrays that belong to the caller.
+
+        `seed`, `stream` and `sample_ids` choose the numbers of random operators, and change nothing else.
+        """
+        names = self._chosen(output_names)
+        feeds = checked_feeds(self._graph, input_feed)
+        self._check_randomness(seed, stream, sample_ids)
+        try:
+            values = self._engine.run(feeds, seed) if self.level == 0 else self._engine.run(feeds)
+        except MemoryError as error:
+            raise AtcError(
+                Code.OUT_OF_MEMORY, f"The run does not fit in memory ({error}). Feed less at once."
+            ) from None
+        return [values[name] for name in names]
+
+    def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
+        available = [value.name for value in self._graph.outputs]
+        if names and (isinstance(names, str) or any(name not in available for name in names)):
+            raise AtcError(Code.UNKNOWN_NAME, f"Cannot return {names!r}. Pass None, or a list from {available}.")
+        return names or available
+
+    def _check_randomness(self, seed: int | None, stream: int, sample_ids: SampleIds | None) -> None:
+        if seed is not None:
+            _whole("seed", seed, 0, 2**64 - 1)
+        if self.level == 0 and (stream != 0 or sample_ids is not None):
+            raise AtcError(
+                Code.BAD_OPTION, "Level 0 has no stream or sample_ids. Leave them out, or compile at level 1 or 2."
+            )
+        _whole("stream", stream, 0, 2**64 - 1)
+        if sample_ids is not None:
+            if np.ndim(sample_ids) != 1:
+                raise AtcError(Code.BAD_OPTION, "sample_ids is not a list. Pass one whole number for each row.")
+            for sample_id in sample_ids:
+                _whole("A sample id", sample_id, 0, 2**64 - 1)
+
+
+def _whole(name: str, value: object, lowest: int, highest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise AtcError(Code.BAD_OPTION, f"{name} is {value!r}. Pass a whole number from {lowest} to {highest}.")
+    return int(value)
+
+
+def _usable_processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
