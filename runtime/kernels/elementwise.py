@@ -7,9 +7,9 @@ result's is 1 and an input's is 1, or 0 to repeat one element along the row.
 from typing import TypeAlias
 
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, store
+from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
-from atc_det.runtime.kernels.native.simd import convert, splat
+from atc_det.runtime.kernels.native.simd import convert
 
 Operand: TypeAlias = tuple[Pointer, int, int]
 
@@ -18,7 +18,7 @@ Operand: TypeAlias = tuple[Pointer, int, int]
 def _read(operand: Operand, row: int, column: int, count: int) -> Vec:
     pointer, row_stride, column_stride = operand
     if column_stride == 0:
-        return splat(pointer[row * row_stride], pointer)
+        return load_repeated(pointer + row * row_stride)
     return load(pointer + (row * row_stride + column), count)
 
 

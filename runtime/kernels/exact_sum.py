@@ -6,6 +6,7 @@ small to matter or because the float64 sum was itself exact. The rare rest goes 
 
 import numpy as np
 
+from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import pointer_to, stack
 from atc_det.runtime.kernels.native.primitives import Pointer, Vec
@@ -74,7 +75,7 @@ def _wide_sum(source: Pointer, walk: Pointer, terms: int) -> float:
             pattern = patterns[offsets[index]]
             exponent = (pattern >> 23) & 0xFF
             significand = (pattern & 0x7FFFFF) | (0x800000 if exponent else 0)
-            limb, shift = divmod(max(exponent - 1, 0), _LIMB_BITS)
+            limb, shift = split_index(max(exponent - 1, 0), _LIMB_BITS)
             limbs[limb] += (-significand if pattern < 0 else significand) << shift
         _carry(limbs)
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from atc_det.runtime.kernels.native.counting import round_up, split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, prefetch, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.target import HAS_AVX512
 from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, store_tile, zero_tile
-from atc_det.runtime.kernels.program import free_scratch, rectangle, round_up, run_program
+from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets, offset_at
 
 # Part of the arithmetic: where a chain restarts, it does so after this many terms.
@@ -109,7 +110,7 @@ def multiply(
     grid: tuple[int, int, int, int],
 ) -> int:
     rows, columns, task_rows, task_columns = grid
-    batch, share = divmod(task, -(-rows // task_rows) * -(-columns // task_columns))
+    batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
     top, height, left, width = rectangle(share, *grid)
     a_data, b_data = a.data + offset_at(a.batch_walk, batch), b.data + offset_at(b.batch_walk, batch)
     packed = free_scratch(scratch)

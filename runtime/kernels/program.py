@@ -9,6 +9,7 @@ This fuses any chain, and any kernel's epilogue, without compiling anything per 
 
 import numpy as np
 
+from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, pointer_to, stack
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
@@ -29,11 +30,6 @@ _MAX_FRAME = 16
 def free_scratch(scratch: Pointer) -> Pointer:
     """The part of a thread's scratch memory that the registers leave free."""
     return pointer_to(scratch + REGISTERS * _REGISTER_BYTES, np.float32)
-
-
-@inlined
-def round_up(size: int, multiple: int) -> int:
-    return (size + multiple - 1) // multiple * multiple
 
 
 @inlined
@@ -75,9 +71,9 @@ def run_program(
     while done < rows:
         rest = top + done
         for axis in range(rank):
-            rest, row[axis] = divmod(rest, sizes[axis])
+            rest, row[axis] = split_index(rest, sizes[axis])
         height = min(tallest, rows - done, sizes[0] - row[0])
-        for column in range(0, columns, width):
+        for column in steps(0, columns, width):
             corner = block + (done * stride + column)
             _run_tile(program, scratch, row, left + column, height, min(width, columns - column), corner, stride)
         done += height
@@ -86,7 +82,7 @@ def run_program(
 @inlined
 def rectangle(task: int, rows: int, columns: int, task_rows: int, task_columns: int) -> tuple[int, int, int, int]:
     """The top, height, left and width of a task's share of a grid."""
-    down, across = divmod(task, (columns + task_columns - 1) // task_columns)
+    down, across = split_index(task, (columns + task_columns - 1) // task_columns)
     top, left = down * task_rows, across * task_columns
     return top, min(task_rows, rows - top), left, min(task_columns, columns - left)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atc_det.runtime.kernels import exact_sum, formulas
+from atc_det.runtime.kernels.native.counting import split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
@@ -77,11 +78,11 @@ def _accumulate(
     state = reducer.lift(neutral)
     pending = stack(state, _TREE_DEPTH)
     depth = chunks = 0
-    for start in range(0, terms, run):
+    for start in steps(0, terms, run):
         base = source + offset_at(walk, start)
-        for first in range(0, run, reducer.chunk * step):
+        for first in steps(0, run, reducer.chunk * step):
             state = reducer.lift(neutral)
-            for position in range(first, min(run, first + reducer.chunk * step), step):
+            for position in steps(first, min(run, first + reducer.chunk * step), step):
                 x = read(base + position * stride, run - position, neutral, lanes, lane_stride)
                 state = reducer.merge(state, reducer.lift(x))
             carries = chunks
@@ -137,7 +138,7 @@ def reduce_across(
     neutral = splat(terms.neutral[0], out)
     width, lane_stride = terms.output_walk[1], terms.output_walk[2]
     for vector in range(task * share, min(size, (task + 1) * share)):
-        row, column = divmod(vector, (width + LANES - 1) // LANES)
+        row, column = split_index(vector, (width + LANES - 1) // LANES)
         index, lanes = row * width + column * LANES, min(LANES, width - column * LANES)
         block = terms.data + offset_at(terms.output_walk, index), terms.walk, terms.per_output, lanes, lane_stride
         state = _accumulate(reducer, _read_across, 1, neutral, *block)

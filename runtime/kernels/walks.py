@@ -3,6 +3,7 @@
 A walk is a table of words, [rank, size, stride, size, stride, ...], innermost axis first, with at least one axis.
 """
 
+from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.primitives import Pointer
 
@@ -12,7 +13,7 @@ def offset_at(walk: Pointer, index: int) -> int:
     """The offset of the element that comes `index`-th in row-major order."""
     offset = 0
     for axis in range(walk[0] - 1):
-        index, position = divmod(index, walk[1 + 2 * axis])
+        index, position = split_index(index, walk[1 + 2 * axis])
         offset += position * walk[2 + 2 * axis]
     return int(offset + index * walk[2 * walk[0]])
 

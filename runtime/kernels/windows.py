@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from atc_det.runtime.kernels.formulas import maximum
+from atc_det.runtime.kernels.native.counting import round_up
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
 from atc_det.runtime.kernels.native.simd import fma, splat
-from atc_det.runtime.kernels.program import free_scratch, rectangle, round_up, run_program
+from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets
 
 MAX_TASK_ROWS, MAX_TASK_COLUMNS = 256, 256

@@ -87,6 +87,12 @@ def store(e: Emitter, pointer: Typed, x: Typed, count: Typed | None = None) -> N
 
 
 @primitive(_loaded)
+def load_repeated(e: Emitter, pointer: Typed) -> Any:
+    """Reads one element into every lane."""
+    return _from_memory(e, e.splat(e.builder.load(pointer.value, align=1)))
+
+
+@primitive(_loaded)
 def gather(e: Emitter, pointer: Typed, stride: Typed, count: Typed) -> Any:
     """Reads lanes `stride` apart. Those from `count` on, which is at least 1, repeat the last one."""
     last = e.builder.sub(e.scalar(count), I64(1))

@@ -1,0 +1,3 @@
+from atc_det.commands.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,72 @@
+"""The entry point: one place where every failure becomes a coded message and status 255."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from atc_det import __version__
+from atc_det.commands.arguments import normalise
+from atc_det.commands.compile import compile_command
+from atc_det.commands.inspect import inspect_command
+from atc_det.commands.run import run_command
+from atc_det.commands.terminal import say
+from atc_det.runtime.errors import AtcError, Code
+
+FAILED = 255
+
+app = typer.Typer(
+    name="atc-det",
+    help="Compiles ONNX models into artifacts whose outputs keep their bytes, and runs them. "
+    "With no command it compiles: atc-det --model x.onnx --deterministic=1 --deterministic_level=2",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("compile")(compile_command)
+app.command("run")(run_command)
+app.command("inspect")(inspect_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    group = typer.main.get_group(app)
+    try:
+        if words == ["--version"]:
+            say(f"atc-det {__version__}")
+            return 0
+        with group.make_context("atc-det", normalise(words, group)) as context:
+            group.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as stop:
+        return stop.exit_code
+    except BrokenPipeError:  # The reader has gone, as `head` does. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (Exception, KeyboardInterrupt) as error:
+        coded = _coded(error)
+        say(str(coded), file=sys.stderr)
+        if not words or words[0] == "compile" or words[0] not in group.commands:
+            say(f"ATC run failed, see {coded.code} above.")
+        return FAILED
+    return 0
+
+
+def _coded(error: BaseException) -> AtcError:
+    if isinstance(error, AtcError):
+        return error
+    if isinstance(error, typer.TyperException):
+        return AtcError(Code.BAD_OPTION, f"{error.format_message().rstrip('.')}. Run with --help for the options.")
+    if isinstance(error, KeyboardInterrupt):
+        return AtcError(Code.INTERRUPTED, "Interrupted. No file was left half written; run the command again.")
+    if isinstance(error, MemoryError):
+        return AtcError(Code.OUT_OF_MEMORY, "Out of memory. Run the command again with more, or with less data.")
+    if os.environ.get("ATC_DET_TRACEBACK"):
+        traceback.print_exception(error)
+    return AtcError(
+        Code.INTERNAL,
+        f"atc-det has a fault: {type(error).__name__}: {str(error)[:300]}. "
+        "Please report it, with the output of the same command under ATC_DET_TRACEBACK=1.",
+    )

@@ -1,0 +1,16 @@
+"""Prints text that holds users' names and paths."""
+
+import sys
+from typing import TextIO
+
+
+def printable(text: str) -> str:
+    """Control characters become escapes, so that a name in a model cannot steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    encoding = file.encoding or "utf-8"
+    lines = "\n".join(map(printable, text.split("\n")))
+    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)

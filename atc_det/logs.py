@@ -1,0 +1,23 @@
+"""The `log` option."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SILENT = logging.CRITICAL + 1
+
+
+@contextmanager
+def logging_at(level: str) -> Iterator[None]:
+    """Logs to standard error, unless the calling program has handlers of its own."""
+    logger, handler = logging.getLogger("atc_det"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
+    before = logger.level
+    logger.setLevel(_SILENT if level == "null" else level.upper())
+    if not logger.hasHandlers():
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before)

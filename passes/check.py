@@ -1,0 +1,71 @@
+"""Refuses a model that is not valid ONNX.
+
+Leaves: nodes in an order in which they can run, each with a name, and no initializer among the graph's inputs.
+It accepts what ONNX Runtime accepts and onnx.checker does not: unsorted nodes, and inputs with no shape.
+"""
+
+import onnx
+import onnx_ir as ir
+
+from atc_det.passes.graphs import name_of, schema_of
+from atc_det.passes.load import invalid
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.execution.delegation import brief
+from atc_det.runtime.operators.registry import OLDEST_OPSET
+
+# The first version in which an initializer need not be listed among the inputs.
+_OLDEST_IR = 4
+_BODY = onnx.GraphProto(name="body")
+
+
+def check(model: ir.Model, level: int) -> None:
+    graph, opsets = model.graph, model.opset_imports
+    if "ai.onnx" in opsets:
+        opsets[""] = opsets.pop("ai.onnx")
+    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+        raise AtcError(
+            Code.UNSUPPORTED, f"The model has opset {opsets['']}. Export it with opset {OLDEST_OPSET} or later."
+        )
+    graph.inputs[:] = [value for value in graph.inputs if not value.is_initializer()]
+    model.ir_version = max(model.ir_version, _OLDEST_IR)
+    for value in graph.inputs:
+        if value.type is None:
+            raise invalid(f"the input {value.name!r} has no type")
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = model.ir_version, dict(opsets)
+    for inner in model.graphs():
+        _check_graph(inner, context, opsets)
+    try:
+        graph.sort()
+    except ValueError:
+        raise invalid("its nodes form a cycle") from None
+
+
+def _check_graph(graph: ir.Graph, context: onnx.checker.C.CheckerContext, opsets: dict[str, int]) -> None:
+    for value in (*(value for node in graph for value in node.inputs if value is not None), *graph.outputs):
+        if not (value.producer() or value.is_graph_input() or value.is_initializer()):
+            raise invalid(f"nothing gives a value to {value.name!r}")
+    for value in graph.initializers.values():
+        try:
+            assert value.const_value is not None
+            value.const_value.numpy()
+        except (ValueError, TypeError, AssertionError):
+            raise invalid(f"the data of {value.name!r} does not fit its type and shape") from None
+    for node in graph:
+        node.name = node.name or next(filter(None, map(name_of, node.outputs)), node.op_type)
+        if node.domain not in opsets:
+            raise invalid(f"it names no opset for the domain {node.domain!r} of node {node.name!r}")
+        schema = schema_of(node, opsets)
+        if schema and not schema.deprecated:  # Lowering lists all the unknown operators at once.
+            try:
+                onnx.checker.check_node(_without_bodies(node), context)
+            except onnx.checker.ValidationError as error:
+                raise invalid(brief(error)) from None
+
+
+def _without_bodies(node: ir.Node) -> onnx.NodeProto:
+    proto = ir.serde.serialize_node(node)
+    for attribute in proto.attribute:
+        if attribute.HasField("g"):
+            attribute.g.CopyFrom(_BODY)
+    return proto

@@ -1,0 +1,98 @@
+"""Merges elementwise nodes with each other, and into the kernel that feeds them. Needs: lowering.
+
+Each node keeps its own rounding; only the trips to memory between them go. Leaves: Elementwise nodes with a `body`,
+and nodes with an `epilogue`, whose first input is the node's result and whose others are the node's last inputs.
+"""
+
+import heapq
+from collections.abc import Sequence
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.graphs import SOURCES, operator_of, own_graphs, sources_of
+from atc_det.runtime.graph import DOMAIN, FAMILIES
+from atc_det.runtime.operators.registry import Role
+
+# Keeps a fused expression within the interpreter's registers.
+_LARGEST_GROUP = 24
+
+
+def fuse(model: ir.Model, level: int) -> None:
+    for graph in list(own_graphs(model.graph)):
+        places = {node: index for index, node in enumerate(graph)}
+        for node in reversed(places):
+            if node.graph is graph and _is_elementwise(node):
+                _fuse_group(graph, _group_ending_in(node, places), places, level)
+    common.NameFixPass()(model)
+
+
+def _is_elementwise(node: ir.Node) -> bool:
+    declared = operator_of(node)
+    return declared is not None and declared.is_elementwise
+
+
+def _takes_epilogue(node: ir.Node) -> bool:
+    declared = operator_of(node)
+    return declared is not None and "epilogue" in declared.parameters
+
+
+def _feeds_only(node: ir.Node, group: Sequence[ir.Node]) -> bool:
+    def is_fusable(reader: ir.Node, index: int) -> bool:
+        declared = operator_of(reader)
+        return reader in group and declared is not None and declared.role(index) is Role.TERM
+
+    result, *others = node.outputs
+    return not others and not result.is_graph_output() and all(is_fusable(*use) for use in result.uses())
+
+
+def _producers(node: ir.Node, places: dict[ir.Node, int]) -> set[ir.Node]:
+    return {producer for producer in node.predecessors() if producer in places}
+
+
+def _group_ending_in(last: ir.Node, places: dict[ir.Node, int]) -> list[ir.Node]:
+    """Candidates are tried from the latest back, so that all of a node's readers have had their turn before it."""
+    group, seen = [last], _producers(last, places)
+    candidates = sorted((-places[node], node) for node in seen)
+    while candidates and len(group) < _LARGEST_GROUP:
+        _, node = heapq.heappop(candidates)
+        if _is_elementwise(node) and _feeds_only(node, group):
+            group.append(node)
+            for producer in _producers(node, places) - seen:
+                seen.add(producer)
+                heapq.heappush(candidates, (-places[producer], producer))
+    return group[::-1]
+
+
+def _fuse_group(graph: ir.Graph, group: list[ir.Node], places: dict[ir.Node, int], level: int) -> None:
+    feeders = {producer for node in group for producer in _producers(node, places)}
+    heads = [node for node in feeders if _takes_epilogue(node) and _feeds_only(node, group)]
+    read = [v for node in group for v in node.inputs if v is not None and v.producer() not in group]
+    if heads:
+        head = max(heads, key=places.__getitem__)
+        extras = [value for value in dict.fromkeys(read) if value is not head.outputs[0]]
+        attributes = [*head.attributes.values(), ir.AttrGraph("epilogue", _body(group, [head.outputs[0], *extras]))]
+        fused = ir.Node(head.domain, head.op_type, [*head.inputs, *extras], attributes, name=head.name)
+        group = [head, *group]
+    elif len(group) > 1:
+        inputs = list(dict.fromkeys(read))
+        attributes = [ir.AttrGraph("body", _body(group, inputs))]
+        fused = ir.Node(DOMAIN, f"{FAMILIES[level]}Elementwise", inputs, attributes, name=group[-1].name)
+    else:
+        return
+    fused.meta[SOURCES] = tuple(source for node in group for source in sources_of(node))
+    ir.convenience.replace_nodes_and_values(graph, group[-1], group, [fused], group[-1].outputs, fused.outputs)
+
+
+def _body(group: Sequence[ir.Node], inputs: Sequence[ir.Value]) -> ir.Graph:
+    def inner(value: ir.Value) -> ir.Value:
+        return ir.Value(name=f"{value.name}/fused", type=value.type)
+
+    values: dict[ir.Value | None, ir.Value] = {value: inner(value) for value in inputs}
+    nodes = []
+    for node in group:
+        values[node.outputs[0]] = result = inner(node.outputs[0])
+        operands = [values.get(value) for value in node.inputs]
+        nodes.append(ir.Node(node.domain, node.op_type, operands, node.attributes.values(), outputs=[result]))
+        nodes[-1].meta[SOURCES] = sources_of(node)
+    return ir.Graph([values[value] for value in inputs], [result], nodes=nodes, name="fused")

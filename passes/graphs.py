@@ -1,0 +1,101 @@
+"""What several passes need to know about an onnx-ir graph."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from atc_det.runtime.graph import DTYPE_OF_NUMBER
+from atc_det.runtime.operators.registry import Operator, find
+
+# Keys of a node's or a value's `meta`.
+SOURCES, WEIGHT_INPUTS, IS_DELEGATED, LAYOUT = "sources", "weight_inputs", "is_delegated", "layout"
+
+
+def name_of(value: ir.Value | None) -> str:
+    return (value and value.name) or ""
+
+
+def dtype_of(value: ir.Value | None) -> np.dtype[Any] | None:
+    """None unless it is a tensor of a type that the kernels move."""
+    return DTYPE_OF_NUMBER.get(value.type.dtype) if value and isinstance(value.type, ir.TensorType) else None
+
+
+def type_name(declared: ir.TypeProtocol | None) -> str:
+    """The type as ONNX Runtime spells it."""
+    if isinstance(declared, ir.SequenceType):
+        return f"seq({type_name(declared.elem_type)})"
+    if isinstance(declared, ir.OptionalType):
+        return f"optional({type_name(declared.elem_type)})"
+    return f"tensor({declared.dtype.name.lower()})" if isinstance(declared, ir.TensorType) else "unknown"
+
+
+def constant_of(value: ir.Value | None) -> NDArray[Any] | None:
+    return (
+        value.const_value.numpy() if value and value.const_value is not None and dtype_of(value) is not None else None
+    )
+
+
+def sources_of(node: ir.Node) -> tuple[str, ...]:
+    return tuple(node.meta.get(SOURCES, (node.name,)))
+
+
+def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield attribute.as_graph()
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            yield from attribute.as_graphs()
+
+
+def with_nested(node: ir.Node) -> Iterator[ir.Node]:
+    yield node
+    for graph in subgraphs(node):
+        yield from graph.all_nodes()
+
+
+def captures(node: ir.Node) -> list[ir.Value]:
+    """The values of enclosing graphs that the node's subgraphs read."""
+    found: dict[ir.Value, None] = {}
+    for graph in subgraphs(node):
+        read = [*(value for inner in graph for value in reads(inner)), *graph.outputs]
+        made = {*graph.inputs, *graph.initializers.values(), *(value for inner in graph for value in inner.outputs)}
+        found.update((value, None) for value in read if value not in made)
+    return list(found)
+
+
+def reads(node: ir.Node) -> list[ir.Value]:
+    return list(dict.fromkeys([*(value for value in node.inputs if value is not None), *captures(node)]))
+
+
+def schema_of(node: ir.Node, opsets: dict[str, int]) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(node.op_type, opsets.get(node.domain, 0), node.domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def operator_of(node: ir.Node) -> Operator | None:
+    """The operator of a lowered node, or None if the node is left to ONNX Runtime."""
+    found = None if node.meta.get(IS_DELEGATED) else find(node.domain, node.op_type)
+    return found[0] if found else None
+
+
+def own_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:
+    """A lowered graph and those inside it, but for the ones inside delegated nodes."""
+    yield graph
+    for node in graph:
+        if not node.meta.get(IS_DELEGATED):
+            for inner in subgraphs(node):
+                yield from own_graphs(inner)
+
+
+def make_constant(graph: ir.Graph, value: ir.Value, tensor: ir.TensorProtocol) -> None:
+    """Puts an initializer of the same name in the place of a node's output."""
+    constant = ir.Value(name=value.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()))
+    constant.const_value = tensor
+    graph.register_initializer(constant)
+    value.replace_all_uses_with(constant, replace_graph_outputs=True)

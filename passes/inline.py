@@ -1,0 +1,29 @@
+"""Replaces calls of the model's own functions by their bodies. Leaves: no local function."""
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.check import check
+from atc_det.passes.graphs import schema_of
+from atc_det.passes.load import invalid
+
+
+def inline(model: ir.Model, level: int) -> None:
+    if not model.functions:
+        return
+    for function in model.functions.values():
+        _adopt_opsets(function, model.opset_imports)
+    try:
+        common.InlinePass()(model)
+    except (ir.passes.PassError, ir.passes.InvariantError, ValueError) as error:
+        raise invalid(str(error.__cause__ or error)) from error
+    model.functions.clear()
+    check(model, level)
+
+
+def _adopt_opsets(function: ir.Function, opsets: dict[str, int]) -> None:
+    """A function may name another opset than the model, if each of its operators is the same in both."""
+    for domain in function.opset_imports.keys() & opsets.keys():
+        pairs = ((schema_of(n, function.opset_imports), schema_of(n, opsets)) for n in function.all_nodes())
+        if all((own and own.since_version) == (models and models.since_version) for own, models in pairs):
+            function.opset_imports[domain] = opsets[domain]

@@ -1,0 +1,53 @@
+"""Chooses the layout in which each product's weight is stored. Needs: folding.
+
+Leaves: a layout on those initializers. One that is also read in another way gets a copy for each layout.
+"""
+
+from collections import defaultdict
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.emit import attributes_of
+from atc_det.passes.graphs import LAYOUT, operator_of, own_graphs
+from atc_det.runtime.operators.registry import Role
+from atc_det.runtime.packing import Panels
+
+
+def pack(model: ir.Model, level: int) -> None:
+    for graph in own_graphs(model.graph):
+        for weight in list(graph.initializers.values()):
+            readers: defaultdict[Panels | None, list[tuple[ir.Node, int]]] = defaultdict(list)
+            for use in weight.uses():
+                readers[_layout_wanted(weight, *use)].append(use)
+            if len(readers) == 1 and not weight.is_graph_output():
+                (weight.meta[LAYOUT],) = readers
+                continue
+            for layout, uses in readers.items():
+                if layout:
+                    _copy_for(graph, weight, layout, uses)
+    common.RemoveUnusedNodesPass()(model)
+    common.NameFixPass()(model)
+
+
+def _layout_wanted(weight: ir.Value, node: ir.Node, index: int) -> Panels | None:
+    declared = operator_of(node)
+    assert weight.const_value is not None
+    shape, extras = tuple(weight.const_value.shape.numpy()), node.attributes.get("epilogue")
+    own_inputs = len(node.inputs) - (len(extras.as_graph().inputs) - 1 if extras else 0)
+    if not (declared and declared.layout and index < own_inputs and declared.role(index) is Role.WEIGHT):
+        return None
+    layout = declared.layout(attributes_of(node), shape)
+    return layout if layout and weight.dtype == ir.DataType.FLOAT and 0 not in shape and layout.fits(shape) else None
+
+
+def _copy_for(graph: ir.Graph, weight: ir.Value, layout: Panels, uses: list[tuple[ir.Node, int]]) -> None:
+    assert weight.const_value is not None
+    name = f"{weight.name}/packed"
+    while name in graph.initializers:
+        name += "'"
+    copy = ir.val(name, const_value=ir.tensor(weight.const_value.numpy()), type=weight.type, shape=weight.shape)
+    copy.meta[LAYOUT] = layout
+    graph.register_initializer(copy)
+    for node, index in uses:
+        node.replace_input_with(index, copy)

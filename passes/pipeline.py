@@ -1,0 +1,28 @@
+"""The passes, in order. A pass is a function `(model, level)` that changes the model in place."""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from atc_det.passes.baseline import emit_baseline
+from atc_det.passes.check import check
+from atc_det.passes.emit import emit
+from atc_det.passes.fold import fold
+from atc_det.passes.fuse import fuse
+from atc_det.passes.infer_types import infer_types
+from atc_det.passes.inline import inline
+from atc_det.passes.lower import lower
+from atc_det.passes.mark_weights import mark_weights
+from atc_det.passes.normalise import normalise
+from atc_det.passes.pack import pack
+from atc_det.runtime.graph import Graph
+
+PIPELINE = [check, inline, infer_types, mark_weights, normalise, lower, fold, fuse, pack]
+
+
+def run_passes(model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None]) -> Graph:
+    """Level 0 stops after the first pass."""
+    for run_pass in PIPELINE if level else PIPELINE[:1]:
+        run_pass(model, level)
+        after_each(run_pass.__name__, model)
+    return emit(model) if level else emit_baseline(model)
