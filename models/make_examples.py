@@ -1,0 +1,114 @@
+"""Writes the small models in models/examples: python -m models.make_examples
+
+Their weights are seeded noise, so they show the arithmetic and predict nothing.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from models.fetch import Feeds
+
+FOLDER = Path(__file__).parent / "examples"
+
+ENCODER = """
+<ir_version: 10, opset_import: ["": 20]>
+encoder (int64[batch, tokens] input_ids, int64[batch, tokens] attention_mask) => (float[batch, 48] embedding)
+<int64[4] heads = {0, 0, 3, 16}, int64[3] joined = {0, 0, 48}, int64[1] axis1 = {1}, int64[1] axis2 = {2},
+ int64[2] axes12 = {1, 2}, float one = {1}, float far_below = {-10000}, float scale = {0.25}>
+{
+    x = Gather(vocabulary, input_ids)
+    mask = Cast<to = 1>(attention_mask)
+    hidden = Sub(one, mask)
+    penalty = Mul(hidden, far_below)
+    bias = Unsqueeze(penalty, axes12)
+
+    q = MatMul(x, query)
+    k = MatMul(x, key)
+    v = MatMul(x, value)
+    q_split = Reshape(q, heads)
+    k_split = Reshape(k, heads)
+    v_split = Reshape(v, heads)
+    q_heads = Transpose<perm = [0, 2, 1, 3]>(q_split)
+    k_heads = Transpose<perm = [0, 2, 3, 1]>(k_split)
+    v_heads = Transpose<perm = [0, 2, 1, 3]>(v_split)
+    scores = MatMul(q_heads, k_heads)
+    scaled = Mul(scores, scale)
+    masked = Add(scaled, bias)
+    probabilities = Softmax(masked)
+    mixed_heads = MatMul(probabilities, v_heads)
+    mixed_split = Transpose<perm = [0, 2, 1, 3]>(mixed_heads)
+    mixed = Reshape(mixed_split, joined)
+    attended = Add(x, mixed)
+    normal = LayerNormalization(attended, gain, shift)
+
+    wide = MatMul(normal, up)
+    active = Gelu(wide)
+    narrow = MatMul(active, down)
+    states = Add(normal, narrow)
+
+    weights = Unsqueeze(mask, axis2)
+    real = Mul(states, weights)
+    total = ReduceSum<keepdims = 0>(real, axis1)
+    count = ReduceSum<keepdims = 0>(weights, axis1)
+    mean = Div(total, count)
+    embedding = Gemm(mean, project, shift)
+}
+"""
+ENCODER_WEIGHTS = {
+    **dict.fromkeys(["query", "key", "value", "project"], (48, 48)),
+    **dict.fromkeys(["gain", "shift"], (48,)),
+    **{"vocabulary": (100, 48), "up": (48, 300), "down": (300, 48)},
+}
+
+CONVNET = """
+<ir_version: 10, opset_import: ["": 20]>
+convnet (float[batch, 3, height, width] image) => (float[batch, 10] probabilities)
+{
+    stem = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(image, first, bias)
+    rectified = Relu(stem)
+    pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(rectified)
+    blurred = Conv<group = 36, pads = [1, 1, 1, 1]>(pooled, depthwise)
+    gated = HardSwish(blurred)
+    mixed = Conv<pads = [1, 1, 1, 1]>(gated, second)
+    residual = Add(mixed, pooled)
+    squashed = Tanh(residual)
+    mean = GlobalAveragePool(squashed)
+    features = Flatten(mean)
+    logits = Gemm<transB = 1>(features, classes)
+    probabilities = Softmax(logits)
+}
+"""
+CONVNET_WEIGHTS = {
+    "first": (36, 3, 3, 3),
+    "bias": (36,),
+    "depthwise": (36, 1, 3, 3),
+    "second": (36, 36, 3, 3),
+    "classes": (10, 36),
+}
+
+
+def with_weights(text: str, shapes: dict[str, tuple[int, ...]]) -> onnx.ModelProto:
+    model, random = onnx.parser.parse_model(text), np.random.RandomState(0)  # Its stream never changes.
+    for name, shape in shapes.items():
+        weight = random.uniform(-0.3, 0.3, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    return model
+
+
+def examples() -> dict[str, tuple[onnx.ModelProto, Feeds]]:
+    random = np.random.RandomState(1)
+    mask = np.arange(21) < np.array([13, 21, 5, 17, 9, 20, 2, 16])[:, None]
+    tokens = {"input_ids": random.randint(1, 100, mask.shape, np.int64) * mask, "attention_mask": mask.astype(np.int64)}
+    images = {"image": random.uniform(-1, 1, (4, 3, 19, 23)).astype(np.float32)}
+    return {
+        "encoder": (with_weights(ENCODER, ENCODER_WEIGHTS), tokens),
+        "convnet": (with_weights(CONVNET, CONVNET_WEIGHTS), images),
+    }
+
+
+if __name__ == "__main__":
+    for example, (proto, feeds) in examples().items():
+        onnx.save(proto, FOLDER / f"{example}.onnx")
+        np.savez(FOLDER / f"{example}.npz", allow_pickle=False, **feeds)
