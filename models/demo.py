@@ -20,7 +20,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for level in 0, 2:
             options = {"deterministic": int(level > 0), "deterministic_level": level}
-            session = atc_det.InferenceSession(atc_det.compile(EXAMPLES / "encoder.onnx", f"{folder}/{level}", **options))
+            session = atc_det.InferenceSession(
+                atc_det.compile(EXAMPLES / "encoder.onnx", f"{folder}/{level}", **options)
+            )
             single, batched = digest(session.run(None, alone)[0][0]), digest(session.run(None, batch)[0][ROW])
             print(f"level {level}  alone            {single}")
             print(f"level {level}  in a batch of 8  {batched}  {'the same' if single == batched else 'DIFFERENT'}")

@@ -59,7 +59,10 @@ def pooled_minilm(folder: Path, opset: int) -> Feeds:
         return torch.nn.functional.normalize((hidden * weights).sum(1) / weights.sum(1).clamp(min=1e-9), dim=1)
 
     repository = "sentence-transformers/all-MiniLM-L6-v2"
-    feeds, module = tokenise(folder, repository, SENTENCES), Call(transformers.AutoModel.from_pretrained(repository), embed)
+    feeds, module = (
+        tokenise(folder, repository, SENTENCES),
+        Call(transformers.AutoModel.from_pretrained(repository), embed),
+    )
     export(folder, module, feeds, dict.fromkeys(feeds, TOKENS), {"sentence_embedding": BATCH}, True, opset)
     return feeds
 
@@ -121,7 +124,9 @@ ALL: dict[str, Builder] = PUBLISHED | {
     "minilm_pooled_op23": partial(pooled_minilm, opset=23),
     "resnet50": partial(classifier, repository="microsoft/resnet-50", **_IMAGENET, dynamo=True, opset=18),
     "vit": partial(classifier, repository="google/vit-base-patch16-224", mean=0.5, spread=0.5, dynamo=False, opset=17),
-    "distilgpt2": partial(language_model, repository="distilbert/distilgpt2", attention="eager", dynamo=False, opset=17),
+    "distilgpt2": partial(
+        language_model, repository="distilbert/distilgpt2", attention="eager", dynamo=False, opset=17
+    ),
     "smollm2": partial(
         language_model, repository="HuggingFaceTB/SmolLM2-135M-Instruct", attention="sdpa", dynamo=True, opset=18
     ),

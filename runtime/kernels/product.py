@@ -49,12 +49,18 @@ class Right(NamedTuple):
 
 @inlined
 def _tile(
-    rows: Pointer, panels: Pointer, offsets: Pointer, depth: int, ahead: int, block: Pointer, stride: int, mode: int
+    rows: Pointer,
+    panels: Pointer,
+    offsets: Pointer,
+    depth: int,
+    ahead: tuple[Pointer, int],
+    block: Pointer,
+    stride: int,
+    mode: int,
 ) -> None:
     sums = load_tile(rows, panels, block, stride) if mode == _CONTINUE else zero_tile(rows, panels)
     for k in range(depth):
-        for panel in panels:
-            prefetch(panel + (ahead + k * LANES))
+        prefetch(ahead[0] + k * ahead[1])
         sums = fma_tile(rows, panels, offsets[k], k * LANES, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
     earlier = load_tile(rows, panels, block, stride) if mode == _RESTART else zero_tile(rows, panels)
@@ -70,6 +76,7 @@ def _strip(
     offsets: Pointer,
     depth: int,
     ahead: int,
+    step: int,
     block: Pointer,
     stride: int,
     mode: int,
@@ -78,12 +85,15 @@ def _strip(
     for top in range(0, height, TILE_ROWS):
         at, out = starts + top, block + top * stride
         rows = (data + at[0], data + at[1], data + at[2], data + at[3], data + at[4], data + at[5])
+        # Each of the first tiles fetches one of the next panels. Prefetching in all of them halves the rate on Intel.
+        is_fetching = ahead != 0 and top < TILE_ROWS * len(panels)
+        fetch = (panels[0] + (ahead + top // TILE_ROWS * step), LANES) if is_fetching else (rows[0], 0)
         if height - top > 4:
-            _tile(rows, panels, offsets, depth, ahead, out, stride, mode)
+            _tile(rows, panels, offsets, depth, fetch, out, stride, mode)
         elif height - top > 2:
-            _tile(rows[:4], panels, offsets, depth, ahead, out, stride, mode)
+            _tile(rows[:4], panels, offsets, depth, fetch, out, stride, mode)
         else:
-            _tile(rows[:2], panels, offsets, depth, ahead, out, stride, mode)
+            _tile(rows[:2], panels, offsets, depth, fetch, out, stride, mode)
 
 
 @compiled
@@ -138,7 +148,7 @@ def multiply(
                 source = b_data + (left + column) * b.column_stride
                 _pack(packed, source, b_offsets, count, b.column_stride, remaining)
                 panel, step, ahead = packed, _PANEL_FLOATS, 0
-            work = a_offsets, count, ahead, block + column, stride, mode
+            work = a_offsets, count, ahead, step, block + column, stride, mode
             if not HAS_AVX512:
                 _strip(a_data, starts, height, (panel,), *work)
             elif remaining <= 2 * LANES:

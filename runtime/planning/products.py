@@ -14,6 +14,7 @@ from atc_det.runtime.planning.terms import Epilogue, term
 
 # Multiply-adds below which a task is not worth a second thread.
 _SMALLEST_TASK = 1 << 17
+_FEWEST_TASK_ROWS = 30
 
 
 def contract(
@@ -74,9 +75,11 @@ def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int)
         task_columns = ceil_div(column_tiles, across) * product.TILE_COLUMNS
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
         is_balanced = tasks % threads == 0 or tasks >= 4 * wanted
-        if (tasks >= wanted and is_balanced) or (down == row_tiles and across == column_tiles):
+        # Each cut of the rows reads the right operand once more, which a few rows cannot pay for.
+        can_cut_rows = down < row_tiles and (task_rows >= 2 * _FEWEST_TASK_ROWS or tasks < threads)
+        if (tasks >= wanted and is_balanced) or (across == column_tiles and not can_cut_rows):
             return task_rows, task_columns
-        if across < column_tiles and (2 * task_columns >= task_rows or down == row_tiles):
+        if across < column_tiles and (2 * task_columns >= task_rows or not can_cut_rows):
             across += 1
         else:
             down += 1

@@ -2,9 +2,21 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
-from atc_det.runtime.kernels.native.primitives import I64, LANES, Emitter, Typed, VectorType, nothing, primitive, suffix
+from atc_det.runtime.kernels.native.primitives import (
+    I32,
+    I64,
+    LANES,
+    Emitter,
+    Typed,
+    VectorType,
+    nothing,
+    primitive,
+    suffix,
+)
+from atc_det.runtime.kernels.native.target import HAS_AVX2, HAS_AVX512
 
 FLOATS = VectorType(types.float32)
 
@@ -56,5 +68,21 @@ def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_of
     for row, totals in zip(e.unpack(rows.value), e.unpack(sums.value), strict=True):
         left = e.splat(e.builder.load(e.builder.gep(row, [e.scalar(row_offset)])))
         pairs = zip(rights, e.unpack(totals), strict=True)
-        result.append(e.pack([e.call(f"llvm.fma.{suffix(vector)}", vector, left, *pair) for pair in pairs]))
+        links = [e.call(f"llvm.fma.{suffix(vector)}", vector, left, *pair) for pair in pairs]
+        result.append(e.pack([_in_place(e, link) for link in links]))
     return e.pack(result)
+
+
+def _in_place(e: Emitter, vector: Any) -> Any:
+    """Emits no instruction, but keeps later loads below this point.
+
+    LLVM would else load all the rows first, run out of registers, and halve the rate.
+    """
+    if not (HAS_AVX512 or HAS_AVX2):
+        return vector
+    width = LANES if HAS_AVX512 else LANES // 2
+    parts = []
+    for first in range(0, LANES, width):
+        part = e.builder.shuffle_vector(vector, vector, ir.VectorType(I32, width)(list(range(first, first + width))))
+        parts.append(e.builder.asm(ir.FunctionType(part.type, [part.type]), "", "=v,0,~{memory}", [part], True))
+    return e.builder.shuffle_vector(parts[0], parts[-1], ir.VectorType(I32, LANES)(list(range(LANES))))
