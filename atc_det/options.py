@@ -91,7 +91,7 @@ class Options(BaseModel):
         path = self.output or Path(self.model.stem)
         if path.name in ("", ".."):
             path /= self.model.stem
-        return path if path.suffix == ".om" else path.with_name(f"{path.name}.om")
+        return path if path.suffix == ".om" else Path(f"{path}.om")
 
     @property
     def dump_folder(self) -> Path | None:

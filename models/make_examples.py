@@ -59,7 +59,9 @@ encoder (int64[batch, tokens] input_ids, int64[batch, tokens] attention_mask) =>
 ENCODER_WEIGHTS = {
     **dict.fromkeys(["query", "key", "value", "project"], (48, 48)),
     **dict.fromkeys(["gain", "shift"], (48,)),
-    **{"vocabulary": (100, 48), "up": (48, 300), "down": (300, 48)},
+    "vocabulary": (100, 48),
+    "up": (48, 300),
+    "down": (300, 48),
 }
 
 CONVNET = """

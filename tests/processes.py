@@ -1,0 +1,25 @@
+"""Runs atc-det as a user does: in a process of its own."""
+
+import os
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}
+GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+
+
+def python(*arguments, cwd=ROOT, check=True, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def digests(artifact, feeds, *options, **environment):
+    output = python("-m", "atc_det", "run", artifact, "--input", feeds, *options, **environment).stdout
+    found = [line.split()[0] for line in output.splitlines()]
+    assert found and all(len(digest) == 64 for digest in found), output
+    return found
