@@ -1,0 +1,1 @@
+"""Each operator against the oracle, and its invariance."""

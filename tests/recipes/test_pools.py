@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
+from tests.recipes.inputs import all_fills, flags, generators, layouts, normal, ordinary_fills, shapes, windows
+
+POOLS = {
+    "MaxPool": {"outputs": st.integers(1, 2), "storage_order": flags},
+    "AveragePool": {"count_include_pad": flags},
+    "LpPool": {"p": st.sampled_from([None, 1, 3])},
+}
+GLOBAL_POOLS = {"GlobalMaxPool": {}, "GlobalAveragePool": {}, "GlobalLpPool": POOLS["LpPool"]}
+
+
+@st.composite
+def pools(draw, op_type, fills, dilated_same=True):
+    sizes, geometry = draw(windows(dilated_same))
+    x = draw(fills)(draw(generators), (*draw(st.sampled_from([(1, 1), (2, 3), (1, 17)])), *sizes))
+    options = draw(st.fixed_dictionaries(POOLS[op_type]))
+    ceil_mode = draw(flags) if geometry["pads"] else 0
+    return Node(op_type, x, layout=draw(layouts), ceil_mode=ceil_mode, **geometry, **options)
+
+
+@st.composite
+def global_pools(draw, op_type, fills):
+    x = draw(fills)(draw(generators), draw(shapes(3, 5)))
+    return Node(op_type, x, layout=draw(layouts), opset=21, **draw(st.fixed_dictionaries(GLOBAL_POOLS[op_type])))
+
+
+@pytest.mark.parametrize("op_type", POOLS)
+@settings(max_examples=60)
+@given(data=st.data())
+def test_pools_follow_the_oracle(op_type, data):
+    assert_follows_oracle(data.draw(pools(op_type, all_fills)))
+
+
+@pytest.mark.parametrize("op_type", GLOBAL_POOLS)
+@given(data=st.data())
+def test_global_pools_follow_the_oracle(op_type, data):
+    assert_follows_oracle(data.draw(global_pools(op_type, all_fills)))
+
+
+@pytest.mark.parametrize("op_type", POOLS)
+@given(data=st.data())
+def test_onnx_runtime_and_level_1_are_close(op_type, data):
+    # ONNX Runtime leaves dilation out of SAME padding, against the specification.
+    assert_others_are_close_to_oracle(data.draw(pools(op_type, ordinary_fills, dilated_same=False)))
+
+
+@pytest.mark.parametrize("op_type", GLOBAL_POOLS)
+@settings(max_examples=8)
+@given(data=st.data())
+def test_onnx_runtime_and_level_1_are_close_on_whole_images(op_type, data):
+    assert_others_are_close_to_oracle(data.draw(global_pools(op_type, ordinary_fills)))
+
+
+@pytest.mark.parametrize("value", [-np.inf, np.nan, -0.0])
+def test_an_index_never_names_a_padded_tap(value):
+    x = np.full((1, 2, 3, 3), value, np.float32)
+    assert_follows_oracle(Node("MaxPool", x, kernel_shape=[2, 2], pads=[1] * 4, outputs=2))
+
+
+@pytest.mark.parametrize("op_type", POOLS)
+@pytest.mark.parametrize(
+    ("shape", "attributes"),
+    [
+        pytest.param((0, 2, 4), {"kernel_shape": [2]}, id="an empty batch"),
+        pytest.param((1, 2, 2), {"kernel_shape": [5], "pads": [2, 2]}, id="a window wider than the image"),
+        pytest.param((1, 2, 2), {"kernel_shape": [3], "strides": [2], "ceil_mode": 1}, id="only a partial window"),
+        pytest.param((1, 2, 4), {"kernel_shape": [2], "strides": [2], "pads": [0, 1], "ceil_mode": 1}, id="a lost one"),
+        pytest.param((1, 2, 18, 18), {"kernel_shape": [17, 17]}, id="more taps than a chain"),
+    ],
+)
+def test_unusual_windows(op_type, shape, attributes):
+    assert_follows_oracle(Node(op_type, normal(np.random.default_rng(0), shape), **attributes))
