@@ -65,8 +65,6 @@ def _divide(a, b):
 
 
 def _modulo(a, b, fmod=0):
-    if a.dtype.kind == "f":
-        return np.fmod(a, b)
     if b == 0:
         return 0
     quotient = (math.trunc if fmod else math.floor)(Fraction(int(a), int(b)))
@@ -74,9 +72,8 @@ def _modulo(a, b, fmod=0):
 
 
 def _power(base, exponent):
-    exponent = base.dtype.type(cast(exponent, base.dtype))
     if base.dtype.kind == "f":
-        return functions.power(base, exponent)
+        return functions.power(base, exponent.astype(base.dtype))
     if exponent >= 0:
         return wrap(pow(int(base), int(exponent), 2**64), base.dtype)
     return int(base) ** (int(exponent) % 2) if base == -1 else int(base == 1)

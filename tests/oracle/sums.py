@@ -23,7 +23,7 @@ def exact_sum(x):
 def mean(x, add=exact_sum):
     if x.dtype.kind == "f":
         return add(x) / np.float32(x.size)
-    return math.trunc(Fraction(int(add(x.astype(x.dtype.kind + "8"))), x.size))
+    return math.trunc(Fraction(int(add(x.astype(x.dtype.kind + "8"))), x.size)) if x.size else 0
 
 
 def highest(x):

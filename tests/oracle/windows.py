@@ -17,9 +17,9 @@ class Windows:
                 padding = max(0, (math.ceil(size / stride) - 1) * stride + span - size)
                 before = padding // 2 if auto_pad == "SAME_UPPER" else padding - padding // 2
                 after = padding - before
-            rounds_up = ceil_mode and auto_pad == "NOTSET"
-            count = (math.ceil if rounds_up else math.floor)((before + size + after - span) / stride) + 1
-            if rounds_up and (count - 1) * stride >= before + size:
+            # With VALID too, as in ONNX's shape inference and ONNX Runtime, though not in the operators' prose.
+            count = (math.ceil if ceil_mode else math.floor)((before + size + after - span) / stride) + 1
+            if ceil_mode and (count - 1) * stride >= before + size:
                 count -= 1  # That window would start in the padding at the end.
             self.shape.append(count)
             self._padded.append(size + after)

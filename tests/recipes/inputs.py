@@ -66,13 +66,15 @@ def axes_of(shape, min_size=1):
 
 
 @st.composite
-def windows(draw, dilated_same=True):
+def windows(draw, for_onnx_runtime=False):
     """The sizes of an image, and the attributes of windows that each touch it."""
     rank = draw(st.integers(1, 3))
     auto_pad = draw(st.sampled_from(["NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]))
     kernel = [draw(st.integers(1, 5 - rank)) for _ in range(rank)]
-    strides = [draw(st.integers(1, 3)) for _ in range(rank)]
-    dilations = [draw(st.integers(1, 2)) if dilated_same or "SAME" not in auto_pad else 1 for _ in range(rank)]
+    # ONNX Runtime mishandles SAME padding with dilation, or with a stride longer than the kernel.
+    is_plain = for_onnx_runtime and "SAME" in auto_pad
+    strides = [draw(st.integers(1, k if is_plain else 3)) for k in kernel]
+    dilations = [draw(st.integers(1, 1 if is_plain else 2)) for _ in kernel]
     sizes = [(k - 1) * d + 1 + draw(st.integers(0, 8 // rank**2 + 1)) for k, d in zip(kernel, dilations, strict=True)]
     pads = [draw(st.integers(0, k - 1)) for k in kernel * 2] if auto_pad == "NOTSET" else None
     return sizes, {

@@ -100,6 +100,10 @@ def test_integer_corners(op_type, dtype, attributes):
     assert_follows_oracle(Node(op_type, *every_pair(integers(dtype)), **attributes))
 
 
+def test_an_integer_power_keeps_a_wider_exponent():
+    assert_follows_oracle(Node("Pow", integers(np.int32)[:, None], integers(np.int64)))
+
+
 @pytest.mark.parametrize("op_type", ["Neg", "Abs", "Sign", "Relu"])
 def test_unary_integer_corners(op_type):
     assert_follows_oracle(Node(op_type, integers(np.int32)))

@@ -10,7 +10,7 @@ from tests.recipes.checks import Node
 from tests.recipes.inputs import axes_of, axis_of, flags, generators, layouts, shapes
 from tests.support import assert_same_bytes
 
-# A type for each width of element that the kernels are compiled for in these tests.
+# Few types, since each costs compilations.
 DTYPES = [np.float32, np.int64, np.uint8]
 
 

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
@@ -80,7 +80,7 @@ def test_norms_follow_the_oracle(family, data, fill):
 
 
 def ramp(random, shape):
-    """No two elements are close, since a small variance magnifies every rounding error."""
+    """Neighbours are never close, since a small variance magnifies every rounding error."""
     positions = np.indices(shape).sum(axis=0)
     return np.float32(positions % 3 - 1 + random.uniform(-0.2, 0.2, shape))
 
@@ -89,7 +89,9 @@ def ramp(random, shape):
 @settings(max_examples=10)
 @given(data=st.data())
 def test_onnx_runtime_and_level_1_are_close(family, data):
-    assert_others_are_close_to_oracle(draw_node(data.draw, family, ramp, smallest=2))
+    node = draw_node(data.draw, family, ramp, smallest=2)
+    assume(node.layout != "expanded")  # Its rows have no variance.
+    assert_others_are_close_to_oracle(node)
 
 
 @pytest.mark.parametrize("layout", ["dense", "transposed"])

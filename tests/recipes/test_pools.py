@@ -15,12 +15,11 @@ GLOBAL_POOLS = {"GlobalMaxPool": {}, "GlobalAveragePool": {}, "GlobalLpPool": PO
 
 
 @st.composite
-def pools(draw, op_type, fills, dilated_same=True):
-    sizes, geometry = draw(windows(dilated_same))
+def pools(draw, op_type, fills, for_onnx_runtime=False):
+    sizes, geometry = draw(windows(for_onnx_runtime))
     x = draw(fills)(draw(generators), (*draw(st.sampled_from([(1, 1), (2, 3), (1, 17)])), *sizes))
     options = draw(st.fixed_dictionaries(POOLS[op_type]))
-    ceil_mode = draw(flags) if geometry["pads"] else 0
-    return Node(op_type, x, layout=draw(layouts), ceil_mode=ceil_mode, **geometry, **options)
+    return Node(op_type, x, layout=draw(layouts), ceil_mode=draw(flags), **geometry, **options)
 
 
 @st.composite
@@ -45,8 +44,7 @@ def test_global_pools_follow_the_oracle(op_type, data):
 @pytest.mark.parametrize("op_type", POOLS)
 @given(data=st.data())
 def test_onnx_runtime_and_level_1_are_close(op_type, data):
-    # ONNX Runtime leaves dilation out of SAME padding, against the specification.
-    assert_others_are_close_to_oracle(data.draw(pools(op_type, ordinary_fills, dilated_same=False)))
+    assert_others_are_close_to_oracle(data.draw(pools(op_type, ordinary_fills, for_onnx_runtime=True)))
 
 
 @pytest.mark.parametrize("op_type", GLOBAL_POOLS)

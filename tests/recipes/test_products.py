@@ -60,9 +60,9 @@ def gemms(draw, fills):
 
 
 @st.composite
-def convolutions(draw, fills, dilated_same=True):
+def convolutions(draw, fills, for_onnx_runtime=False):
     random, fill = draw(generators), draw(fills)
-    sizes, geometry = draw(windows(dilated_same))
+    sizes, geometry = draw(windows(for_onnx_runtime))
     group, channels, filters = draw(st.sampled_from([(1, 1, 1), (1, 3, 2), (2, 2, 1), (2, 1, 2), (3, 1, 1)]))
     x = fill(random, (draw(st.integers(1, 2)), group * channels, *sizes))
     w = fill(random, (group * filters, channels, *geometry["kernel_shape"]))
@@ -91,8 +91,7 @@ def test_small_products_follow_the_oracle(nodes, data):
     [
         pytest.param(matmuls(ordinary_fills), id="MatMul"),
         pytest.param(gemms(ordinary_fills), id="Gemm"),
-        # ONNX Runtime refuses dilation with SAME padding.
-        pytest.param(convolutions(ordinary_fills, dilated_same=False), id="Conv"),
+        pytest.param(convolutions(ordinary_fills, for_onnx_runtime=True), id="Conv"),
         pytest.param(einsums(ordinary_fills), id="Einsum"),
     ],
 )

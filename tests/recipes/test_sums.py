@@ -157,7 +157,7 @@ def test_reductions_over_nothing(op_type):
 @given(data=st.data())
 def test_integer_reductions_wrap(op_type, dtype, data):
     odd_numbers = st.just(lambda random, shape: whole(random, shape, dtype) | 1)  # Their product never wraps to 0.
-    assert_follows_oracle(data.draw(reductions(op_type, odd_numbers, smallest=int(op_type == "ReduceMean"))))
+    assert_follows_oracle(data.draw(reductions(op_type, odd_numbers, smallest=0)))
 
 
 @pytest.mark.parametrize("op_type", ["ReduceMax", "ReduceMin"])
