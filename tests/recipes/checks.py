@@ -45,7 +45,9 @@ class Node:
 
 def _view(layout, name, x):
     """An array, and the operator, operands and attributes that make `x` of it."""
-    if layout == "dense" or x.ndim == 0:
+    # Computed axes or sizes would end the segment, and the other views would be made dense at its edge.
+    may_shape_the_result = name != "x0" and x.dtype == np.int64 and x.ndim == 1
+    if layout == "dense" or x.ndim == 0 or may_shape_the_result:
         return None
     axes = list(range(x.ndim))
     if layout == "expanded":

@@ -26,7 +26,7 @@ UNARY = [*((name, {}) for name in [*PLAIN.split(), "HardSwish", *TUNABLE]), *TUN
 BINARY = ["Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu", *COMPARISONS]
 
 _random = np.random.default_rng(0)
-ORDINARY = np.concatenate([normal(_random, 60) * 3, np.float32([0.5, -0.5, 1.5, -1.5, 2.5, 2, 3, -3, -0.3])])
+ORDINARY = np.concatenate([normal(_random, 500) * 3, np.float32([0.5, -0.5, 1.5, -1.5, 2.5, 2, 3, -3, -0.3])])
 FLOATS = np.concatenate([SPECIALS, ORDINARY, scattered(_random, 30), np.float32([-104, -90, 89])])
 FEW_FLOATS = np.concatenate([SPECIALS, ORDINARY[-13:]])
 

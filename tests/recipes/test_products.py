@@ -147,8 +147,8 @@ def test_long_products_restart_only_with_a_weight(op_type, left, right, attribut
 @pytest.mark.parametrize("weights", [(), (0,), (1,), (2,), (0, 1), (0, 1, 2)])
 def test_each_product_of_an_einsum_has_its_own_chain_length(weights):
     random = np.random.default_rng(0)
-    inputs = normal(random, (17, 19)), normal(random, (19, 17)), normal(random, (2, 17, 19))
-    assert_follows_oracle(Node("Einsum", *inputs, equation="ji,ij,kji->k", weights=weights))
+    inputs = normal(random, (17, 19)), normal(random, (19, 17)), normal(random, (5, 19, 17))
+    assert_follows_oracle(Node("Einsum", *inputs, equation="ji,ij,kij->k", weights=weights))
 
 
 @pytest.mark.parametrize(
