@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import mpmath
 import numba
@@ -13,13 +14,13 @@ from atc_det.runtime.kernels.maths.exponential import exp, expm1, sigmoid, softp
 from atc_det.runtime.kernels.maths.logarithm import log, log1p
 from atc_det.runtime.kernels.maths.power import power
 from atc_det.runtime.kernels.maths.trigonometry import cos, sin
+from tests.float32_errors import CHUNK, every_float32, from_bits, worst_float32_error
 from tests.lanes import apply_formula
 from tests.oracle import functions as oracle
 from tests.oracle.ieee import fma32, round32
 
 INF, NAN = math.inf, math.nan
 MAX, TINY = float(np.finfo(np.float32).max), 2.0**-149
-CHUNK = 1 << 16
 
 
 @numba.vectorize
@@ -57,10 +58,6 @@ all_functions = pytest.mark.parametrize("function", BOUNDS, ids=lambda f: f.__na
 def quiet_numpy():
     with np.errstate(all="ignore"):
         yield
-
-
-def from_bits(patterns):
-    return np.asarray(patterns).astype(np.uint32).view(np.float32)
 
 
 def with_negatives(values):
@@ -110,24 +107,7 @@ def assert_same_bytes(actual, expected):
 
 
 def worst_error(function, batches):
-    """The largest error in ULP, and the arguments that have it."""
-    worst = 0.0, ()
-    for arguments in batches:
-        true = REFERENCES[function](*(x.astype(np.float64) for x in arguments))
-        actual = apply_formula(function, *arguments).astype(np.float64)
-        unexpected_nan = np.isnan(actual) != np.isnan(true)
-        # Infinity counts as the number after the largest float32.
-        true, actual = np.clip(true, -(2.0**128), 2.0**128), np.clip(actual, -(2.0**128), 2.0**128)
-        spacing = np.ldexp(1.0, np.frexp(np.clip(abs(true), 2.0**-126, MAX))[1] - 24)
-        errors = np.where(unexpected_nan, INF, np.where(np.isnan(true), 0, abs(actual - true) / spacing))
-        index = errors.argmax()
-        worst = max(worst, (float(errors[index]), tuple(float(x[index]) for x in arguments)))
-    return worst
-
-
-def every_float32(stride):
-    for start in range(0, 2**32, stride * CHUNK):
-        yield [from_bits(np.arange(start, min(start + stride * CHUNK, 2**32), stride))]
+    return worst_float32_error(partial(apply_formula, function), REFERENCES[function], batches)
 
 
 @all_functions

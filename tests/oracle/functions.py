@@ -5,21 +5,15 @@ np.float64 or float hold the page's float64 values.
 """
 
 import math
-import re
 from fractions import Fraction
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from tests.oracle.ieee import fma32, fma64, round32
+from tests.oracle.page import read_constants
 
-_PAGE = (Path(__file__).parents[2] / "docs" / "functions.md").read_text(encoding="utf-8")
-
-
-def _constants(name):
-    (numbers,) = re.findall(rf"^{name} += (.*(?:\n +.*)*)", _PAGE, re.MULTILINE)
-    return [float(number) for number in numbers.split(",")]
-
+_constants = partial(read_constants, "functions.md")
 
 (LOG2_E,) = _constants("LOG2_E")
 (LN2_HIGH,) = _constants("LN2_HIGH")
