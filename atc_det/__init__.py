@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from atc_det.runtime.errors import AtcError
 
 if TYPE_CHECKING:
+    from atc_det import backend
     from atc_det.compiler import compile
     from atc_det.runtime.session import InferenceSession
 
 __version__ = "0.1.0"
-__all__ = ["AtcError", "InferenceSession", "__version__", "compile"]
+__all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compile"]
 
 # Imported on first use, so that running a model never loads onnx.
 _HOMES = {"compile": "atc_det.compiler", "InferenceSession": "atc_det.runtime.session"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return import_module("atc_det.backend")
     if name not in _HOMES:
         raise AttributeError(f"module 'atc_det' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from atc_det.runtime.artifact import Artifact
+from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.graph import WHOLE_MODEL, Constant, Delegate, Graph, Node, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 
@@ -35,7 +36,7 @@ def _parse(delegate: Delegate, constants: Mapping[str, Constant]) -> ir.Model:
 
 
 def _tensor(constant: Constant) -> ir.TensorProtocol:
-    return ir.tensor(constant.unpacked() if isinstance(constant, PackedWeight) else constant)
+    return ir.tensor(constant.unpacked() if isinstance(constant, PackedWeight) else from_runtime(constant))
 
 
 def _type(name: str) -> ir.TypeProtocol | None:
@@ -72,9 +73,11 @@ def _graph(source: Graph, outer: Mapping[str, ir.Value]) -> ir.Graph:
 def _attribute(name: str, value: Any, values: Mapping[str, ir.Value]) -> Any:
     if isinstance(value, tuple) and not value:
         return ir.AttrInt64s(name, ())
+    if name == "type" and (declared := _type(value)):
+        return ir.AttrTypeProto(name, ir.TypeAndShape(declared, None))
     if isinstance(value, Graph):
         return _graph(value, values)
-    return ir.tensor(value) if hasattr(value, "dtype") else value
+    return _tensor(value) if hasattr(value, "dtype") else value
 
 
 def _add(

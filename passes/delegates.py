@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from atc_det.passes.graphs import constant_of, dtype_of, name_of, reads, schema_of, with_nested
+from atc_det.passes.graphs import constant_of, name_of, reads, schema_of, with_nested
 from atc_det.runtime.execution.delegation import RefusedError, open_session
 from atc_det.runtime.graph import Delegate
 from atc_det.runtime.operators.registry import OLDEST_OPSET
@@ -69,9 +69,12 @@ def weights_of(model: ir.Model, delegate: Delegate) -> dict[str, NDArray[Any]]:
 
 
 def _is_large(value: ir.Value) -> bool:
-    return (
-        dtype_of(value) is not None and value.const_value is not None and value.const_value.nbytes >= _SMALLEST_EXTERNAL
-    )
+    array = constant_of(value)
+    return array is not None and array.nbytes >= _SMALLEST_EXTERNAL
+
+
+def _is_external(value: ir.Value) -> bool:
+    return _is_large(value) and value.dtype != ir.DataType.BFLOAT16  # ONNX Runtime takes no such NumPy array.
 
 
 def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:
@@ -94,8 +97,8 @@ def _delegate(
     opsets: dict[str, int],
     with_shapes: bool,
 ) -> Delegate:
-    large = [value for value in constants if _is_large(value)]
-    proto = _model(model, nodes, inputs, outputs, [v for v in constants if not _is_large(v)], opsets, with_shapes)
+    large = [value for value in constants if _is_external(value)]
+    proto = _model(model, nodes, inputs, outputs, [v for v in constants if not _is_external(v)], opsets, with_shapes)
     for value in large:
         assert value.const_value is not None
         tensor = proto.graph.initializer.add(

@@ -5,7 +5,16 @@ from typing import Any
 import onnx_ir as ir
 
 from atc_det.passes.delegates import delegate_constant, delegate_node
-from atc_det.passes.graphs import IS_DELEGATED, LAYOUT, constant_of, dtype_of, name_of, sources_of, type_name
+from atc_det.passes.graphs import (
+    IS_DELEGATED,
+    LAYOUT,
+    constant_of,
+    name_of,
+    operator_of,
+    sources_of,
+    type_name,
+)
+from atc_det.runtime.element_types import to_runtime
 from atc_det.runtime.graph import Constant, Graph, Node, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 
@@ -26,15 +35,17 @@ def emit_node(node: ir.Node, model: ir.Model | None = None) -> Node:
     return Node(node.op_type, node.domain, inputs, outputs, attributes_of(node, model), sources_of(node))
 
 
-def attributes_of(node: ir.Node, model: ir.Model | None = None) -> dict[str, Any]:
+def attributes_of(node: ir.Node, model: ir.Model | None = None, with_graphs: bool = True) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, ir.Graph):
-            return _graph(value, model)
+            return _graph(value, model) if with_graphs else None
+        if isinstance(value, ir.TypeAndShape):
+            return type_name(value.type)
         if isinstance(value, list | tuple):
             return tuple(map(plain, value))
         if isinstance(value, bytes):
             return value.decode(errors="replace")
-        return value.numpy() if isinstance(value, ir.TensorProtocol) else value
+        return to_runtime(value.numpy()) if isinstance(value, ir.TensorProtocol) else value
 
     return {name: plain(attribute.value) for name, attribute in node.attributes.items()}
 
@@ -51,14 +62,14 @@ def describe(value: ir.Value) -> ValueInfo:
 
 
 def _graph(graph: ir.Graph, model: ir.Model | None) -> Graph:
-    nodes = [emit_node(node, model) for node in graph]
+    nodes: list[Node] = []
     constants: dict[str, Constant] = {}
     for name, value in graph.initializers.items():
         if (array := constant_of(value)) is not None:
             layout = value.meta.get(LAYOUT)
             constants[name] = PackedWeight(array.shape, layout, layout.pack(array)) if layout else array
-    for value in dict.fromkeys(graph.outputs):
-        if value.is_initializer() and dtype_of(value) is None:  # An artifact stores these types only inside delegates.
-            assert model is not None
-            nodes.append(Node("Constant", "", (), (name_of(value),), delegate=delegate_constant(model, value)))
+        elif value.is_graph_output() or any(map(operator_of, value.consumers())):
+            assert model is not None  # An artifact stores strings only inside delegates.
+            nodes.append(Node("Constant", "", (), (name,), delegate=delegate_constant(model, value)))
+    nodes += (emit_node(node, model) for node in graph)
     return Graph(tuple(map(describe, graph.inputs)), tuple(map(describe, graph.outputs)), tuple(nodes), constants)

@@ -8,11 +8,14 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from atc_det.runtime.graph import DTYPE_OF_NUMBER
+from atc_det.runtime.element_types import DTYPE_OF_NUMBER, to_runtime
 from atc_det.runtime.operators.registry import Operator, find
 
 # Keys of a node's or a value's `meta`.
-SOURCES, WEIGHT_INPUTS, IS_DELEGATED, LAYOUT = "sources", "weight_inputs", "is_delegated", "layout"
+SOURCES, IS_DELEGATED, LAYOUT = "sources", "is_delegated", "layout"
+WEIGHT_INPUTS, RANDOM_PLACE = "weight_inputs", "random_place"
+# A key of a node's `metadata_props`, which a function's body inherits from its call.
+SOURCE_NAME = "atc_det.source"
 
 
 def name_of(value: ir.Value | None) -> str:
@@ -34,13 +37,14 @@ def type_name(declared: ir.TypeProtocol | None) -> str:
 
 
 def constant_of(value: ir.Value | None) -> NDArray[Any] | None:
-    return (
-        value.const_value.numpy() if value and value.const_value is not None and dtype_of(value) is not None else None
-    )
+    if value is None or value.const_value is None or dtype_of(value) is None:
+        return None
+    array: NDArray[Any] = to_runtime(value.const_value.numpy())
+    return array
 
 
 def sources_of(node: ir.Node) -> tuple[str, ...]:
-    return tuple(node.meta.get(SOURCES, (node.name,)))
+    return tuple(node.meta.get(SOURCES, (node.metadata_props.get(SOURCE_NAME, node.name),)))
 
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:

@@ -9,63 +9,71 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.delegates import is_random
 from atc_det.passes.emit import attributes_of
-from atc_det.passes.graphs import IS_DELEGATED, WEIGHT_INPUTS, dtype_of, schema_of, type_name, with_nested
-from atc_det.passes.refusals import Refusals, why_onnx_runtime_refuses
-from atc_det.runtime.graph import DOMAIN, FAMILIES
+from atc_det.passes.graphs import IS_DELEGATED, RANDOM_PLACE, WEIGHT_INPUTS, dtype_of, schema_of, subgraphs, type_name
+from atc_det.passes.refusals import Refusals, why_not_delegated
+from atc_det.runtime.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Operator, Role
 
-# Operators that round nothing and leave no choice, so that level 2 may hand them to ONNX Runtime.
-_ROUND_NOTHING = frozenset(
-    """
-    Compress Concat ConcatFromSequence Constant ConstantOfShape DepthToSpace Equal Expand EyeLike Flatten Gather
-    GatherElements GatherND Identity NonZero OneHot Optional OptionalGetElement OptionalHasElement RegexFullMatch
-    Reshape ReverseSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
-    Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze StringConcat StringSplit Tile Transpose Trilu
-    Unsqueeze Where
-    """.split()  # noqa: SIM905
-)
+_TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
 
 
 def lower(model: ir.Model, level: int) -> None:
     refusals = Refusals(level)
-    for node in model.graph:
-        objection = next(_objections(node, model.opset_imports), None)
-        if objection is None:
-            _rewrite(node, OPERATORS[node.op_type], level, model.opset_imports)
-        elif is_random(node):
-            refusals.add(node, "its random numbers would not repeat")
-        elif level == 2 and not all(n.domain == "" and n.op_type in _ROUND_NOTHING for n in with_nested(node)):
-            refusals.add(node, objection)
-        elif refusal := why_onnx_runtime_refuses(model, node):
-            refusals.add(node, f"{objection}, and {refusal}")
-        else:
-            node.meta[IS_DELEGATED] = True
+    _lower_graph(model.graph, model, level, refusals)
     refusals.raise_if_any()
     model.opset_imports[DOMAIN] = 1
 
 
-def _objections(node: ir.Node, opsets: dict[str, int]) -> Iterator[str]:
+def _lower_graph(graph: ir.Graph, model: ir.Model, level: int, refusals: Refusals) -> None:
+    for node in graph:
+        schema = schema_of(node, model.opset_imports)
+        declared = _operator_for(node, schema) if schema and node.domain == "" else None
+        objections = _objections(node, declared, schema, model.opset_imports[""]) if declared and schema else None
+        objection = next(objections, None) if objections else "atc-det has no kernel for it"
+        if declared and schema and objection is None:
+            _rewrite(node, declared, schema, model, level)
+            for inner in subgraphs(node):
+                _lower_graph(inner, model, level, refusals)
+        elif (reason := why_not_delegated(model, node, level)) is not None:
+            refusals.add(node, f"{objection}{reason and ', and '}{reason}")
+        else:
+            node.meta[IS_DELEGATED] = True
+
+
+def _operator_for(node: ir.Node, schema: onnx.defs.OpSchema) -> Operator | None:
+    """A few of ONNX's names stand for two operators."""
+    if node.op_type == "Identity" and dtype_of(node.inputs[0]) is None:
+        return OPERATORS["Alias"]
+    if node.op_type == "BatchNormalization" and node.attributes.get_int("training_mode"):
+        return OPERATORS["TrainingBatchNormalization"]
+    if node.op_type == "Scan" and schema.since_version < 9:
+        return OPERATORS["BatchedScan"]
+    return OPERATORS.get(node.op_type)
+
+
+def _objections(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, opset: int) -> Iterator[str]:
     """Why the node cannot run on our kernels."""
-    schema, declared = schema_of(node, opsets), OPERATORS.get(node.op_type)
-    if node.domain or schema is None or declared is None:
-        yield "atc-det has no kernel for it"
-        return
-    if schema.since_version > NEWEST_OPSET or opsets[""] > onnx.defs.onnx_opset_version():
-        yield f"its definition in opset {opsets['']} is newer than this release"
-    inputs = [value for i, value in enumerate(node.inputs) if declared.role(i) not in (Role.KNOWN, Role.INTS)]
+    if schema.since_version > NEWEST_OPSET or opset > onnx.defs.onnx_opset_version():
+        yield f"its definition in opset {opset} is newer than this release"
+    inputs = [value for index, value in enumerate(node.inputs) if declared.role(index) not in _TYPED_BY_ONNX]
     for value in (*inputs, *node.outputs):
         # A value has no type only after an unknown operator, which is refused in its own name.
         if value and value.name and value.type and dtype_of(value) not in declared.types:
             yield f"atc-det has no kernel for it on {type_name(value.type)}"
-    yield from declared.objections(attributes_of(node), [dtype_of(value) for value in node.inputs], len(node.outputs))
+    attributes = attributes_of(node, with_graphs=False)
+    yield from declared.objections(attributes, [dtype_of(value) for value in node.inputs], len(node.outputs))
 
 
-def _rewrite(node: ir.Node, declared: Operator, level: int, opsets: dict[str, int]) -> None:
-    schema, weights = schema_of(node, opsets), node.meta.get(WEIGHT_INPUTS, ())
-    assert schema is not None
+def _rewrite(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, model: ir.Model, level: int) -> None:
+    for name, attribute in schema.attributes.items():  # These are float32, also where the tensors are float64.
+        if (
+            attribute.default_value.type == onnx.AttributeProto.FLOAT
+            and name in declared.parameters.keys() - node.attributes.keys()
+        ):
+            node.attributes.add(ir.AttrFloat32(name, attribute.default_value.f))
+    weights = node.meta.get(WEIGHT_INPUTS, ())
     chains = [CHAIN_LENGTH if all(weights[:index]) or weights[index] else 0 for index in range(1, len(weights))]
     if "opset" in declared.parameters:
         node.attributes.add(ir.AttrInt64("opset", schema.since_version))
@@ -73,5 +81,17 @@ def _rewrite(node: ir.Node, declared: Operator, level: int, opsets: dict[str, in
         node.attributes.add(ir.AttrInt64("chain_length", chains[0]))
     if "chain_lengths" in declared.parameters and chains:
         node.attributes.add(ir.AttrInt64s("chain_lengths", chains))
+    if "noise" in declared.parameters:
+        node.attributes.add(ir.AttrInt64("place", node.meta[RANDOM_PLACE]))
+        _feed_noise(node, model.graph)
     if declared.has_recipe:
-        node.domain, node.op_type = DOMAIN, FAMILIES[level] + node.op_type
+        node.domain, node.op_type = DOMAIN, FAMILIES[level] + declared.name
+
+
+def _feed_noise(node: ir.Node, main: ir.Graph) -> None:
+    """As graph inputs, these also keep the node from being folded."""
+    if not main.inputs or main.inputs[-1].name != SAMPLE_IDS:
+        main.inputs.extend(ir.val(name, ir.DataType.UINT64, [None]) for name in (NOISE_WORDS, SAMPLE_IDS))
+    node.resize_inputs(len(node.inputs) + 2)
+    for back in 1, 2:
+        node.replace_input_with(len(node.inputs) - back, main.inputs[-back])

@@ -7,17 +7,20 @@ import onnx_ir as ir
 from atc_det.passes.baseline import emit_baseline
 from atc_det.passes.check import check
 from atc_det.passes.emit import emit
+from atc_det.passes.expand import expand
 from atc_det.passes.fold import fold
 from atc_det.passes.fuse import fuse
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
 from atc_det.passes.lower import lower
-from atc_det.passes.mark_weights import mark_weights
+from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
 from atc_det.passes.pack import pack
+from atc_det.passes.quantise_rows import quantise_rows
+from atc_det.passes.widen import widen
 from atc_det.runtime.graph import Graph
 
-PIPELINE = [check, inline, infer_types, mark_weights, normalise, lower, fold, fuse, pack]
+PIPELINE = [check, inline, infer_types, expand, mark_source, normalise, widen, quantise_rows, lower, fold, fuse, pack]
 
 
 def run_passes(model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None]) -> Graph:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.graph import ELEMENT_TYPES, Constant, Delegate, Graph, Node, ValueInfo
+from atc_det.runtime.element_types import DTYPE_OF_NAME, dtype_name
+from atc_det.runtime.graph import Constant, Delegate, Graph, Node, ValueInfo
 from atc_det.runtime.packing import PackedWeight, Panels
 
 ALIGNMENT = 64
@@ -61,7 +62,7 @@ class Encoder:
 
     def _constant(self, constant: Constant) -> dict[str, Any]:
         array = constant.panels if isinstance(constant, PackedWeight) else constant
-        entry = {"dtype": array.dtype.name, "shape": constant.shape, "offset": self._size, "layout": "dense"}
+        entry = {"dtype": dtype_name(array.dtype), "shape": constant.shape, "offset": self._size, "layout": "dense"}
         self._blobs.append(array)
         self._size += array.nbytes + -array.nbytes % ALIGNMENT
         return (
@@ -117,7 +118,7 @@ class Decoder:
         return PackedWeight(shape, layout, self._array(entry | {"shape": layout.packed_shape(shape)}))
 
     def _array(self, entry: dict[str, Any]) -> NDArray[Any]:
-        dtype, shape = np.dtype(entry["dtype"]), entry["shape"]
-        if dtype not in ELEMENT_TYPES or min(shape, default=0) < 0:
+        dtype, shape = DTYPE_OF_NAME[entry["dtype"]], entry["shape"]
+        if min(shape, default=0) < 0:
             raise ValueError(f"there is no tensor of type {dtype} and shape {shape}")
         return np.frombuffer(self._data, dtype, math.prod(shape), entry["offset"]).reshape(shape)

@@ -1,10 +1,12 @@
 """Checks what a caller feeds against what the model declares. Nothing is converted in silence."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from atc_det.runtime.element_types import BFLOAT16, dtype_name, to_runtime
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import Graph, ValueInfo
 
@@ -12,36 +14,45 @@ from atc_det.runtime.graph import Graph, ValueInfo
 def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(feeds, Mapping):
         raise AtcError(Code.BAD_FEED, f"The feeds are a {type(feeds).__name__}. Pass a dict. {_expected(graph)}")
-    names = {value.name for value in graph.inputs}
+    names = {value.name for value in graph.user_inputs}
     unknown = [name for name in feeds if name not in names]
-    missing = [v.name for v in graph.inputs if v.name not in feeds and not v.type.startswith("optional")]
+    missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.type.startswith("optional")]
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
         raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
-    return {value.name: _checked(value, feeds.get(value.name)) for value in graph.inputs}
+    return {value.name: _checked(value, feeds.get(value.name)) for value in graph.user_inputs}
 
 
 def _expected(graph: Graph) -> str:
-    return f"Feed exactly: {'; '.join(f'{value.name!r} as {value}' for value in graph.inputs) or 'nothing'}."
+    return f"Feed exactly: {'; '.join(f'{value.name!r} as {value}' for value in graph.user_inputs) or 'nothing'}."
 
 
 def _checked(declared: ValueInfo, feed: Any) -> Any:
-    if declared.dtype is None:  # Strings and sequences go to ONNX Runtime, which checks them.
-        return feed
+    kind, _, inner = declared.type.removesuffix(")").partition("(")
+    if kind == "optional":
+        return None if feed is None else _checked(replace(declared, type=inner), feed)
 
     def refuse(problem: str, advice: str) -> AtcError:
         return AtcError(
             Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}. {advice}"
         )
 
+    if kind == "seq":
+        if not isinstance(feed, list | tuple):
+            raise refuse(f"is a {type(feed).__name__}", "Pass a list of arrays.")
+        return [_checked(replace(declared, type=inner, shape=None), item) for item in feed]
+    dtype = np.dtype(object) if inner == "string" else declared.dtype
+    if dtype is None:  # Only ONNX Runtime reads these types, and it checks them.
+        return feed
+    spelling = "object" if inner == "string" else "ml_dtypes.bfloat16" if dtype == BFLOAT16 else f"numpy.{dtype}"
     if not isinstance(feed, np.ndarray | np.generic):
-        raise refuse(f"is a {type(feed).__name__}", f"Pass numpy.asarray(value, numpy.{declared.dtype}).")
-    array = np.asarray(feed)
-    if array.dtype.newbyteorder("=") != declared.dtype:
-        raise refuse(f"has the type {array.dtype}", f"Convert it with .astype(numpy.{declared.dtype}).")
+        raise refuse(f"is a {type(feed).__name__}", f"Pass numpy.asarray(value, {spelling}).")
+    array = to_runtime(np.asarray(feed))
+    if array.dtype.newbyteorder("=") != dtype and not (inner == "string" and array.dtype.kind in "UT"):
+        raise refuse(f"has the type {dtype_name(array.dtype)}", f"Convert it with .astype({spelling}).")
     if declared.shape is not None and (
         array.ndim != len(declared.shape)
         or any(isinstance(size, int) and size != given for size, given in zip(declared.shape, array.shape, strict=True))
     ):
         raise refuse(f"has the shape {list(array.shape)}", "Feed an array of that shape.")
-    return array.astype(declared.dtype, copy=False)
+    return array.astype(dtype, copy=False)

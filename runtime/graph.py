@@ -1,11 +1,14 @@
 """The graph as the runtime sees it: plain data, with no tie to the onnx package."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from atc_det.runtime.element_types import DTYPE_OF_TYPE, dtype_name
 from atc_det.runtime.packing import PackedWeight
 
 DOMAIN = "atc_det"
@@ -14,23 +17,8 @@ FAMILIES = {1: "Det", 2: "Strict"}
 # The node that stands for a whole model at level 0.
 WHOLE_MODEL = "Model"
 
-# The element types that an artifact stores and the kernels move: ONNX's number and name for each.
-ELEMENT_TYPES: dict[np.dtype[Any], tuple[int, str]] = {
-    np.dtype(np.float32): (1, "float"),
-    np.dtype(np.uint8): (2, "uint8"),
-    np.dtype(np.int8): (3, "int8"),
-    np.dtype(np.uint16): (4, "uint16"),
-    np.dtype(np.int16): (5, "int16"),
-    np.dtype(np.int32): (6, "int32"),
-    np.dtype(np.int64): (7, "int64"),
-    np.dtype(np.bool_): (9, "bool"),
-    np.dtype(np.float16): (10, "float16"),
-    np.dtype(np.float64): (11, "double"),
-    np.dtype(np.uint32): (12, "uint32"),
-    np.dtype(np.uint64): (13, "uint64"),
-}
-DTYPE_OF_NUMBER = {number: dtype for dtype, (number, _) in ELEMENT_TYPES.items()}
-DTYPE_OF_TYPE = {f"tensor({name})": dtype for dtype, (_, name) in ELEMENT_TYPES.items()}
+# The two inputs that lowering adds to a graph with random operators. The session feeds them.
+NOISE_WORDS, SAMPLE_IDS = "atc_det.noise_words", "atc_det.sample_ids"
 
 Constant: TypeAlias = NDArray[Any] | PackedWeight
 
@@ -52,7 +40,7 @@ class ValueInfo:
         shape = (
             "any shape" if self.shape is None else f"[{', '.join('?' if d is None else str(d) for d in self.shape)}]"
         )
-        return f"{self.dtype or self.type} {shape}"
+        return f"{self.type if self.dtype is None else dtype_name(self.dtype)} {shape}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +64,13 @@ class Node:
     sources: tuple[str, ...] = ()
     delegate: Delegate | None = None
 
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """Its inputs, then the values of enclosing graphs that its subgraphs read."""
+        graphs = (value for value in self.attributes.values() if isinstance(value, Graph))
+        names = (*self.inputs, *(name for graph in graphs for name in graph.captures))
+        return tuple(dict.fromkeys(filter(None, names)))
+
     def __str__(self) -> str:
         return f"{self.op_type} node {(self.sources or self.outputs)[0]!r}"
 
@@ -88,3 +83,24 @@ class Graph:
     outputs: tuple[ValueInfo, ...]
     nodes: tuple[Node, ...]
     constants: dict[str, Constant] = field(default_factory=dict)
+
+    @cached_property
+    def captures(self) -> tuple[str, ...]:
+        own = {
+            *(value.name for value in self.inputs),
+            *self.constants,
+            *(n for node in self.nodes for n in node.outputs),
+        }
+        read = (*(name for node in self.nodes for name in node.reads), *(value.name for value in self.outputs))
+        return tuple(dict.fromkeys(name for name in read if name not in own))
+
+    @property
+    def user_inputs(self) -> tuple[ValueInfo, ...]:
+        return tuple(value for value in self.inputs if value.name not in (NOISE_WORDS, SAMPLE_IDS))
+
+    def all_nodes(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for value in node.attributes.values():
+                if isinstance(value, Graph):
+                    yield from value.all_nodes()

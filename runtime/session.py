@@ -14,7 +14,7 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
 
 MAX_THREADS = 1024
 SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
@@ -46,7 +46,7 @@ class InferenceSession:
         return self._manifest.level
 
     def get_inputs(self) -> list[ValueInfo]:
-        return deepcopy(list(self._graph.inputs))
+        return deepcopy(list(self._graph.user_inputs))
 
     def get_outputs(self) -> list[ValueInfo]:
         return deepcopy(list(self._graph.outputs))
@@ -67,7 +67,14 @@ class InferenceSession:
         feeds = checked_feeds(self._graph, input_feed)
         self._check_randomness(seed, stream, sample_ids)
         try:
-            values = self._engine.run(feeds, seed) if self.level == 0 else self._engine.run(feeds)
+            if self.level == 0:
+                values = self._engine.run(feeds, seed)
+            else:
+                words = (self._manifest.options["seed"] or 0) if seed is None else seed, stream
+                noise = {NOISE_WORDS: words, SAMPLE_IDS: () if sample_ids is None else sample_ids}
+                values = self._engine.run(
+                    feeds | {name: np.array(list(map(int, v)), np.uint64) for name, v in noise.items()}
+                )
         except MemoryError as error:
             raise AtcError(
                 Code.OUT_OF_MEMORY, f"The run does not fit in memory ({error}). Feed less at once."

@@ -19,6 +19,7 @@ _PROMISES = {
     1: "the same bytes on every run, process and thread count",
     2: "the same bytes in any row, batch, padding, thread count, processor and later release",
 }
+_WITHOUT_BATCHES = "the same bytes on any thread count, processor and later release, for the same batch and padding"
 
 
 def inspect_command(
@@ -42,10 +43,16 @@ def inspect_command(
 
 def _summary(artifact: "Artifact") -> Iterator[str]:
     manifest, graph = artifact.manifest, artifact.graph
-    yield f"Level {manifest.level}: {_PROMISES[manifest.level]}"
+    mixers = [
+        node
+        for node in graph.all_nodes()
+        if node.op_type == "StrictDynamicQuantizeLinear" and "per" not in node.attributes
+    ]
+    yield f"Level {manifest.level}: {_WITHOUT_BATCHES if mixers else _PROMISES[manifest.level]}"
+    yield from (f"  The batch promise is withdrawn: the {node} takes one scale from the whole batch" for node in mixers)
     yield f"Made by {manifest.producer}, format {manifest.format}, numerics {manifest.numerics}"
     yield f"Source SHA-256 {manifest.source_sha256}"
-    for heading, values in ("Inputs", graph.inputs), ("Outputs", graph.outputs):
+    for heading, values in ("Inputs", graph.user_inputs), ("Outputs", graph.outputs):
         yield heading
         yield from (f"  {value.name}: {value}" for value in values)
     yield "Operators"

@@ -56,7 +56,7 @@ class DelegateRunner:
             ) from error
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        feeds = {name: value for name, value in zip(self._node.inputs, inputs, strict=True) if value is not None}
+        feeds = {name: value for name, value in zip(self._node.reads, inputs, strict=True) if value is not None}
         try:
             return list(self._session.run(list(self._node.outputs), feeds))
         except Exception as error:

@@ -1,39 +1,96 @@
 """Runs a level-1 or level-2 graph, stage by stage."""
 
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from atc_det.runtime.element_types import ELEMENT_TYPES, from_runtime
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution.delegation import DelegateRunner
-from atc_det.runtime.execution.segments import Arenas, SegmentRunner, as_value
+from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
 from atc_det.runtime.execution.stages import Segment, cut
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.graph import NOISE_WORDS, Constant, Graph, Node
+from atc_det.runtime.operators.dispatch import run_on_host
 from atc_det.runtime.planning.team import standard_float_mode
 
 
 class Executor:
     def __init__(self, graph: Graph, threads: int) -> None:
+        arenas = Arenas()
         try:
-            self._stages = cut(graph)
+            self._main = _GraphRunner(graph, {}, threads, arenas)
         except OperandError as error:
             raise AtcError(Code.NEWER_ARTIFACT, f"The artifact cannot run: {error}. Upgrade atc-det.") from None
-        constants, arenas = {name: as_value(stored) for name, stored in graph.constants.items()}, Arenas()
-        self._runners: list[Callable[[list[Any]], list[Any]]] = []
-        for stage in self._stages:
-            if isinstance(stage, Segment):
-                self._runners.append(SegmentRunner(stage, constants, threads, arenas))
-            else:
-                # One thread and no rewriting, so that neither can change the order of its arithmetic.
-                self._runners.append(DelegateRunner(stage, graph.constants, threads=1, optimise=False))
-        self._last_reader = {name: index for index, stage in enumerate(self._stages) for name in stage.inputs}
-        self._last_reader.update({value.name: len(self._stages) for value in graph.outputs})
+        self._names = [value.name for value in graph.outputs]
+        self._copy = SegmentRunner(Segment((), ("x",), ("x",), frozenset()), {}, 1, arenas)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        values = dict(feeds)
         with standard_float_mode():
-            for index, (stage, runner) in enumerate(zip(self._stages, self._runners, strict=True)):
-                values.update(zip(stage.outputs, runner([values[name] for name in stage.inputs]), strict=True))
-                for name in stage.inputs:
-                    if self._last_reader[name] == index:
-                        del values[name]
-        return values
+            results = zip(self._names, self._main.run(feeds), strict=True)
+            return {name: from_runtime(x) if name in self._main.published else self._publish(x) for name, x in results}
+
+    def _publish(self, value: Any) -> Any:
+        """What no segment made may be a feed or a weight, and may hold any NaN."""
+        if isinstance(value, list):
+            return [self._publish(item) for item in value]
+        if not isinstance(value, np.ndarray | np.generic):
+            return value
+        return from_runtime(self._copy([np.asarray(value)])[0]) if value.dtype in ELEMENT_TYPES else value.copy()
+
+
+class _GraphRunner:
+    def __init__(self, graph: Graph, outer: Mapping[str, Constant], threads: int, arenas: Arenas) -> None:
+        self.graph = graph
+        self._constants = {**{name: outer[name] for name in graph.captures if name in outer}, **graph.constants}
+        self._stages = cut(graph, self._constants)
+        self._runners = [self._runner(stage, threads, arenas) for stage in self._stages]
+        self.published = {name for stage in self._stages if isinstance(stage, Segment) for name in stage.outputs}
+        self._last_reader = {name: index for index, stage in enumerate(self._stages) for name in stage.reads}
+        self._last_reader.update({value.name: len(self._stages) for value in graph.outputs})
+
+    def _runner(self, stage: Segment | Node, threads: int, arenas: Arenas) -> Callable[[list[Any]], list[Any]]:
+        if isinstance(stage, Segment):
+            return SegmentRunner(stage, self._constants, threads, arenas)
+        if stage.delegate:  # One thread and no rewriting, so that neither can change the order of its arithmetic.
+            return DelegateRunner(stage, self._constants, threads=1, optimise=False)
+        graphs = (value for value in stage.attributes.values() if isinstance(value, Graph))
+        return _HostRunner(stage, [_GraphRunner(graph, self._constants, threads, arenas) for graph in graphs])
+
+    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """`feeds` has the graph's inputs and what it captures."""
+        values = dict(feeds)
+        visible = ChainMap(values, self._constants)
+        for index, (stage, runner) in enumerate(zip(self._stages, self._runners, strict=True)):
+            values.update(zip(stage.outputs, runner([visible[name] for name in stage.reads]), strict=True))
+            for name in stage.reads:
+                if self._last_reader[name] == index:
+                    values.pop(name, None)
+        return [visible[value.name] for value in self.graph.outputs]
+
+
+class _HostRunner:
+    def __init__(self, node: Node, bodies: Sequence[_GraphRunner]) -> None:
+        self._node, self._bodies = node, {id(body.graph): body for body in bodies}
+
+    def __call__(self, read: Sequence[Any]) -> list[Any]:
+        scope = dict(zip(self._node.reads, read, strict=True))
+        try:
+            return run_on_host(_Host(self._bodies, scope), self._node, [scope.get(name) for name in self._node.inputs])
+        except OperandError as error:
+            raise failure(self._node, error) from None
+
+
+@dataclass(frozen=True)
+class _Host:
+    bodies: Mapping[int, _GraphRunner]
+    scope: Mapping[str, Any]
+
+    def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
+        feeds = {name: self.scope[name] for name in graph.captures}
+        if iteration is not None and NOISE_WORDS in feeds:
+            feeds[NOISE_WORDS] = np.append(feeds[NOISE_WORDS], np.uint64(iteration))
+        feeds.update(zip((value.name for value in graph.inputs), inputs, strict=True))
+        return self.bodies[id(graph)].run(feeds)

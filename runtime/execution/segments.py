@@ -59,13 +59,14 @@ class Arenas:
 
 
 class SegmentRunner:
-    def __init__(self, segment: Segment, constants: Mapping[str, Value], threads: int, arenas: Arenas) -> None:
+    def __init__(self, segment: Segment, stored: Mapping[str, Constant], threads: int, arenas: Arenas) -> None:
         self._segment, self._arenas = segment, arenas
+        constants = {name: _as_value(stored[name]) for node in segment.nodes for name in node.inputs if name in stored}
         self._planned = lru_cache(PLANS_KEPT)(lambda inputs: _plan(segment, constants, inputs, threads))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         arrays = [np.require(array, requirements=("C", "A")) for array in inputs]
-        known = (name in self._segment.known for name in self._segment.inputs)
+        known = (name in self._segment.known for name in self._segment.reads)
         planned = self._planned(tuple(map(_describe, arrays, known)))
         outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in planned.outputs]
         with self._arenas.borrow(planned.tape.arena_bytes) as arena:
@@ -73,11 +74,11 @@ class SegmentRunner:
                 planned.tape.run(arena, [*arrays, *outputs])
             except StepError as error:
                 node = self._segment.nodes[bisect.bisect(planned.first_steps, error.step) - 1]
-                raise _failure(node, error) from None
+                raise failure(node, error) from None
         return outputs
 
 
-def as_value(stored: Constant) -> Value:
+def _as_value(stored: Constant) -> Value:
     return stored if isinstance(stored, PackedWeight) else constant(stored)
 
 
@@ -91,7 +92,7 @@ def _plan(segment: Segment, constants: Mapping[str, Value], inputs: Sequence[_In
         plan.empty(shape, dtype) if contents is None else constant(np.frombuffer(contents, dtype).reshape(shape))
         for shape, dtype, contents in inputs
     ]
-    values = {"": None, **constants, **dict(zip(segment.inputs, tensors, strict=True))}
+    values = {"": None, **constants, **dict(zip(segment.reads, tensors, strict=True))}
     first_steps = []
     for node in segment.nodes:
         first_steps.append(plan.step_count)
@@ -99,11 +100,11 @@ def _plan(segment: Segment, constants: Mapping[str, Value], inputs: Sequence[_In
             chosen = plan if segment.known.isdisjoint(node.outputs) else eager
             results = plan_node(chosen, node, [values[name] for name in node.inputs])
         except OperandError as error:
-            raise _failure(node, error) from None
+            raise failure(node, error) from None
         values.update((name, result) for name, result in zip(node.outputs, results, strict=True) if name)
     outputs = [publish(plan, result) for name in segment.outputs if isinstance(result := values[name], Tensor)]
     return _Planned(plan.finish([tensor.buffer for tensor in (*tensors, *outputs)]), outputs, first_steps)
 
 
-def _failure(node: Node, error: OperandError) -> AtcError:
+def failure(node: Node, error: OperandError) -> AtcError:
     return AtcError(Code.NODE_FAILED, f"The {node} cannot run: {error}. Check the shapes and values of the feeds.")

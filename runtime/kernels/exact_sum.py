@@ -6,12 +6,10 @@ small to matter or because the float64 sum was itself exact. The rare rest goes 
 
 import numpy as np
 
-from atc_det.runtime.kernels.native.counting import split_index
-from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import pointer_to, stack
+from atc_det.runtime.kernels.native.jit import inlined
 from atc_det.runtime.kernels.native.primitives import Pointer, Vec
 from atc_det.runtime.kernels.native.simd import any_lane, bitcast, convert, fabs, lane, where, with_lane
-from atc_det.runtime.kernels.walks import fill_offsets
+from atc_det.runtime.kernels.wide_sum import FOR_FLOAT32, FOR_FLOAT64, wide_sum
 
 # The float64 sum, the sum of magnitudes, and the bits of the smallest non-zero magnitude, less one.
 State = tuple[Vec, Vec, Vec]
@@ -22,10 +20,6 @@ CHUNK = 64
 _RELATIVE_ERROR = 2.0**-44
 # All terms are multiples of a power of two above 2^-24 of the smallest, and float64 holds 2^53 such units.
 _EXACT_SPAN = 2.0**28
-
-# Two limbs fit a float64 and hold the 24 + 2 bits that rounding needs. 14 reach from 2^-149 past 2^128 * 2^63.
-_LIMB_BITS, _LIMBS = 26, 14
-_TERMS_BETWEEN_CARRIES = 256
 
 
 @inlined
@@ -50,46 +44,13 @@ def finish(state: State, source: Pointer, walk: Pointer, terms: int, lanes: int,
         doubtful = doubtful & (magnitude > smallest * _EXACT_SPAN) & (fabs(total) < np.inf)
         for index in range(lanes):
             if lane(doubtful, index):
-                result = with_lane(result, index, _wide_sum(source + index * lane_stride, walk, terms))
+                result = with_lane(result, index, wide_sum(source + index * lane_stride, walk, terms, FOR_FLOAT32))
     return result
 
 
 @inlined
-def _carry(limbs: Pointer) -> None:
-    for index in range(_LIMBS - 1):
-        limbs[index + 1] += limbs[index] >> _LIMB_BITS
-        limbs[index] &= (1 << _LIMB_BITS) - 1
-
-
-@compiled
-def _wide_sum(source: Pointer, walk: Pointer, terms: int) -> float:
-    """The sum of finite terms, rounded to odd: a float64 that rounds to float32 as the exact sum does."""
-    patterns = pointer_to(source, np.int32)
-    limbs, offsets = stack(np.int64, _LIMBS), stack(np.int64, _TERMS_BETWEEN_CARRIES)
-    for index in range(_LIMBS):
-        limbs[index] = 0
-    for first in range(0, terms, _TERMS_BETWEEN_CARRIES):
-        count = min(_TERMS_BETWEEN_CARRIES, terms - first)
-        fill_offsets(offsets, walk, first, count)
-        for index in range(count):
-            pattern = patterns[offsets[index]]
-            exponent = (pattern >> 23) & 0xFF
-            significand = (pattern & 0x7FFFFF) | (0x800000 if exponent else 0)
-            limb, shift = split_index(max(exponent - 1, 0), _LIMB_BITS)
-            limbs[limb] += (-significand if pattern < 0 else significand) << shift
-        _carry(limbs)
-
-    scale = 2.0**-149
-    if limbs[_LIMBS - 1] < 0:
-        scale = -scale
-        for index in range(_LIMBS):
-            limbs[index] = -limbs[index]
-        _carry(limbs)
-    highest = _LIMBS - 1
-    while highest > 1 and limbs[highest] == 0:
-        highest -= 1
-    leading = (limbs[highest] << _LIMB_BITS) | limbs[highest - 1]
-    for index in range(highest - 1):
-        leading |= limbs[index] != 0
-        scale *= 1 << _LIMB_BITS
-    return float(leading * scale)
+def finish_float64(state: Vec, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
+    """float64 has no wider lanes to settle it in."""
+    for index in range(lanes):
+        state = with_lane(state, index, wide_sum(source + index * lane_stride, walk, terms, FOR_FLOAT64))
+    return state

@@ -65,6 +65,29 @@ def modulo(a: Vec, b: Vec) -> Vec:
 
 
 @inlined
+def float_remainder(a: Vec, b: Vec) -> Vec:
+    """Exact, with the sign of `a`."""
+    return a % b
+
+
+@inlined
+def float_modulo(a: Vec, b: Vec) -> Vec:
+    rest = a % b
+    return where(rest == 0, simd.copysign(rest, b), where((rest < 0) != (b < 0), rest + b, rest))
+
+
+@inlined
+def shift_left(x: Vec, distance: Vec) -> Vec:
+    """`distance` is less than the type's width, here and in `shift_right`."""
+    return x << distance
+
+
+@inlined
+def shift_right(x: Vec, distance: Vec) -> Vec:
+    return x >> distance
+
+
+@inlined
 def integer_power(base: Vec, exponent: Vec) -> Vec:
     """Wraps. A negative exponent gives the truncated reciprocal, and 0 for a zero base."""
     vanishes = (exponent < 0) & (base != 1) & ~_is_minus_one(base)

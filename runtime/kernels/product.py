@@ -11,7 +11,7 @@ import numpy as np
 
 from atc_det.runtime.kernels.native.counting import round_up, split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, prefetch, stack, store
+from atc_det.runtime.kernels.native.memory import gather, load, pointer_to, prefetch, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.target import HAS_AVX512
 from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, store_tile, zero_tile
@@ -24,8 +24,8 @@ CHAIN_LENGTH = 256
 # These decide speed alone. A tile fills the register file: 12 of AVX2's 16, 24 of the 32 of AVX-512 and Arm.
 TILE_ROWS = 6
 TILE_COLUMNS = LANES * (4 if HAS_AVX512 else 1)
-MAX_TASK_ROWS, MAX_TASK_COLUMNS = 264, 256
-_PANEL_FLOATS = CHAIN_LENGTH * LANES
+MAX_TASK_ROWS, MAX_TASK_ROW_BYTES = 264, 1024
+_PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
 
 # What a tile does with the sums that the block already holds.
@@ -123,7 +123,7 @@ def multiply(
     batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
     top, height, left, width = rectangle(share, *grid)
     a_data, b_data = a.data + offset_at(a.batch_walk, batch), b.data + offset_at(b.batch_walk, batch)
-    packed = free_scratch(scratch)
+    packed = pointer_to(free_scratch(scratch), a.data)
     block, stride = packed + CHAIN_LENGTH * TILE_COLUMNS, round_up(width, TILE_COLUMNS) + LANES
 
     starts = stack(np.int64, _OFFSET_SLOTS)
@@ -143,11 +143,11 @@ def multiply(
             if b.is_packed:
                 panel, step = b_data + ((left + column) * depth + first * LANES), depth * LANES
                 is_last = column + TILE_COLUMNS >= width
-                ahead = _PANEL_FLOATS - column * depth if is_last else TILE_COLUMNS * depth
+                ahead = _PANEL_ELEMENTS - column * depth if is_last else TILE_COLUMNS * depth
             else:
                 source = b_data + (left + column) * b.column_stride
                 _pack(packed, source, b_offsets, count, b.column_stride, remaining)
-                panel, step, ahead = packed, _PANEL_FLOATS, 0
+                panel, step, ahead = packed, _PANEL_ELEMENTS, 0
             work = a_offsets, count, ahead, step, block + column, stride, mode
             if not HAS_AVX512:
                 _strip(a_data, starts, height, (panel,), *work)

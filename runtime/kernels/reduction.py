@@ -30,6 +30,7 @@ def _as_it_is(state: Vec, source: Pointer, walk: Pointer, terms: int, lanes: int
 
 
 EXACT_SUM = Reducer(exact_sum.CHUNK, exact_sum.lift, exact_sum.merge, exact_sum.finish)
+EXACT_SUM_FLOAT64 = Reducer(1024, formulas.identity, formulas.add, exact_sum.finish_float64)
 TREE_SUM = Reducer(32, formulas.identity, formulas.add, _as_it_is)
 MAXIMUM = Reducer(1024, formulas.identity, formulas.maximum, _as_it_is)
 MINIMUM = Reducer(1024, formulas.identity, formulas.minimum, _as_it_is)
@@ -104,6 +105,15 @@ def _reduce_one(reducer: Reducer, neutral: Vec, source: Pointer, walk: Pointer, 
 
 
 @inlined
+def reduce_lanes(
+    reducer: Reducer, neutral: Pointer, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int
+) -> Vec:
+    """One output a lane."""
+    block = source, walk, terms, lanes, lane_stride
+    return reducer.finish(_accumulate(reducer, _read_across, 1, splat(neutral[0], source), *block), *block)
+
+
+@inlined
 def sum_row(summation: Reducer, row: Pointer, length: int) -> Vec:
     """The sum of a dense row, in every lane."""
     walk = stack(np.int64, 3)
@@ -135,12 +145,10 @@ def reduce_across(
     task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
 ) -> int:
     """`size` and `share` count vectors of outputs. A vector stays within the outputs' innermost axis."""
-    neutral = splat(terms.neutral[0], out)
     width, lane_stride = terms.output_walk[1], terms.output_walk[2]
     for vector in range(task * share, min(size, (task + 1) * share)):
         row, column = split_index(vector, (width + LANES - 1) // LANES)
         index, lanes = row * width + column * LANES, min(LANES, width - column * LANES)
         block = terms.data + offset_at(terms.output_walk, index), terms.walk, terms.per_output, lanes, lane_stride
-        state = _accumulate(reducer, _read_across, 1, neutral, *block)
-        store(out + index, reducer.finish(state, *block), lanes)
+        store(out + index, reduce_lanes(reducer, terms.neutral, *block), lanes)
     return 0

@@ -7,13 +7,13 @@ import numpy as np
 from atc_det.runtime.kernels.formulas import maximum
 from atc_det.runtime.kernels.native.counting import round_up
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import load, stack, store
+from atc_det.runtime.kernels.native.memory import load, pointer_to, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
-from atc_det.runtime.kernels.native.simd import fma, splat
+from atc_det.runtime.kernels.native.simd import multiply_add, splat
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets
 
-MAX_TASK_ROWS, MAX_TASK_COLUMNS = 256, 256
+MAX_TASK_ROWS, MAX_TASK_COLUMNS = 224, 256
 
 
 class Windows(NamedTuple):
@@ -45,8 +45,10 @@ def weighted_sum(windows: Windows, corner: Pointer, weights: Pointer, channels: 
     """One unbroken chain, as in `product.py`."""
     result = splat(0, corner)
     for tap in range(windows.taps):
-        result = fma(load(corner + windows.tap_offsets[tap], count), load(weights + tap * channels, count), result)
-    return result + 0.0
+        result = multiply_add(
+            load(corner + windows.tap_offsets[tap], count), load(weights + tap * channels, count), result
+        )
+    return result + 0
 
 
 @compiled
@@ -54,7 +56,7 @@ def slide(
     task: int, scratch: Pointer, epilogue: Pointer, combine: Function, windows: Windows, grid: tuple[int, int, int, int]
 ) -> int:
     top, height, left, width = rectangle(task, *grid)
-    block, stride = free_scratch(scratch), round_up(width, LANES)
+    block, stride = pointer_to(free_scratch(scratch), windows.data), round_up(width, LANES)
     starts = stack(np.int64, MAX_TASK_ROWS)
     fill_offsets(starts, windows.position_walk, top, height)
     for row in range(height):

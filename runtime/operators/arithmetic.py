@@ -1,25 +1,24 @@
 """Elementwise arithmetic and the elementary functions."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from atc_det.runtime.graph import DTYPE_OF_NUMBER
+from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.kernels import formulas
-from atc_det.runtime.kernels.maths import error_function, exponential, logarithm, power, trigonometry
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Attributes, operator
-from atc_det.runtime.planning.tensor import DType
+from atc_det.runtime.kernels.maths import error_function, exponential, float64, logarithm, power, trigonometry
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Types, operator
+from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
 
 
-def declare_unary(name: str, formula: Formula, types: frozenset[DType], *, recipe: bool = False) -> None:
+def declare_unary(name: str, formula: Formula, types: Types, *, recipe: bool = False) -> None:
     @operator(name, types, recipe=recipe)
     def unary(x: Term) -> Term:
         return x.map(formula)
 
 
-def declare_binary(name: str, formula: Formula, types: frozenset[DType]) -> None:
+def declare_binary(name: str, formula: Formula, types: Types) -> None:
     @operator(name, types)
     def binary(a: Term, b: Term) -> Term:
         return a.map(formula, b)
@@ -37,12 +36,22 @@ declare_unary("Ceil", formulas.ceil, COMPUTED_TYPES)
 declare_unary("Round", formulas.round_to_even, COMPUTED_TYPES)
 declare_unary("Exp", exponential.exp, FLOATS, recipe=True)
 declare_unary("Expm1", exponential.expm1, FLOATS, recipe=True)
+declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=True)
 declare_unary("Tanh", exponential.tanh, FLOATS, recipe=True)
 declare_unary("Log", logarithm.log, FLOATS, recipe=True)
-declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=True)
 declare_unary("Erf", error_function.erf, FLOATS, recipe=True)
 declare_unary("Sin", trigonometry.sin, FLOATS, recipe=True)
 declare_unary("Cos", trigonometry.cos, FLOATS, recipe=True)
+
+
+def _declare_rare(name: str, formula: Formula) -> None:
+    @operator(name, FLOATS, recipe=True)
+    def through_float64(x: Term) -> Term:
+        return x.cast(FLOAT64).map(formula).cast(x.dtype)
+
+
+for _name in "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh":
+    _declare_rare(_name, getattr(float64, _name.lower()))
 
 
 @operator("Div", COMPUTED_TYPES)
@@ -55,17 +64,15 @@ def reciprocal(x: Term) -> Term:
     return x.like(1) / x
 
 
-@operator("Mod", INTEGERS)
+@operator("Mod", COMPUTED_TYPES)
 def modulo(a: Term, b: Term, *, fmod: int = 0) -> Term:
-    return a.map(formulas.remainder if fmod else formulas.modulo, b)
+    return a.map(formulas.float_remainder if a.dtype in FLOATS else formulas.remainder, b) if fmod else a % b
 
 
-def _integer_to_a_float(attributes: Attributes, types: Sequence[DType | None]) -> str | None:
-    return "an integer to a float power is not implemented" if types[0] in INTEGERS and types[1] in FLOATS else None
-
-
-@operator("Pow", FLOATS | INTEGERS, recipe=True, declines=_integer_to_a_float)
+@operator("Pow", FLOATS | INTEGERS, recipe=True)
 def raise_to(base: Term, exponent: Term) -> Term:
+    if base.dtype in INTEGERS and exponent.dtype in FLOATS:
+        return raise_to(base.cast(FLOAT64), exponent).cast(base.dtype)
     if base.dtype in INTEGERS:
         wide = np.dtype(np.int64)
         return base.cast(wide).map(formulas.integer_power, exponent.cast(wide)).cast(base.dtype)
@@ -105,7 +112,7 @@ def extremes(dtype: DType) -> tuple[float, float]:
     return (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-@operator("Cast", COMPUTED_TYPES)
+@operator("Cast")
 def cast(x: Term, *, to: int, saturate: int = 1, round_mode: str = "up") -> Term:
     """`saturate` and `round_mode` concern only the 8-bit floats, which are refused."""
     return x.cast(DTYPE_OF_NUMBER[to])

@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
 from atc_det.runtime.operators.indexing import gather
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, operator
-from atc_det.runtime.planning.evaluation import assign, evaluate, pad, reshape
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, Shaped, operator
+from atc_det.runtime.planning.evaluation import assign, evaluate, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, positions, replaced, wrap_axes
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, replaced, wrap_axes, wrap_axis
 from atc_det.runtime.planning.terms import term, where
 
 
@@ -77,18 +78,36 @@ def constant_of_shape(plan: Plan, shape: Ints, *, value: Array | None = None) ->
 
 
 @operator("Range", COMPUTED_TYPES)
-def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, stash_type: int = 1) -> Tensor:
-    """Element i is start + i * delta. `stash_type` concerns only the 16-bit floats, which are refused."""
+def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, stash_type: Literal[1] = 1) -> Tensor:
+    """Element i is start + i * delta. The 16-bit floats, which `stash_type` is about, arrive as float32."""
     require(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars")
     span, step = limit.item() - start.item(), delta.item()
     require(step != 0 and math.isfinite(span / step), f"no range spans {span} in steps of {step}")
     count = max(0, math.ceil(span / step) if isinstance(step, float) else ceil_div(span, step))
-    return evaluate(plan, term(positions(count, 0, 1)).cast(start.dtype) * step + start.item())
+    return evaluate(plan, term(positions(plan, count)).cast(start.dtype) * step + start.item())
 
 
 @operator("Trilu", COMPUTED_TYPES)
 def triangle(plan: Plan, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
-    diagonal = term(positions(x.shape[-1], 1, 2)) - term(positions(x.shape[-2], 0, 2))
+    diagonal = term(positions(plan, x.shape[-1], 1, 2)) - term(positions(plan, x.shape[-2], 0, 2))
     limit = term(k.split(())) if k else 0
     return evaluate(plan, where(diagonal >= limit if upper else diagonal <= limit, term(x), 0))
+
+
+@operator("EyeLike")
+def eye_like(plan: Plan, x: Shaped, *, dtype: int = 0, k: int = 0) -> Tensor:
+    require(x.rank == 2, "the input must have rank 2")
+    diagonal = term(positions(plan, x.shape[1], 1, 2)) - term(positions(plan, x.shape[0], 0, 2))
+    return evaluate(plan, diagonal.equals(k).cast(DTYPE_OF_NUMBER.get(dtype, x.dtype)))
+
+
+@operator("OneHot", COMPUTED_TYPES)
+def one_hot(plan: Plan, indices: Tensor, depth: Known, values: Tensor, *, axis: int = -1) -> Tensor:
+    require(
+        depth.size == 1 and 0 < depth.item() < 2**48 and values.size == 2, "it needs a positive depth and two values"
+    )
+    axis, size, choices = wrap_axis(axis, indices.rank + 1), int(depth.item()), reshape(plan, values, [2])
+    index = term(indices.split([*indices.shape[:axis], 1, *indices.shape[axis:]])).cast(INT64)
+    is_hot = where(index < 0, index + size, index).equals(term(positions(plan, size, axis, indices.rank + 1)))
+    return evaluate(plan, where(is_hot, term(choices.at(0, 1)), term(choices.at(0, 0))))

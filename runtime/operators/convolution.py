@@ -69,19 +69,19 @@ def convolve(
     order = channels_last(x.rank)
     return contract(
         plan,
-        _by_group(windows, group),
+        by_group(windows, group),
         w,
         batch_axes=1,
         depth_axes=len(taps) + 1,
         chain_length=chain_length,
         shape=(x.shape[0], filters, *(axis.outputs for axis in axes)),
         epilogue=finish,
-        arrange=lambda result: _by_group(result.pick(order), group),
+        arrange=lambda result: by_group(result.pick(order), group),
         order=order,
     )
 
 
-def _by_group(x: Tensor, groups: int) -> Tensor:
+def by_group(x: Tensor, groups: int) -> Tensor:
     """[..., channel] as [group, ..., channel within the group]."""
     last = x.rank - 1
     return x.split([*x.shape[:last], groups, x.shape[last] // groups]).pick([last, *range(last), last + 1])

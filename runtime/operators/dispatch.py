@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.graph import Graph, Node
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
-from atc_det.runtime.operators.registry import ANY_TYPE, Operator, Role, find, operator
+from atc_det.runtime.operators.registry import ANY_TYPE, Host, Noise, Operator, Role, find, operator
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.plan import Plan
@@ -26,8 +26,10 @@ def operator_of(node: Node) -> tuple[Operator, int]:
 
 
 def input_roles(node: Node) -> list[Role]:
-    """The inputs of a fused epilogue follow the operator's own."""
+    """The inputs of a fused epilogue, or the two that noise follows from, come after the operator's own."""
     declared, _ = operator_of(node)
+    if "noise" in declared.parameters:
+        return [*map(declared.role, range(len(node.inputs) - 2)), Role.TENSOR, Role.TENSOR]
     own = len(node.inputs) - (len(node.attributes["epilogue"].inputs) - 1 if "epilogue" in node.attributes else 0)
     return [declared.role(index) if index < own else Role.TERM for index in range(len(node.inputs))]
 
@@ -41,12 +43,23 @@ def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
         own = len(inputs) - len(body.inputs) + 1
         inputs, extras = inputs[:own], inputs[own:]
         keywords["epilogue"] = lambda result: _express_graph(body, [result, *extras])
+    if "noise" in declared.parameters:
+        *inputs, words, sample_ids = inputs
+        assert isinstance(words, Tensor) and isinstance(sample_ids, Tensor)
+        keywords["noise"] = Noise(keywords.pop("place"), words, sample_ids)
     if "summation" in declared.parameters:
         keywords["summation"] = _SUMMATIONS[level]
     if "outputs" in declared.parameters:
         keywords["outputs"] = len(node.outputs)
     results = declared.function(plan, *_arguments(declared, inputs), **keywords)
     return [results] if isinstance(results, Tensor) else list(results)
+
+
+def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
+    declared, _ = operator_of(node)
+    if "outputs" in declared.parameters:
+        return list(declared.function(host, *inputs, **node.attributes, outputs=len(node.outputs)))
+    return [declared.function(host, *inputs, **node.attributes)]
 
 
 def _express(node: Node, inputs: Sequence[Value]) -> Term:

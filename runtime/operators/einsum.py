@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.reduction import Reducer
-from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, operator
+from atc_det.runtime.operators.registry import PRODUCT_TYPES, Attributes, Ints, operator
 from atc_det.runtime.planning.evaluation import reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract
@@ -36,7 +36,7 @@ def _malformed(attributes: Attributes, types: Sequence[DType | None]) -> str | N
     return None if is_valid else f"the equation {equation!r} does not describe {len(types)} inputs"
 
 
-@operator("Einsum", FLOATS, recipe=True, declines=_malformed)
+@operator("Einsum", PRODUCT_TYPES, recipe=True, declines=_malformed)
 def einsum(plan: Plan, *inputs: Tensor, equation: str, chain_lengths: Ints = (), summation: Reducer) -> Tensor:
     """`chain_lengths` has an entry for each product."""
     left, arrow, right = equation.replace(" ", "").partition("->")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import lookup
 from atc_det.runtime.operators.registry import operator
-from atc_det.runtime.planning.evaluation import copy, dense, evaluate
+from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
-from atc_det.runtime.planning.terms import term
+from atc_det.runtime.planning.terms import term, where
 
 
 @operator("Gather")
@@ -19,7 +19,9 @@ def gather(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tenso
     if indices.rank == 0 and indices.buffer.array is not None:
         index = int(indices.value())
         require(-size <= index < size, _out_of_range([size]))
-        return data.narrow(axis, index % size, 1).pick(other for other in range(data.rank) if other != axis)
+        return data.at(axis, index % size)
+    if indices.rank == 1 and (order := data.order) != tuple(range(data.rank)):  # Channels-last data stays so.
+        return gather(plan, dense(plan, data.pick(order)), indices, axis=order.index(axis)).unpick(order)
     data, indices = _with_dense_tail(plan, data, axis + 1), _as_int64(plan, indices)
     slices = (*data.shape[:axis], *indices.shape)
     starts = data.view(slices, (*data.strides[:axis], *[0] * indices.rank))
@@ -52,6 +54,16 @@ def gather_nd(plan: Plan, data: Tensor, indices: Tensor, *, batch_dims: int = 0)
     )
     starts = data.view(firsts.shape, (*data.strides[:batch_dims], *[0] * (firsts.rank - batch_dims)))
     return _look_up(plan, data, range(batch_dims, tail), starts, firsts, data.shape[tail:])
+
+
+@operator("ReverseSequence")
+def reverse_sequence(plan: Plan, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
+    require(x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
+    require(lengths.shape == (x.shape[batch_axis],), f"there are {lengths.size} lengths for {x.shape[batch_axis]} rows")
+    ends = term(lengths.split(replaced((1,) * x.rank, batch_axis, lengths.size)))
+    times = term(positions(plan, x.shape[time_axis], time_axis, x.rank))
+    sources = evaluate(plan, where(times < ends, ends - 1 - times, times))
+    return gather_elements(plan, x, sources.broadcast_to(x.shape), axis=time_axis)
 
 
 def _look_up(

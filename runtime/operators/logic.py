@@ -1,10 +1,12 @@
 """Comparisons, boolean and bitwise operators, and selection."""
 
+from typing import Literal
+
 import numpy as np
 
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.operators.arithmetic import declare_binary, declare_unary
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, EXACT_TYPES, operator
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, EXACT_TYPES, INTEGERS, operator
 from atc_det.runtime.planning.terms import Term, where
 
 for _prefix in "", "Bitwise":
@@ -53,3 +55,12 @@ def is_infinite(x: Term, *, detect_negative: int = 1, detect_positive: int = 1) 
 @operator("Where", COMPUTED_TYPES)
 def select(condition: Term, a: Term, b: Term) -> Term:
     return where(condition, a, b)
+
+
+@operator("BitShift", INTEGERS)
+def shift(x: Term, distance: Term, *, direction: Literal["LEFT", "RIGHT"]) -> Term:
+    """A distance outside the type's width shifts every bit out."""
+    last = 8 * x.dtype.itemsize - 1
+    formula = formulas.shift_left if direction == "LEFT" else formulas.shift_right
+    safe = distance & last
+    return where(safe.equals(distance), x.map(formula, safe), x.map(formula, last).map(formula, 1))

@@ -1,11 +1,15 @@
-"""MatMul and Gemm."""
+"""MatMul, Gemm and the determinant."""
+
+from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.operators.registry import FLOATS, Attributes, Weight, operator
+from atc_det.runtime.kernels.determinant import eliminate
+from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Attributes, Weight, operator
 from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract, require_layout
-from atc_det.runtime.planning.tensor import Shape, Tensor, broadcast
+from atc_det.runtime.planning.tensor import FLOAT64, DType, Shape, Tensor, broadcast
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
 
 
@@ -17,7 +21,7 @@ def _matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     return _panels(attributes.get("transB", 0)) if len(shape) == 2 else None
 
 
-@operator("MatMul", FLOATS, recipe=True, layout=_matrix_layout)
+@operator("MatMul", PRODUCT_TYPES, recipe=True, layout=_matrix_layout)
 def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epilogue = unchanged) -> Tensor:
     rank = len(b.shape)
     require(a.rank and rank and a.shape[-1] == b.shape[-min(rank, 2)], _mismatch(a, b))
@@ -44,7 +48,14 @@ def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epi
     )
 
 
-@operator("Gemm", FLOATS, recipe=True, layout=_matrix_layout)
+def _fraction_of_an_integer(attributes: Attributes, types: Sequence[DType | None]) -> str | None:
+    are_whole = all(
+        (factor := attributes.get(name, 1.0)).is_integer() and 0 <= factor < 2**31 for name in ("alpha", "beta")
+    )
+    return None if are_whole or types[0] in FLOATS else "on integers, alpha and beta must be natural numbers"
+
+
+@operator("Gemm", PRODUCT_TYPES, recipe=True, declines=_fraction_of_an_integer, layout=_matrix_layout)
 def gemm(
     plan: Plan,
     a: Tensor,
@@ -76,6 +87,15 @@ def gemm(
         return epilogue(product)
 
     return contract(plan, a, b, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=finish)
+
+
+@operator("Det", FLOATS, recipe=True)
+def determinant(plan: Plan, x: Tensor) -> Tensor:
+    require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"{list(x.shape)} holds no square matrices")
+    work, out = plan.empty(x.shape, FLOAT64), plan.empty(x.shape[:-2], FLOAT64)
+    assign(plan, work, term(x).cast(FLOAT64))
+    plan.call(eliminate, out.size, out, work, x.shape[-1])
+    return evaluate(plan, term(out).cast(x.dtype))
 
 
 def _mismatch(a: Tensor, b: Weight) -> str:

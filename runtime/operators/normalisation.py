@@ -11,10 +11,10 @@ from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import FLOATS, Ints, operator
-from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
+from atc_det.runtime.planning.evaluation import evaluate, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import by_rows, has_dense_rows
-from atc_det.runtime.planning.tensor import FLOAT32, Tensor, constant, positions, replaced, wrap_axes
+from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, Tensor, constant, replaced, wrap_axes
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged, where
 
 _EPSILON = 1e-5
@@ -41,7 +41,7 @@ def softmax(
 
 def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
     shape = [size if axis in over.axes else 1 for axis, size in enumerate(x.shape)]
-    labels = term(positions(over.count(x), 0, 1).split(shape))
+    labels = term(positions(over.plan, over.count(x)).split(shape))
     return labels.equals(over.find(x, largest, labels))
 
 
@@ -99,7 +99,7 @@ def layer_normalisation(
     results = [_standardise(over, x, epsilon, lambda y: epilogue(_scaled(y, scale, bias)))]
     if outputs > 1:
         mean, variance = _moments(over, term(x))
-        results += evaluate(plan, mean), evaluate(plan, variance.like(1) / (variance + epsilon).sqrt())
+        results += (evaluate(plan, v.cast(FLOAT32)) for v in (mean, variance.like(1) / (variance + epsilon).sqrt()))
     return results[:outputs]
 
 
@@ -111,12 +111,13 @@ def rms_normalisation(
     *,
     axis: int = -1,
     epsilon: float = _EPSILON,
-    stash_type: Literal[1] = 1,
+    stash_type: Literal[1, 11] = 1,
     summation: Reducer,
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
     over = Over(plan, range(x.axis(axis), x.rank), summation)
-    return _standardise(over, x, epsilon, lambda y: epilogue(_scaled(y, scale)), centres=False)
+    wide = evaluate(plan, term(x).cast(FLOAT64)) if stash_type == 11 else x
+    return _standardise(over, wide, epsilon, lambda y: epilogue(_scaled(y.cast(scale.dtype), scale)), centres=False)
 
 
 @operator("InstanceNormalization", FLOATS, recipe=True)
@@ -164,12 +165,40 @@ def batch_normalisation(
     *,
     epsilon: float = _EPSILON,
     momentum: float = 0.9,
-    spatial: Literal[1] = 1,
+    spatial: int = 1,
     training_mode: Literal[0] = 0,
 ) -> Term:
-    """`momentum` concerns only training."""
-    factor = per_channel(scale, x) / (per_channel(variance, x) + epsilon).sqrt()
-    return (x - per_channel(mean, x)) * factor + per_channel(bias, x)
+    """`momentum` concerns only training. Without `spatial`, each element of a sample has values of its own."""
+
+    def spread(values: Tensor) -> Term:
+        return (per_channel(values, x) if spatial and len(x.shape) > 1 else term(values)).cast(x.dtype)
+
+    return (x - spread(mean)) * (spread(scale) / (spread(variance) + epsilon).sqrt()) + spread(bias)
+
+
+@operator("TrainingBatchNormalization", FLOATS, recipe=True)
+def batch_normalisation_in_training(
+    plan: Plan,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = _EPSILON,
+    momentum: float = 0.9,
+    training_mode: int,
+    summation: Reducer,
+    outputs: int,
+) -> list[Tensor]:
+    over = Over(plan, [0, *range(2, x.rank)], summation)
+    moments = [over.result(moment, keepdims=0) for moment in _moments(over, term(x))]
+    running = (
+        term(old) * momentum + term(new).cast(old.dtype) * (1 - momentum)
+        for old, new in zip((mean, variance), moments, strict=True)
+    )
+    y = batch_normalisation(term(x), scale, bias, moments[0], moments[1], epsilon=epsilon)
+    return [evaluate(plan, result) for result in (y, *running)][:outputs]
 
 
 @operator("MeanVarianceNormalization", FLOATS, recipe=True)

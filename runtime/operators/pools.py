@@ -11,15 +11,15 @@ from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.kernels.windows import largest, ordered_sum
 from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import FLOATS, Ints, operator
-from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Ints, operator
+from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, dense_strides, positions
-from atc_det.runtime.planning.terms import Term, term, unchanged
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, dense_strides
+from atc_det.runtime.planning.terms import Term, term
 from atc_det.runtime.planning.windows import Axis, geometry, slide, window_view
 
 
-@operator("MaxPool", FLOATS | {INT64}, recipe=True)
+@operator("MaxPool", FLOATS | INTEGERS, recipe=True)
 def max_pool(
     plan: Plan,
     x: Tensor,
@@ -34,14 +34,14 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    windows = window_view(plan, x, axes, -np.inf)
-    result = slide(plan, windows, largest, unchanged)
+    windows = window_view(plan, x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32)), axes, -np.inf)
+    result = slide(plan, windows, largest, lambda maxima: maxima.cast(x.dtype))
     return [result, _indices_of(plan, x, axes, windows, storage_order)] if outputs > 1 else [result]
 
 
 def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], windows: Tensor, is_column_major: int) -> Tensor:
     """Where each maximum lies in the flattened input. Of equal ones, the first in row-major order counts."""
-    labels = window_view(plan, positions(x.size, 0, 1).split(x.shape), axes, np.iinfo(INT64).max)
+    labels = window_view(plan, positions(plan, x.size).split(x.shape), axes, np.iinfo(INT64).max)
     over = Over(plan, range(x.rank - 1, windows.rank - 1))
     found = over.result(over.find(term(windows), over.max(term(windows)), term(labels)), keepdims=0)
     index = term(found.pick([0, x.rank - 1, *range(1, x.rank - 1)]))
@@ -70,7 +70,7 @@ def average_pool(
 ) -> Tensor:
     axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
-    return slide(plan, window_view(plan, x, axes, 0), ordered_sum, lambda sums: sums / term(constant(counts, FLOAT32)))
+    return slide(plan, window_view(plan, x, axes, 0), ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 
 
 def _counted_taps(axis: Axis, include_pad: int) -> Array:

@@ -1,4 +1,4 @@
-"""The Reduce operators, ArgMax and ArgMin."""
+"""The Reduce operators, ArgMax, ArgMin and running totals."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,16 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import formulas, runs
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.maths.logarithm import log
+from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Ints, operator
-from atc_det.runtime.planning.evaluation import evaluate
-from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Ints, Types, operator
+from atc_det.runtime.planning.evaluation import copy, evaluate, positions
+from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import reduce
-from atc_det.runtime.planning.tensor import BOOL, INT64, DType, Tensor, positions, wrap_axes
-from atc_det.runtime.planning.terms import Term, term, where
+from atc_det.runtime.planning.tensor import BOOL, FLOAT64, INT64, Tensor, constant, wrap_axes
+from atc_det.runtime.planning.terms import Formula, Term, term, where
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Over:
         return math.prod(x.shape[axis] for axis in self.axes)
 
     def sum(self, x: Term) -> Term:
-        return self._reduce(x, TREE_SUM if x.dtype in INTEGERS else self.summation, 0)
+        return self._reduce(x, self.summation, 0)
 
     def mean(self, x: Term) -> Term:
         wide = x.cast(INT64) if x.dtype in INTEGERS and x.dtype.itemsize < 8 else x
@@ -67,7 +69,7 @@ class Over:
         return out if keepdims else out.pick(axis for axis in range(out.rank) if axis not in self.axes)
 
 
-def _declare(name: str, types: frozenset[DType], formula: Callable[[Over, Term], Term]) -> None:
+def _declare(name: str, types: Types, formula: Callable[[Over, Term], Term]) -> None:
     @operator(name, types, recipe=True)
     def reduction(
         plan: Plan,
@@ -82,6 +84,10 @@ def _declare(name: str, types: frozenset[DType], formula: Callable[[Over, Term],
         return over.result(formula(over, term(data)), keepdims)
 
 
+def _on_floats(formula: Callable[[Over, Term], Term]) -> Callable[[Over, Term], Term]:
+    return lambda over, x: formula(over, x if x.dtype in FLOATS else x.cast(FLOAT64)).cast(x.dtype)
+
+
 _declare("ReduceSum", FLOATS | INTEGERS, Over.sum)
 _declare("ReduceMean", FLOATS | INTEGERS, Over.mean)
 _declare("ReduceProd", COMPUTED_TYPES, Over.product)
@@ -89,9 +95,9 @@ _declare("ReduceMax", COMPUTED_TYPES, Over.max)
 _declare("ReduceMin", COMPUTED_TYPES, Over.min)
 _declare("ReduceL1", FLOATS | INTEGERS, lambda over, x: over.sum(abs(x)))
 _declare("ReduceSumSquare", FLOATS | INTEGERS, lambda over, x: over.sum(x * x))
-_declare("ReduceL2", FLOATS, lambda over, x: over.sum(x * x).sqrt())
-_declare("ReduceLogSum", FLOATS, lambda over, x: over.sum(x).map(log))
-_declare("ReduceLogSumExp", FLOATS, Over.log_sum_exp)
+_declare("ReduceL2", FLOATS | INTEGERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()))
+_declare("ReduceLogSum", FLOATS | INTEGERS, _on_floats(lambda over, x: over.sum(x).map(log)))
+_declare("ReduceLogSumExp", FLOATS | INTEGERS, _on_floats(Over.log_sum_exp))
 
 
 def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
@@ -99,9 +105,35 @@ def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
     def search(plan: Plan, data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
         axis = data.axis(axis)
         require(data.shape[axis] > 0, "the axis to search is empty")
-        over, x, labels = Over(plan, [axis]), term(data), term(positions(data.shape[axis], axis, data.rank))
+        over, x, labels = Over(plan, [axis]), term(data), term(positions(plan, data.shape[axis], axis, data.rank))
         return over.result(over.find(x, extreme(over, x), labels, last=bool(select_last_index)), keepdims)
 
 
 _declare_search("ArgMax", Over.max)
 _declare_search("ArgMin", Over.min)
+
+
+def _running(plan: Plan, x: Tensor, axes: Ints, merge: Formula, neutral: int, exclusive: int, reverse: int) -> Tensor:
+    require(len(axes) == 1, "the axis must be a scalar")
+    axis = x.axis(axes[0])
+    order, size = [axis, *(other for other in x.order if other != axis)], x.shape[axis]
+
+    def directed(rows: Tensor) -> Tensor:
+        return rows.narrow(0, size - 1, size, -1) if reverse else rows
+
+    totals = copy(plan, directed(x.pick(order)))
+    width = totals.size // max(size, 1)
+    plan.call(
+        runs.accumulate, ceil_div(width, LANES), merge, totals, size, width, constant(neutral, x.dtype), exclusive
+    )
+    return directed(totals).unpick(order)
+
+
+@operator("CumSum", FLOATS | INTEGERS, recipe=True)
+def running_sum(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return _running(plan, x, axis, formulas.add, 0, exclusive, reverse)
+
+
+@operator("CumProd", FLOATS | INTEGERS, recipe=True)
+def running_product(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return _running(plan, x, axis, formulas.multiply, 1, exclusive, reverse)

@@ -5,12 +5,14 @@ that was an attribute in one opset and an input in another is one positional par
 parameter, or with a value outside its `Literal`, is refused when the model is compiled.
 
 An input's annotation says how it arrives: `Tensor`; `Term`, in an elementwise operator, which takes no plan and
-returns a `Term`; `Weight`, which may be packed; `Shaped`, whose elements are not read; `Known` or `Ints`, whose
-values are read while planning. These keywords are not attributes:
+returns a `Term`; `Weight`, which may be packed; `Indices`, a tensor of integers whatever the operator's types;
+`Shaped`, whose elements are not read; `Known` or `Ints`, whose values are read while planning. An operator that takes
+a `host` in place of the plan runs in Python between segments, on arrays. These keywords are not attributes:
 
     summation   the level's way to add
     outputs     how many outputs the node has; without it there is one
     epilogue    elementwise work fused after the operator, to apply to its first result
+    noise       what a random operator's numbers follow from
 
 Lowering adds these attributes to the nodes of an operator that has a recipe and asks for them:
 
@@ -24,13 +26,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, get_args, get_origin
 
-import numpy as np
-
-from atc_det.runtime.graph import DOMAIN, ELEMENT_TYPES, FAMILIES
+from atc_det.runtime.element_types import ELEMENT_TYPES, HALVES
+from atc_det.runtime.graph import DOMAIN, FAMILIES, Graph
 from atc_det.runtime.packing import PackedWeight, Panels
-from atc_det.runtime.planning.tensor import BOOL, FLOAT32, Array, DType, Shape, Tensor
+from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, Array, DType, Shape, Tensor
 from atc_det.runtime.planning.terms import Term
 
 # The newest opset whose definitions these functions follow, and the oldest.
@@ -41,23 +42,44 @@ class Role(Enum):
     TENSOR = auto()
     TERM = auto()
     WEIGHT = auto()
+    INDICES = auto()
     SHAPED = auto()
     KNOWN = auto()
     INTS = auto()
 
 
 Weight: TypeAlias = Annotated[Tensor | PackedWeight, Role.WEIGHT]
+Indices: TypeAlias = Annotated[Tensor, Role.INDICES]
 Shaped: TypeAlias = Annotated[Tensor, Role.SHAPED]
 Known: TypeAlias = Annotated[Array, Role.KNOWN]
 Ints: TypeAlias = Annotated[Sequence[int], Role.INTS]
 
-ANY_TYPE = frozenset(ELEMENT_TYPES)
-COMPUTED_TYPES = ANY_TYPE - {np.dtype(np.float16)}
-INTEGERS = frozenset(dtype for dtype in ANY_TYPE if dtype.kind in "iu")
-FLOATS = frozenset({FLOAT32})
+# None stands for strings, sequences and optionals.
+Types: TypeAlias = frozenset[DType | None]
+ANY_TYPE: Types = frozenset(ELEMENT_TYPES)
+EVERYTHING = ANY_TYPE | {None}
+# The compiler converts float16 and bfloat16 for an operator that takes float32 and not them.
+COMPUTED_TYPES = ANY_TYPE - HALVES
+INTEGERS: Types = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.kind in "iu")
+FLOATS: Types = frozenset({FLOAT32, FLOAT64})
 EXACT_TYPES = INTEGERS | {BOOL}
+PRODUCT_TYPES = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.itemsize >= 4)
 
-_SUPPLIED = ("summation", "outputs", "epilogue")
+
+class Host(Protocol):
+    def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
+        """Runs one of the node's subgraphs. Its random operators draw other numbers in each `iteration`."""
+
+
+class Noise(NamedTuple):
+    """`words` are the seed, the stream and the iteration of each enclosing loop. No `sample_ids` means row numbers."""
+
+    place: int
+    words: Tensor
+    sample_ids: Tensor
+
+
+_SUPPLIED = ("summation", "outputs", "epilogue", "noise")
 Attributes: TypeAlias = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,8 +88,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Operator:
     name: str
     function: Callable[..., Any]
-    # The element types that its inputs and outputs may have, `Known` and `Ints` ones aside.
-    types: frozenset[DType]
+    # The element types that its inputs and outputs may have, `Indices`, `Known` and `Ints` ones aside.
+    types: Types
     # Whether its bits are our choice, in which case it is emitted as Det<name> or Strict<name>.
     has_recipe: bool
     # A reason to refuse that the signature cannot express, from the attributes and the input types.
@@ -81,15 +103,19 @@ class Operator:
 
     @cached_property
     def is_elementwise(self) -> bool:
-        return "plan" not in self.parameters
+        return "plan" not in self.parameters and not self.is_on_host
+
+    @cached_property
+    def is_on_host(self) -> bool:
+        return "host" in self.parameters
 
     @cached_property
     def _roles(self) -> list[Role]:
-        inputs = [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name != "plan"]
+        inputs = [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
         return [_role(parameter.annotation) for parameter in inputs]
 
     def role(self, index: int) -> Role:
-        return self._roles[min(index, len(self._roles) - 1)]
+        return self._roles[min(index, len(self._roles) - 1)] if self._roles else Role.TENSOR
 
     def objections(self, attributes: Attributes, inputs: Sequence[DType | None], outputs: int) -> Iterator[str]:
         """Why a node of this operator cannot run on it. Element types are checked by the caller."""
@@ -120,7 +146,7 @@ OPERATORS: dict[str, Operator] = {}
 
 def operator(
     name: str,
-    types: frozenset[DType] = ANY_TYPE,
+    types: Types = ANY_TYPE,
     *,
     recipe: bool = False,
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None = None,

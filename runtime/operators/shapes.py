@@ -3,9 +3,10 @@
 import math
 from typing import Literal
 
+from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
 from atc_det.runtime.operators.registry import Ints, Shaped, operator
-from atc_det.runtime.planning.evaluation import reshape
+from atc_det.runtime.planning.evaluation import publish, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, constant, wrap_axes
 
@@ -126,3 +127,11 @@ def space_to_depth(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     blocks = x.split([samples, channels, height, blocksize, width, blocksize])
     blocks = blocks.pick([0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
     return reshape(plan, blocks, [samples, channels * blocksize * blocksize, height, width])
+
+
+@operator("BitCast", recipe=True)
+def reinterpret(plan: Plan, x: Tensor, *, to: int) -> Tensor:
+    """A NaN is first given the one pattern, since the one that arithmetic made depends on the processor."""
+    dtype = DTYPE_OF_NUMBER[to]
+    require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
+    return publish(plan, x)._replace(dtype=dtype)

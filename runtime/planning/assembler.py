@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import elementwise
 from atc_det.runtime.kernels.native import cache
@@ -106,7 +107,7 @@ class _Assembler:
             bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
             loop = cache.address(elementwise.copy, (int, int, bits, bits))
         else:
-            kinds = [(operand.dtype, int, int) for operand in operands]
+            kinds = [(np.dtype(np.uint16) if x.dtype in HALVES else x.dtype, int, int) for x in operands]
             loop = cache.address(_LOOPS[len(operands) - 1], (formula, int, int, *kinds))
         self.instructions += 1
         self.words += loop, len(operands)

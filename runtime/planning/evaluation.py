@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 
-from atc_det.runtime.kernels import formulas, program
+from atc_det.runtime.kernels import formulas, program, runs
 from atc_det.runtime.planning.assembler import Program, assemble, post_order
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import FLOAT32, Shape, Tensor, merge_axes
+from atc_det.runtime.planning.tensor import INT64, DType, Shape, Tensor, merge_axes, replaced
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
 
 _SMALL_TILE = 256
@@ -43,6 +43,13 @@ def reshape(plan: Plan, x: Tensor, shape: Sequence[int]) -> Tensor:
     return x.reshaped(shape) or copy(plan, x).split(shape)
 
 
+def positions(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
+    """0, 1, 2... along one axis of a tensor whose other axes have size 1."""
+    out, share = plan.empty(replaced((1,) * rank, axis, size), INT64), plan.share(size, 1)
+    plan.call(runs.count_up, ceil_div(size, share), out, size, share)
+    return out
+
+
 def publish(plan: Plan, x: Tensor) -> Tensor:
     """A row-major copy in which every NaN has the same pattern."""
     out = plan.empty(x.shape, x.dtype)
@@ -64,6 +71,7 @@ def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], valu
 def with_epilogue(
     plan: Plan,
     shape: Shape,
+    dtype: DType,
     epilogue: Epilogue,
     arrange: Callable[[Tensor], Tensor],
     launch: Callable[[Program, Tensor], None],
@@ -71,15 +79,15 @@ def with_epilogue(
     order: Shape | None = None,
     in_place: bool = False,
 ) -> Tensor:
-    """Plans a kernel that makes float32 values of `shape`, block by block, and runs `epilogue` on each block.
+    """Plans a kernel that makes values of `shape` and `dtype`, block by block, and runs `epilogue` on each block.
 
     `arrange` views a tensor of that shape as the kernel's rows and, last, its columns. `launch` gets the program
     and the result. An `in_place` kernel makes its blocks in the result itself.
     """
-    block = Term(shape, FLOAT32)
+    block = Term(shape, dtype)
     result = epilogue(block)
-    if result.shape != shape or (in_place and result.dtype != FLOAT32):
-        plain = with_epilogue(plan, shape, unchanged, arrange, launch, order=order, in_place=in_place)
+    if result.shape != shape or (in_place and result.dtype != dtype):
+        plain = with_epilogue(plan, shape, dtype, unchanged, arrange, launch, order=order, in_place=in_place)
         return evaluate(plan, epilogue(term(plain)))
     out = plan.empty(shape, result.dtype, order)
     if out.size == 0:

@@ -10,10 +10,17 @@ from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import reshape, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import Tensor, constant
+from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, DType, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue
 
 _SHORTEST_ROW = LANES // 2
+
+
+def for_type(reducer: Reducer, dtype: DType) -> Reducer:
+    """The exact sum of integers is their plain sum, and that of float64 has a kernel of its own."""
+    if reducer is not reduction.EXACT_SUM or dtype == FLOAT32:
+        return reducer
+    return reduction.EXACT_SUM_FLOAT64 if dtype == FLOAT64 else reduction.TREE_SUM
 
 
 def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutral: float) -> Tensor:
@@ -34,14 +41,16 @@ def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutr
         width = terms.output_walk[1]
         kernel, size, elements = reduction.reduce_across, out.size // width * ceil_div(width, LANES), count * LANES
     share = plan.share(size, elements)
-    plan.call(kernel, ceil_div(size, share), reducer, out, terms, size, share)
+    plan.call(kernel, ceil_div(size, share), for_type(reducer, x.dtype), out, terms, size, share)
     return out
 
 
 def has_dense_rows(x: Tensor, axes: Collection[int]) -> bool:
     """Whether a row kernel can take `x`, whose rows are `axes`."""
     is_trailing = sorted(axes) == list(range(x.rank - len(axes), x.rank))
-    return is_trailing and x.is_dense and math.prod(x.shape[axis] for axis in axes) >= _SHORTEST_ROW
+    return (
+        x.dtype == FLOAT32 and is_trailing and x.is_dense and math.prod(x.shape[axis] for axis in axes) >= _SHORTEST_ROW
+    )
 
 
 def by_rows(
@@ -57,4 +66,4 @@ def by_rows(
     def arrange(tensor: Tensor) -> Tensor:
         return reshape(plan, tensor, [*x.shape[:first], length])
 
-    return with_epilogue(plan, x.shape, epilogue, arrange, launch, in_place=True)
+    return with_epilogue(plan, x.shape, x.dtype, epilogue, arrange, launch, in_place=True)

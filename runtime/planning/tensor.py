@@ -13,7 +13,9 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
-BOOL, INT64, FLOAT32 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float32)
+BOOL, UINT8, UINT64 = np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.uint64)
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Buffer:
@@ -68,6 +70,14 @@ class Tensor(NamedTuple):
         """Only these axes, in this order. With all of them it is a transposition."""
         axes = list(axes)
         return self.view([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+
+    def unpick(self, axes: Sequence[int]) -> "Tensor":
+        """Undoes `pick` of all the axes."""
+        return self.pick(map(list(axes).index, range(self.rank)))
+
+    def at(self, axis: int, index: int) -> "Tensor":
+        """One index of an axis, which goes."""
+        return self.narrow(axis, index, 1).pick(other for other in range(self.rank) if other != axis)
 
     def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "Tensor":
         stride = self.strides[axis]
@@ -174,8 +184,3 @@ def broadcast(*shapes: Shape) -> Shape:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         raise OperandError(f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast") from None
-
-
-def positions(size: int, axis: int, rank: int) -> Tensor:
-    """0, 1, 2... along one axis of a tensor whose other axes have size 1."""
-    return constant(np.arange(size, dtype=INT64)).split(replaced((1,) * rank, axis, size))

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from atc_det.runtime.element_types import BFLOAT16, FLOAT16
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import formulas
-from atc_det.runtime.planning.tensor import BOOL, DType, Shape, Tensor, broadcast, constant
+from atc_det.runtime.kernels import formulas, halves
+from atc_det.runtime.kernels.maths.twins import FLOAT64_TWINS
+from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, DType, Shape, Tensor, broadcast, constant
 
 Formula: TypeAlias = Callable[..., Any]
+
+_WIDEN = {FLOAT16: halves.from_float16, BFLOAT16: halves.from_bfloat16}
+_NARROW = {FLOAT16: halves.to_float16, BFLOAT16: halves.to_bfloat16}
 
 
 @dataclass(eq=False, slots=True)
@@ -32,10 +37,24 @@ class Term:
 
     def map(self, formula: Formula, *others: "Operand", dtype: DType | None = None) -> "Term":
         arguments = (self, *map(self.like, others))
+        formula = FLOAT64_TWINS.get(formula, formula) if self.dtype == FLOAT64 else formula
         return Term(broadcast(*(a.shape for a in arguments)), dtype or self.dtype, None, formula, arguments)
 
     def cast(self, dtype: DType) -> "Term":
-        return self if dtype == self.dtype else self.map(formulas.identity, dtype=dtype)
+        if dtype == self.dtype:
+            return self
+        if self.dtype in _WIDEN:
+            return self.map(_WIDEN[self.dtype], dtype=FLOAT32).cast(dtype)
+        if dtype in _NARROW:
+            single = self if self.dtype == FLOAT32 else self.cast(FLOAT64).map(halves.narrow_to_odd, dtype=FLOAT32)
+            return single.map(_NARROW[dtype], dtype=dtype)
+        return self.map(formulas.identity, dtype=dtype)
+
+    def clip(self, low: "Operand", high: "Operand") -> "Term":
+        return self.map(formulas.clip, low, high)
+
+    def round(self) -> "Term":
+        return self.map(formulas.round_to_even)
 
     def equals(self, other: "Operand") -> "Term":
         return self.map(formulas.equal, other, dtype=BOOL)
@@ -57,6 +76,9 @@ class Term:
 
     def __truediv__(self, other: "Operand") -> "Term":
         return self.map(formulas.divide if self.dtype.kind == "f" else formulas.quotient, other)
+
+    def __mod__(self, other: "Operand") -> "Term":
+        return self.map(formulas.float_modulo if self.dtype.kind == "f" else formulas.modulo, other)
 
     def __neg__(self) -> "Term":
         return self.map(formulas.negate)

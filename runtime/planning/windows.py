@@ -31,6 +31,22 @@ class Axis:
         return max(0, (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1 - self.before - self.size)
 
 
+def spacing(
+    x: Tensor,
+    kernel: Sequence[int],
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    pads: Sequence[int] | None,
+) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    """The strides, dilations and pads, checked and with their defaults."""
+    rank = len(kernel)
+    require(rank > 0 and x.rank == rank + 2, f"a {rank}-D window needs an input of rank {rank + 2}, not {x.rank}")
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
+    require(len(strides) == len(dilations) == rank and len(pads) == 2 * rank, "strides, dilations or pads miss an axis")
+    require(min(*kernel, *strides, *dilations) > 0 and min(pads) >= 0, "a size is not positive, or a pad is negative")
+    return strides, dilations, pads
+
+
 def geometry(
     x: Tensor,
     kernel: Sequence[int],
@@ -41,10 +57,7 @@ def geometry(
     ceil_mode: int = 0,
 ) -> list[Axis]:
     rank = len(kernel)
-    require(rank > 0 and x.rank == rank + 2, f"a {rank}-D window needs an input of rank {rank + 2}, not {x.rank}")
-    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
-    require(len(strides) == len(dilations) == rank and len(pads) == 2 * rank, "strides, dilations or pads miss an axis")
-    require(min(*kernel, *strides, *dilations) > 0 and min(pads) >= 0, "a size is not positive, or a pad is negative")
+    strides, dilations, pads = spacing(x, kernel, strides, dilations, pads)
     axes = []
     for index, size in enumerate(x.shape[2:]):
         stride, extent = strides[index], (kernel[index] - 1) * dilations[index] + 1
@@ -100,4 +113,4 @@ def slide(plan: Plan, view: Tensor, combine: Formula, epilogue: Epilogue, weight
         tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
         plan.call(windows.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
 
-    return with_epilogue(plan, shape, epilogue, lambda x: x.pick(order), launch, order=order)
+    return with_epilogue(plan, shape, view.dtype, epilogue, lambda x: x.pick(order), launch, order=order)

@@ -29,7 +29,7 @@ SCRATCH_BYTES = 1 << 20
 _FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt": False}
 
 # Exactly specified functions that LLVM may call where the processor lacks the instruction.
-_EXACT = {name + width for name in ("fma", "floor", "ceil", "trunc", "rint", "sqrt") for width in ("", "f")}
+_EXACT = {name + width for name in ("fma", "fmod", "floor", "ceil", "trunc", "rint", "sqrt") for width in ("", "f")}
 _ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", "sched_yield"}
 
 if numba.config.DISABLE_JIT:

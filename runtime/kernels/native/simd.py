@@ -2,7 +2,7 @@
 
 Every operation is one IEEE or integer operation per lane, and none carries a fast-math flag, so LLVM may neither
 fuse nor reorder them. Either side of an operator may be a scalar, which takes the vector's element type.
-Integers wrap; `//` and `%` truncate as in C, and must not meet a zero divisor or the lowest value over -1;
+`//` and `%` truncate as in C. Integers wrap, and must not meet a zero divisor or the lowest value over -1;
 a shift must be shorter than the type.
 """
 
@@ -82,7 +82,7 @@ _arithmetic(operator.sub, "fsub", "sub", "sub")
 _arithmetic(operator.mul, "fmul", "mul", "mul")
 _arithmetic(operator.truediv, "fdiv", None, None)
 _arithmetic(operator.floordiv, None, "sdiv", "udiv")
-_arithmetic(operator.mod, None, "srem", "urem")
+_arithmetic(operator.mod, "frem", "srem", "urem")
 _arithmetic(operator.and_, None, "and_", "and_")
 _arithmetic(operator.or_, None, "or_", "or_")
 _arithmetic(operator.xor, None, "xor", "xor")
@@ -182,3 +182,15 @@ def swap_lanes(e: Emitter, x: Typed, distance: Typed) -> Any:
     if isinstance(x.type, VectorType):
         return e.shuffle(x.value, lanes)
     return e.context.make_tuple(e.builder, x.type, [e.shuffle(part, lanes) for part in e.unpack(x.value)])
+
+
+@primitive(_common)
+def multiply_add(e: Emitter, a: Typed, b: Typed, c: Typed) -> Any:
+    """`fma` for floats. Integers wrap."""
+    return emit_multiply_add(e, a.value, b.value, c.value)
+
+
+def emit_multiply_add(e: Emitter, a: Any, b: Any, c: Any) -> Any:
+    if isinstance(a.type.element, ir.IntType):
+        return e.builder.add(e.builder.mul(a, b), c)
+    return e.call(f"llvm.fma.{suffix(a.type)}", a.type, a, b, c)

@@ -14,19 +14,17 @@ from atc_det.runtime.kernels.native.primitives import (
     VectorType,
     nothing,
     primitive,
-    suffix,
 )
+from atc_det.runtime.kernels.native.simd import emit_multiply_add
 from atc_det.runtime.kernels.native.target import HAS_AVX2, HAS_AVX512
-
-FLOATS = VectorType(types.float32)
 
 
 def _tile(rows: Any, panels: Any, *_: Any) -> Any:
-    return types.UniTuple(types.UniTuple(FLOATS, len(panels)), len(rows))
+    return types.UniTuple(types.UniTuple(VectorType(rows.dtype.dtype), len(panels)), len(rows))
 
 
 def _vector_at(e: Emitter, pointer: Any, offset: Any) -> Any:
-    return e.builder.bitcast(e.builder.gep(pointer, [offset]), e.llvm_type(FLOATS).as_pointer())
+    return e.builder.bitcast(e.builder.gep(pointer, [offset]), ir.VectorType(pointer.type.pointee, LANES).as_pointer())
 
 
 def _places(e: Emitter, tile: Any, pointer: Typed, stride: Typed) -> list[list[Any]]:
@@ -56,19 +54,19 @@ def store_tile(e: Emitter, pointer: Typed, stride: Typed, tile: Typed) -> None:
 @primitive(lambda a, b: a)
 def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
     rows = zip(e.unpack(a.value), e.unpack(b.value), strict=True)
-    return e.pack([e.pack(list(map(e.builder.fadd, e.unpack(left), e.unpack(right)))) for left, right in rows])
+    add = e.builder.fadd if isinstance(a.type.dtype.dtype.dtype, types.Float) else e.builder.add
+    return e.pack([e.pack(list(map(add, e.unpack(left), e.unpack(right)))) for left, right in rows])
 
 
 @primitive(_tile)
 def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_offset: Typed, sums: Typed) -> Any:
     """A link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
-    vector = e.llvm_type(FLOATS)
     rights = [e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=4) for panel in e.unpack(panels.value)]
     result = []
     for row, totals in zip(e.unpack(rows.value), e.unpack(sums.value), strict=True):
         left = e.splat(e.builder.load(e.builder.gep(row, [e.scalar(row_offset)])))
         pairs = zip(rights, e.unpack(totals), strict=True)
-        links = [e.call(f"llvm.fma.{suffix(vector)}", vector, left, *pair) for pair in pairs]
+        links = [emit_multiply_add(e, left, *pair) for pair in pairs]
         result.append(e.pack([_in_place(e, link) for link in links]))
     return e.pack(result)
 
@@ -78,7 +76,7 @@ def _in_place(e: Emitter, vector: Any) -> Any:
 
     LLVM would else load all the rows first, run out of registers, and halve the rate.
     """
-    if not (HAS_AVX512 or HAS_AVX2):
+    if not (HAS_AVX512 or HAS_AVX2) or vector.type.element not in (ir.FloatType(), I32):
         return vector
     width = LANES if HAS_AVX512 else LANES // 2
     parts = []

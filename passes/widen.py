@@ -1,0 +1,55 @@
+"""Makes narrow types computable. Needs: types, and a normalised graph.
+
+Leaves: a node that does arithmetic on float16 or bfloat16 takes float32, and each of its results is rounded back.
+A DequantizeLinear whose weights have under 8 bits, or are 8-bit floats, gets them in a type that holds them exactly.
+"""
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.graphs import SOURCE_NAME, dtype_of, sources_of
+from atc_det.runtime.element_types import HALVES
+from atc_det.runtime.operators.registry import OPERATORS
+from atc_det.runtime.planning.tensor import FLOAT32
+
+
+def widen(model: ir.Model, level: int) -> None:
+    for graph in list(model.graphs()):
+        for node in list(graph):
+            declared = OPERATORS.get(node.op_type) if node.domain == "" else None
+            if declared and node.op_type == "DequantizeLinear":
+                _widen_weights(node)
+            elif declared and FLOAT32 in declared.types and not declared.types >= HALVES:
+                _compute_in_float32(graph, node)
+    common.NameFixPass()(model)
+
+
+def _widen_weights(node: ir.Node) -> None:
+    for value in node.inputs:
+        if value and value.const_value is not None and dtype_of(value) is None:
+            is_private = all(reader.op_type == node.op_type for reader in value.consumers())
+            if is_private and not value.is_graph_output() and value.const_value.dtype.bitwidth <= 8:
+                wide = np.float32 if value.const_value.dtype.is_floating_point() else np.int8
+                value.const_value = ir.tensor(value.const_value.numpy().astype(wide))
+                value.dtype = value.const_value.dtype
+
+
+def _cast(node: ir.Node, value: ir.Value, dtype: ir.DataType) -> ir.Node:
+    result = ir.Value(name=f"{value.name}/{dtype.name.lower()}", type=ir.TensorType(dtype))
+    return ir.node("Cast", [value], {"to": dtype}, outputs=[result], metadata_props={SOURCE_NAME: sources_of(node)[0]})
+
+
+def _compute_in_float32(graph: ir.Graph, node: ir.Node) -> None:
+    for index, value in enumerate(node.inputs):
+        if value and dtype_of(value) in HALVES:
+            graph.insert_before(node, cast := _cast(node, value, ir.DataType.FLOAT))
+            node.replace_input_with(index, cast.outputs[0])
+    for value in node.outputs:
+        if value.name and value.dtype and dtype_of(value) in HALVES:
+            graph.insert_after(node, cast := _cast(node, value, value.dtype))
+            (rounded,) = cast.outputs
+            value.replace_all_uses_with(rounded, replace_graph_outputs=True)
+            cast.replace_input_with(0, value)
+            rounded.name, value.name = value.name, f"{value.name}/float"
+            rounded.shape, value.type = value.shape, ir.TensorType(ir.DataType.FLOAT)

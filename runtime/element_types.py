@@ -1,0 +1,48 @@
+"""The element types that an artifact stores and the kernels move."""
+
+from typing import Any
+
+import numpy as np
+
+# NumPy has no bfloat16, and the package that adds it is slow to import. Inside the runtime this stands in for it.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+FLOAT16 = np.dtype(np.float16)
+HALVES = frozenset({FLOAT16, BFLOAT16})
+
+# ONNX's number and name for each.
+ELEMENT_TYPES: dict[np.dtype[Any], tuple[int, str]] = {
+    np.dtype(np.float32): (1, "float"),
+    np.dtype(np.uint8): (2, "uint8"),
+    np.dtype(np.int8): (3, "int8"),
+    np.dtype(np.uint16): (4, "uint16"),
+    np.dtype(np.int16): (5, "int16"),
+    np.dtype(np.int32): (6, "int32"),
+    np.dtype(np.int64): (7, "int64"),
+    np.dtype(np.bool_): (9, "bool"),
+    FLOAT16: (10, "float16"),
+    np.dtype(np.float64): (11, "double"),
+    np.dtype(np.uint32): (12, "uint32"),
+    np.dtype(np.uint64): (13, "uint64"),
+    BFLOAT16: (16, "bfloat16"),
+}
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return "bfloat16" if dtype == BFLOAT16 else dtype.name
+
+
+DTYPE_OF_NUMBER = {number: dtype for dtype, (number, _) in ELEMENT_TYPES.items()}
+DTYPE_OF_TYPE = {f"tensor({name})": dtype for dtype, (_, name) in ELEMENT_TYPES.items()}
+DTYPE_OF_NAME = {dtype_name(dtype): dtype for dtype in ELEMENT_TYPES}
+
+
+def to_runtime(array: Any) -> Any:
+    return array.view(BFLOAT16) if array.dtype.name == "bfloat16" else array
+
+
+def from_runtime(array: Any) -> Any:
+    if array.dtype != BFLOAT16:
+        return array
+    import ml_dtypes
+
+    return array.view(ml_dtypes.bfloat16)

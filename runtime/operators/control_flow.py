@@ -1,0 +1,114 @@
+"""If, Loop, Scan and SequenceMap. They run in Python between segments, and their bodies are planned like any graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.graph import Graph, ValueInfo
+from atc_det.runtime.operators.registry import EVERYTHING, Host, Ints, operator
+from atc_det.runtime.planning.tensor import Array, wrap_axis
+
+
+def scalar(array: Array, name: str) -> Any:
+    require(np.size(array) == 1, f"{name} has {np.size(array)} elements, not 1")
+    return np.asarray(array).item()
+
+
+def _stacked(items: Sequence[Array], declared: ValueInfo, axis: int = 0) -> Array:
+    if not items:
+        shape = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
+        shape.insert(wrap_axis(axis, len(shape) + 1), 0)
+        return np.empty(shape, declared.dtype or object)
+    require(len({item.shape for item in items}) == 1, f"the shape of {declared.name!r} changes between iterations")
+    return np.stack(items, wrap_axis(axis, items[0].ndim + 1))
+
+
+@operator("If", EVERYTHING)
+def branch(host: Host, condition: Array, *, then_branch: Graph, else_branch: Graph, outputs: int) -> list[Any]:
+    return host.run(then_branch if scalar(condition, "the condition") else else_branch, [])
+
+
+@operator("Loop", EVERYTHING)
+def loop(
+    host: Host, limit: Array | None = None, condition: Array | None = None, *initial: Any, body: Graph, outputs: int
+) -> list[Any]:
+    """As in ONNX Runtime, the body's condition ends the loop even if the node has none."""
+    last = None if limit is None else scalar(limit, "the trip count")
+    going, carried = np.array(True) if condition is None else condition, list(initial)
+    history: list[list[Array]] = []
+    while (last is None or len(history) < last) and scalar(going, "the condition"):
+        going, *results = host.run(body, [np.array(len(history), np.int64), going, *carried], len(history))
+        carried = results[: len(initial)]
+        history.append(results[len(initial) :])
+    scanned = enumerate(body.outputs[1 + len(initial) :])
+    return [*carried, *(_stacked([step[index] for step in history], declared) for index, declared in scanned)]
+
+
+@operator("Scan", EVERYTHING)
+def scan(
+    host: Host,
+    *inputs: Array,
+    body: Graph,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_input_directions: Ints = (),
+    scan_output_axes: Ints = (),
+    scan_output_directions: Ints = (),
+    outputs: int,
+) -> list[Array]:
+    def nth(values: Sequence[int], index: int) -> int:
+        return values[index] if index < len(values) else 0
+
+    states = len(inputs) - num_scan_inputs
+    carried, series = list(inputs[:states]), []
+    for index, x in enumerate(inputs[states:]):
+        steps = np.moveaxis(x, wrap_axis(nth(scan_input_axes, index), x.ndim), 0)
+        series.append(steps[::-1] if nth(scan_input_directions, index) else steps)
+    require(len({len(steps) for steps in series}) == 1, "the scanned inputs differ in length")
+    history = []
+    for iteration in range(len(series[0])):
+        results = host.run(body, [*carried, *(steps[iteration, ...] for steps in series)], iteration)
+        carried = results[:states]
+        history.append(results[states:])
+    for index, declared in enumerate(body.outputs[states:]):
+        ordered = history[::-1] if nth(scan_output_directions, index) else history
+        carried.append(_stacked([step[index] for step in ordered], declared, nth(scan_output_axes, index)))
+    return carried
+
+
+@operator("BatchedScan", EVERYTHING, recipe=True)
+def batched_scan(
+    host: Host,
+    lengths: Array | None,
+    *inputs: Array,
+    body: Graph,
+    num_scan_inputs: int,
+    directions: Ints = (),
+    outputs: int,
+) -> list[Array]:
+    """Scan as opset 8 had it: axis 0 is a batch, and outputs past a sample's length are zeros."""
+    states, shape = len(inputs) - num_scan_inputs, inputs[-1].shape
+    require(len(shape) > 1 and all(x.shape[:1] == shape[:1] for x in inputs), "the inputs differ in their batch size")
+    counts = np.full(shape[0], shape[1]) if lengths is None else lengths
+    require(counts.shape == shape[:1] and ((counts > 0) & (counts <= shape[1])).all(), "a length is out of range")
+    samples = []
+    for row, count in enumerate(counts):
+        own = [x[row, ...] if index < states else x[row, :count] for index, x in enumerate(inputs)]
+        results = scan(
+            host, *own, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions, outputs=outputs
+        )
+        padded = (np.concatenate([x, np.zeros((shape[1] - count, *x.shape[1:]), x.dtype)]) for x in results[states:])
+        samples.append([*results[:states], *padded])
+    return [_stacked([sample[index] for sample in samples], declared) for index, declared in enumerate(body.outputs)]
+
+
+@operator("SequenceMap", EVERYTHING)
+def map_sequence(host: Host, first: list[Array], *others: Any, body: Graph, outputs: int) -> list[list[Array]]:
+    require(all(len(x) == len(first) for x in others if isinstance(x, list)), "the sequences differ in length")
+    history = [
+        host.run(body, [x[iteration] if isinstance(x, list) else x for x in (first, *others)], iteration)
+        for iteration in range(len(first))
+    ]
+    return [[step[index] for step in history] for index in range(outputs)]

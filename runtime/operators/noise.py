@@ -1,0 +1,158 @@
+"""The random operators. A value is a pure function of the run's words, the node, the sample id and the coordinates."""
+
+import math
+import struct
+
+from atc_det.runtime.element_types import DTYPE_OF_NUMBER
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels.maths import float64
+from atc_det.runtime.kernels.philox import mix
+from atc_det.runtime.operators.reductions import Over, running_sum
+from atc_det.runtime.operators.registry import FLOATS, Ints, Noise, Shaped, operator
+from atc_det.runtime.planning.evaluation import evaluate, positions
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    DType,
+    Tensor,
+    constant,
+    replaced,
+)
+from atc_det.runtime.planning.terms import Term, term, where
+
+
+def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
+    """64 random bits for each element."""
+    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    own_seed = 0 if seed is None else 1 + int.from_bytes(struct.pack("<d", seed), "little") % (2**64 - 1)
+    key = term(constant(0, UINT64)).map(mix, noise.place).map(mix, own_seed)
+    for index in range(noise.words.size):
+        key = key.map(mix, term(noise.words.at(0, index)))
+    for axis, size in enumerate(shape):
+        if axis == 0 and noise.sample_ids.size:
+            require(
+                noise.sample_ids.size == size, f"there are {noise.sample_ids.size} sample_ids for {size} rows of noise"
+            )
+            coordinates = noise.sample_ids.split(replaced((1,) * len(shape), 0, size))
+        else:
+            coordinates = positions(plan, size, axis, len(shape)).as_bits()
+        key = term(evaluate(plan, key)).map(mix, term(coordinates))
+    return key
+
+
+def _uniform(keys: Term, dtype: DType = FLOAT64) -> Term:
+    """In [0, 1), with as many bits as the type holds."""
+    precision = 53 if dtype == FLOAT64 else 24
+    return keys.map(formulas.shift_right, 64 - precision).cast(INT64).cast(dtype) * 2.0**-precision
+
+
+def _between(plan: Plan, keys: Term, dtype: DType, low: float, high: float) -> Tensor:
+    unit = _uniform(keys, FLOAT64 if dtype == FLOAT64 else FLOAT32).cast(FLOAT64)
+    return evaluate(plan, (unit * (high - low) + low).cast(dtype))
+
+
+def _normal(plan: Plan, keys: Term, dtype: DType, mean: float, scale: float) -> Tensor:
+    """Box and Muller's transform."""
+    first, second = _uniform(keys), _uniform(keys.map(mix, 0))
+    radius = ((first.like(1) - first).map(float64.log) * -2).sqrt()
+    return evaluate(plan, (radius * (second * math.tau).map(float64.cos) * scale + mean).cast(dtype))
+
+
+@operator("RandomUniform", recipe=True)
+def uniform(
+    plan: Plan,
+    *,
+    shape: Ints,
+    dtype: int = 1,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+    noise: Noise,
+) -> Tensor:
+    return _between(plan, _keys(plan, noise, seed, shape), DTYPE_OF_NUMBER[dtype], low, high)
+
+
+@operator("RandomUniformLike", recipe=True)
+def uniform_like(
+    plan: Plan,
+    x: Shaped,
+    *,
+    dtype: int = 0,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+    noise: Noise,
+) -> Tensor:
+    return _between(plan, _keys(plan, noise, seed, x.shape), DTYPE_OF_NUMBER.get(dtype, x.dtype), low, high)
+
+
+@operator("RandomNormal", recipe=True)
+def normal(
+    plan: Plan,
+    *,
+    shape: Ints,
+    dtype: int = 1,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+    noise: Noise,
+) -> Tensor:
+    return _normal(plan, _keys(plan, noise, seed, shape), DTYPE_OF_NUMBER[dtype], mean, scale)
+
+
+@operator("RandomNormalLike", recipe=True)
+def normal_like(
+    plan: Plan,
+    x: Shaped,
+    *,
+    dtype: int = 0,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+    noise: Noise,
+) -> Tensor:
+    return _normal(plan, _keys(plan, noise, seed, x.shape), DTYPE_OF_NUMBER.get(dtype, x.dtype), mean, scale)
+
+
+@operator("Bernoulli", recipe=True)
+def bernoulli(plan: Plan, p: Tensor, *, dtype: int = 0, seed: float | None = None, noise: Noise) -> Tensor:
+    is_one = _uniform(_keys(plan, noise, seed, p.shape)) < term(p).cast(FLOAT64)
+    return evaluate(plan, is_one.cast(DTYPE_OF_NUMBER.get(dtype, p.dtype)))
+
+
+@operator("Multinomial", recipe=True)
+def multinomial(
+    plan: Plan, x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, noise: Noise
+) -> Tensor:
+    require(x.rank == 2 and x.shape[1] > 0, "the input must be [batch, classes]")
+    (batch, classes), logits = x.shape, term(x).cast(FLOAT64)
+    weights = evaluate(plan, (logits - Over(plan, [1]).max(logits)).map(float64.exp))
+    ends = running_sum(plan, weights, [1]).split([batch, 1, classes])
+    draws = evaluate(plan, _uniform(_keys(plan, noise, seed, [batch, sample_size]))).split([batch, sample_size, 1])
+    over = Over(plan, [2])
+    passed = over.sum((term(ends) <= term(draws) * term(ends.narrow(2, classes - 1, 1))).cast(INT32))
+    return over.result(passed.clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]), keepdims=0)
+
+
+@operator("Dropout", FLOATS | {BOOL}, recipe=True)
+def dropout(
+    plan: Plan,
+    x: Tensor,
+    ratio: Tensor | None,
+    training_mode: Tensor,
+    *,
+    seed: int | None = None,
+    noise: Noise,
+    outputs: int,
+) -> list[Tensor]:
+    """Only a Dropout that may be training gets here."""
+    rate = where(term(training_mode.split(())), term(ratio.split(()) if ratio else constant(0.5)).cast(FLOAT64), 0)
+    is_kept = evaluate(plan, _uniform(_keys(plan, noise, seed, x.shape)) >= rate)
+    factor = (rate.like(1) / (rate.like(1) - rate)).cast(x.dtype)
+    return [evaluate(plan, where(term(is_kept), term(x) * factor, 0)), is_kept][:outputs]

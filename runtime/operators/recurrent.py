@@ -1,0 +1,196 @@
+"""RNN, GRU and LSTM. The inputs of all steps are multiplied at once; the steps are then planned one by one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels.maths.exponential import tanh
+from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator
+from atc_det.runtime.planning.evaluation import assign, evaluate
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.products import Panelled, as_panels, contract
+from atc_det.runtime.planning.tensor import DType, Tensor, constant
+from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged, where
+
+Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
+
+# Each activation, and how many of alpha and beta it takes from the node's lists.
+_PARAMETERS = {
+    **dict.fromkeys(["Relu", "Tanh", "Sigmoid", "Softsign", "Softplus"], 0),
+    **dict.fromkeys(["LeakyRelu", "ThresholdedRelu", "Elu"], 1),
+    **dict.fromkeys(["HardSigmoid", "Affine", "ScaledTanh"], 2),
+}
+_NAMES = {name.lower(): name for name in _PARAMETERS}
+_OWN: dict[str, Callable[..., Term]] = {
+    "Affine": lambda x, alpha=1, beta=0: x * alpha + beta,
+    "ScaledTanh": lambda x, alpha=1, beta=1: (x * beta).map(tanh) * alpha,
+}
+
+
+def _unknown_activation(attributes: Attributes, types: Sequence[DType | None]) -> str | None:
+    unknown = [name for name in attributes.get("activations", ()) if name.lower() not in _NAMES]
+    return f"the activation {unknown[0]!r} is not implemented" if unknown else None
+
+
+def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> Iterator[Epilogue]:
+    supplies = ("alpha", iter(alphas)), ("beta", iter(betas))
+    for name in (_NAMES[name.lower()] for name in names):
+        given = {
+            key: value for key, supply in supplies[: _PARAMETERS[name]] if (value := next(supply, None)) is not None
+        }
+        yield partial(_OWN.get(name) or OPERATORS[name].function, **given)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One direction's weights. A step takes `x W + Wb` for all gates and the states, and gives the new states."""
+
+    plan: Plan
+    recurrence: Tensor
+    bias: Tensor | None
+    peepholes: Tensor | None
+    functions: Sequence[Epilogue]
+    clip: float | None
+    chain_length: int
+
+    def gate(self, x: Tensor, index: int, count: int = 1) -> Tensor:
+        hidden = self.recurrence.shape[1]
+        return x.narrow(x.rank - 1, index * hidden, count * hidden)
+
+    def product(self, index: int, count: int) -> Callable[[Tensor], Tensor]:
+        """`h R + Rb` for some of the gates."""
+        panels = as_panels(self.plan, self.gate(self.recurrence.pick([1, 0]), index, count))
+        bias = self.bias and self.gate(self.bias, index, count)
+        return lambda h: _affine(self.plan, h, panels, bias, self.chain_length)
+
+    def activate(self, function: int, x: Term) -> Term:
+        return self.functions[function](x if self.clip is None else x.clip(-self.clip, self.clip))
+
+
+Step: TypeAlias = Callable[[Tensor, Sequence[Tensor]], Sequence[Term]]
+
+
+def _affine(plan: Plan, x: Tensor, w: Tensor | Panelled, bias: Tensor | None, chain_length: int) -> Tensor:
+    shape = (*x.shape[:-1], w.columns if isinstance(w, Panelled) else w.shape[1])
+    epilogue = (lambda product: product + term(bias)) if bias else unchanged
+    return contract(plan, x, w, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=epilogue)
+
+
+def _rnn_step(cell: _Cell) -> Step:
+    product = cell.product(0, 1)
+    return lambda x, states: [cell.activate(0, term(x) + term(product(states[0])))]
+
+
+def _gru_step(cell: _Cell, linear_before_reset: int = 0) -> Step:
+    gates, candidate = cell.product(0, 2), cell.product(2, 1)
+
+    def step(x: Tensor, states: Sequence[Tensor]) -> list[Term]:
+        (h,) = states
+        opened = evaluate(cell.plan, cell.activate(0, term(cell.gate(x, 0, 2)) + term(gates(h))))
+        z, r = term(cell.gate(opened, 0)), term(cell.gate(opened, 1))
+        recalled = r * term(candidate(h)) if linear_before_reset else term(candidate(evaluate(cell.plan, r * term(h))))
+        return [(z.like(1) - z) * cell.activate(1, term(cell.gate(x, 2)) + recalled) + z * term(h)]
+
+    return step
+
+
+def _lstm_step(cell: _Cell, input_forget: int = 0) -> Step:
+    product = cell.product(0, 4)
+
+    def step(x: Tensor, states: Sequence[Tensor]) -> list[Term]:
+        recalled, old = product(states[0]), term(states[1])
+
+        def gate(index: int, seen: Term | None) -> Term:
+            total = term(cell.gate(x, index)) + term(cell.gate(recalled, index))
+            return total + term(cell.gate(cell.peepholes, index)) * seen if cell.peepholes and seen else total
+
+        i = cell.activate(0, gate(0, old))
+        f = i.like(1) - i if input_forget else cell.activate(0, gate(2, old))
+        c = term(evaluate(cell.plan, f * old + i * cell.activate(1, gate(3, None))))
+        return [cell.activate(0, gate(1, c)) * cell.functions[2](c), c]
+
+    return step
+
+
+def _declare(name: str, gates: int, default_activations: Sequence[str], make_step: Callable[..., Step]) -> None:
+    @operator(name, FLOATS, recipe=True, declines=_unknown_activation)
+    def recurrent(
+        plan: Plan,
+        x: Tensor,
+        w: Tensor,
+        r: Tensor,
+        b: Tensor | None = None,
+        sequence_lens: Indices | None = None,
+        initial_h: Tensor | None = None,
+        initial_c: Tensor | None = None,
+        p: Tensor | None = None,
+        *,
+        activation_alpha: Sequence[float] = (),
+        activation_beta: Sequence[float] = (),
+        activations: Sequence[str] = (),
+        clip: float | None = None,
+        direction: Direction = "forward",
+        hidden_size: int | None = None,
+        input_forget: int = 0,
+        layout: Literal[0, 1] = 0,
+        linear_before_reset: int = 0,
+        chain_lengths: Ints,
+        outputs: int,
+    ) -> list[Tensor]:
+        require(x.rank == r.rank == 3, "the input and the weights must have rank 3")
+        swap = [1, 0, 2] if layout else [0, 1, 2]
+        x, count, hidden = x.pick(swap), 1 + (direction == "bidirectional"), hidden_size or r.shape[2]
+        (length, batch, depth), each = x.shape, len(default_activations)
+        state_shape = (count, batch, hidden)
+        initials = [initial_h, initial_c][: 2 if name == "LSTM" else 1]
+        shapes: list[tuple[Tensor | None, Any]] = [
+            (w, (count, gates * hidden, depth)),
+            (r, (count, gates * hidden, hidden)),
+        ]
+        shapes += (b, (count, 2 * gates * hidden)), (p, (count, 3 * hidden)), (sequence_lens, (batch,))
+        for given, wanted in (*shapes, *((state, tuple(state_shape[axis] for axis in swap)) for state in initials)):
+            require(
+                given is None or given.shape == wanted,
+                f"an input has the shape {given and list(given.shape)}, not {list(wanted)}",
+            )
+        functions = list(_activations(activations or [*default_activations] * count, activation_alpha, activation_beta))
+        require(len(functions) >= each * count, f"it needs {each * count} activations")
+        option = {"GRU": [linear_before_reset], "LSTM": [input_forget]}.get(name, [])
+
+        y, finals = plan.empty((length, *state_shape), x.dtype), [plan.empty(state_shape, x.dtype) for _ in initials]
+        for side in range(count):
+            input_bias, own_bias = (b and b.at(0, side).split([2, gates * hidden]).at(0, half) for half in (0, 1))
+            cell = _Cell(
+                plan, r.at(0, side), own_bias, p and p.at(0, side), functions[side * each :], clip, chain_lengths[1]
+            )
+            fed = _affine(plan, x, w.at(0, side).pick([1, 0]), input_bias, chain_lengths[0])
+            zeros = constant(0, x.dtype).broadcast_to((batch, hidden))
+            states = [state.pick(swap).at(0, side) if state else zeros for state in initials]
+            times = range(length)[:: -1 if direction == "reverse" or side else 1]
+            states = _unroll(plan, make_step(cell, *option), fed, states, times, sequence_lens, y.at(1, side))
+            for final, state in zip(finals, states, strict=True):
+                assign(plan, final.at(0, side), term(state))
+        return [y.pick([2, 0, 1, 3]) if layout else y, *(final.pick(swap) for final in finals)][:outputs]
+
+
+def _unroll(
+    plan: Plan, step: Step, fed: Tensor, states: list[Tensor], times: range, lengths: Tensor | None, y: Tensor
+) -> list[Tensor]:
+    """Past a sample's length, its states stay and its outputs are zeros."""
+    for time in times:
+        new, out = step(fed.at(0, time), states), y.at(0, time)
+        if lengths is None:
+            assign(plan, out, new[0])
+            states = [out, *(evaluate(plan, state) for state in new[1:])]
+        else:
+            is_real = term(evaluate(plan, term(lengths.split([lengths.size, 1])) > time))
+            states = [evaluate(plan, where(is_real, a, term(b))) for a, b in zip(new, states, strict=True)]
+            assign(plan, out, where(is_real, term(states[0]), 0))
+    return states
+
+
+_declare("RNN", 1, ["Tanh"], _rnn_step)
+_declare("GRU", 3, ["Sigmoid", "Tanh"], _gru_step)
+_declare("LSTM", 4, ["Sigmoid", "Tanh", "Tanh"], _lstm_step)

@@ -1,0 +1,143 @@
+"""Operators that write elements by index. With no reduction, the last update of an element wins."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import runs
+from atc_det.runtime.kernels.native.primitives import LANES
+from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, Reducer
+from atc_det.runtime.operators.arithmetic import extremes
+from atc_det.runtime.operators.assembly import concatenate
+from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, operator
+from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions, reshape
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.reductions import for_type
+from atc_det.runtime.planning.tensor import BOOL, INT64, UINT8, Tensor, constant, replaced
+from atc_det.runtime.planning.terms import term
+
+Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
+
+
+@operator("ScatterND", COMPUTED_TYPES, recipe=True)
+def scatter_nd(
+    plan: Plan, data: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none", summation: Reducer
+) -> Tensor:
+    require(
+        indices.rank and updates.shape == (*indices.shape[:-1], *data.shape[indices.shape[-1] :]),
+        f"updates of shape {list(updates.shape)} do not fit indices {list(indices.shape)} and data {list(data.shape)}",
+    )
+    places = _numbered(plan, data.shape[: indices.shape[-1]])
+    return _scatter(plan, data, places.size, gather_nd(plan, places, indices), updates, reduction, summation)
+
+
+@operator("Scatter", COMPUTED_TYPES, recipe=True)
+@operator("ScatterElements", COMPUTED_TYPES, recipe=True)
+def scatter_elements(
+    plan: Plan,
+    data: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    axis: int = 0,
+    reduction: Reduction = "none",
+    summation: Reducer,
+) -> Tensor:
+    require(updates.shape == indices.shape, f"updates {list(updates.shape)} do not fit indices {list(indices.shape)}")
+    targets = gather_elements(plan, _numbered(plan, data.shape), indices, axis=axis)
+    return _scatter(plan, data, data.size, targets, updates, reduction, summation)
+
+
+@operator("TensorScatter")
+def scatter_into_cache(
+    plan: Plan,
+    cache: Tensor,
+    update: Tensor,
+    write_indices: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:
+    axis, starts = cache.axis(axis), write_indices or constant(0, INT64).broadcast_to(cache.shape[:1])
+    require(
+        axis > 0
+        and update.rank == cache.rank
+        and update.shape == replaced(cache.shape, axis, update.shape[axis])
+        and starts.shape == cache.shape[:1],
+        f"an update of shape {list(update.shape)} does not fit a cache of shape {list(cache.shape)} and its indices",
+    )
+    first = term(starts.split(replaced((1,) * (axis + 1), 0, starts.size)))
+    steps = first + term(positions(plan, update.shape[axis], axis, axis + 1))
+    indices = evaluate(plan, steps % cache.shape[axis] if mode == "circular" else steps)
+    places = _numbered(plan, cache.shape[: axis + 1])
+    targets = gather_elements(plan, places, indices.broadcast_to(update.shape[: axis + 1]), axis=axis)
+    return _overwritten(plan, cache, places.size, targets, update)
+
+
+@operator("MaxUnpool", recipe=True)
+def max_unpool(
+    plan: Plan,
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Ints | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    rank = len(kernel_shape)
+    pads, strides = pads or [0] * 2 * rank, strides or [1] * rank
+    require(x.rank == rank + 2 and x.shape == indices.shape, "the input, indices and kernel differ in shape or rank")
+    require(len(pads) == 2 * rank and len(strides) == rank, "strides or pads miss an axis")
+    sizes = [(x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[rank + i] for i in range(rank)]
+    shape = tuple(output_shape or (*x.shape[:2], *sizes))
+    require(min(shape) >= 0, f"no tensor can have the shape {list(shape)}")
+    zeros = constant(0, x.dtype).broadcast_to(shape)
+    return _overwritten(plan, zeros, zeros.size, gather(plan, positions(plan, zeros.size), indices), x)
+
+
+def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
+    """Looking indices up in this checks their range and turns them into row numbers."""
+    return positions(plan, math.prod(shape)).split(shape)
+
+
+def _overwritten(plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: Tensor) -> Tensor:
+    require(data.dtype == updates.dtype, f"updates of type {updates.dtype} do not fit data of type {data.dtype}")
+    out, sources = copy(plan, data), dense(plan, updates).as_bits()
+    if out.size:
+        plan.call(runs.overwrite, 1, out.as_bits(), sources, dense(plan, targets), targets.size, data.size // rows)
+    return out
+
+
+def _scatter(
+    plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: Tensor, reduction: Reduction, summation: Reducer
+) -> Tensor:
+    """Takes `data` as `rows` rows. Each is reduced with its updates, in their order."""
+    if reduction == "none" or data.size == 0:
+        return _overwritten(plan, data, rows, targets, updates)
+    width, count = data.size // rows, targets.size
+    starts, order = plan.empty([rows + 1], INT64), plan.empty([rows + count], INT64)
+    plan.call(runs.group, 1, starts, order, dense(plan, targets), count, rows)
+    pooled = concatenate(plan, reshape(plan, data, [rows, width]), reshape(plan, updates, [count, width]), axis=0)
+
+    dtype = INT64 if reduction == "mean" and data.dtype.kind in "iu" and data.dtype.itemsize < 8 else data.dtype
+    if dtype == BOOL:
+        dtype, reduction = UINT8, "max" if reduction in ("add", "max") else "min"
+    terms = dense(plan, evaluate(plan, term(gather(plan, pooled, order)).cast(dtype)))
+    lowest, highest = extremes(dtype)
+    reducer, neutral = {"mul": (PRODUCT, 1), "max": (MAXIMUM, lowest), "min": (MINIMUM, highest)}.get(
+        reduction, (summation, 0)
+    )
+    out, vectors = plan.empty([rows, width], dtype), rows * ceil_div(width, LANES)
+    share = plan.share(vectors, LANES * (1 + count // rows))
+    arguments = for_type(reducer, dtype), out, terms, starts, constant(neutral, dtype), width, vectors, share
+    plan.call(runs.reduce_groups, ceil_div(vectors, share), *arguments)
+
+    result = term(out)
+    if reduction == "mean":
+        ends, firsts = (term(starts.narrow(0, shift, rows).split([rows, 1])) for shift in (1, 0))
+        sizes = (ends - firsts).cast(dtype)
+        result = (result if dtype.kind == "f" else result - result % sizes) / sizes
+    return reshape(plan, evaluate(plan, result.cast(data.dtype)), data.shape)
