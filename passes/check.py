@@ -23,9 +23,7 @@ def check(model: ir.Model, level: int) -> None:
     if "ai.onnx" in opsets:
         opsets[""] = opsets.pop("ai.onnx")
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
-        raise AtcError(
-            Code.UNSUPPORTED, f"The model has opset {opsets['']}. Export it with opset {OLDEST_OPSET} or later."
-        )
+        _raise_opset(graph, opsets)
     graph.inputs[:] = [value for value in graph.inputs if not value.is_initializer()]
     model.ir_version = max(model.ir_version, _OLDEST_IR)
     for value in graph.inputs:
@@ -39,6 +37,16 @@ def check(model: ir.Model, level: int) -> None:
         graph.sort()
     except ValueError:
         raise invalid("its nodes form a cycle") from None
+
+
+def _raise_opset(graph: ir.Graph, opsets: dict[str, int]) -> None:
+    """An older model will do if none of its operators has changed since."""
+    pairs = ((schema_of(node, opsets), schema_of(node, opsets | {"": OLDEST_OPSET})) for node in graph.all_nodes())
+    if any(old and new and old.since_version != new.since_version for old, new in pairs):
+        raise AtcError(
+            Code.UNSUPPORTED, f"The model has opset {opsets['']}. Export it with opset {OLDEST_OPSET} or later."
+        )
+    opsets[""] = OLDEST_OPSET
 
 
 def _check_graph(graph: ir.Graph, context: onnx.checker.C.CheckerContext, opsets: dict[str, int]) -> None:

@@ -14,7 +14,7 @@ from atc_det.passes.graphs import IS_DELEGATED, RANDOM_PLACE, WEIGHT_INPUTS, dty
 from atc_det.passes.refusals import Refusals, why_not_delegated
 from atc_det.runtime.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
-from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Operator, Role
+from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Attributes, Operator, Role
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
 
@@ -30,16 +30,21 @@ def _lower_graph(graph: ir.Graph, model: ir.Model, level: int, refusals: Refusal
     for node in graph:
         schema = schema_of(node, model.opset_imports)
         declared = _operator_for(node, schema) if schema and node.domain == "" else None
-        objections = _objections(node, declared, schema, model.opset_imports[""]) if declared and schema else None
-        objection = next(objections, None) if objections else "atc-det has no kernel for it"
-        if declared and schema and objection is None:
-            _rewrite(node, declared, schema, model, level)
-            for inner in subgraphs(node):
-                _lower_graph(inner, model, level, refusals)
-        elif (reason := why_not_delegated(model, node, level)) is not None:
+        objection: str | None = "atc-det has no kernel for it"
+        if declared and schema:
+            attributes = attributes_of(node, with_graphs=False)
+            if declared.declines and (fault := declared.declines(attributes, [*map(dtype_of, node.inputs)])):
+                refusals.add(node, fault)
+                continue
+            objection = next(_objections(node, attributes, declared, schema, model.opset_imports[""]), None)
+            if objection is None:
+                _rewrite(node, declared, schema, model, level)
+                for inner in subgraphs(node):
+                    _lower_graph(inner, model, level, refusals)
+                continue
+        if (reason := why_not_delegated(model, node, level)) is not None:
             refusals.add(node, f"{objection}{reason and ', and '}{reason}")
-        else:
-            node.meta[IS_DELEGATED] = True
+        node.meta[IS_DELEGATED] = True
 
 
 def _operator_for(node: ir.Node, schema: onnx.defs.OpSchema) -> Operator | None:
@@ -53,7 +58,9 @@ def _operator_for(node: ir.Node, schema: onnx.defs.OpSchema) -> Operator | None:
     return OPERATORS.get(node.op_type)
 
 
-def _objections(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, opset: int) -> Iterator[str]:
+def _objections(
+    node: ir.Node, attributes: Attributes, declared: Operator, schema: onnx.defs.OpSchema, opset: int
+) -> Iterator[str]:
     """Why the node cannot run on our kernels."""
     if schema.since_version > NEWEST_OPSET or opset > onnx.defs.onnx_opset_version():
         yield f"its definition in opset {opset} is newer than this release"
@@ -62,8 +69,7 @@ def _objections(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, o
         # A value has no type only after an unknown operator, which is refused in its own name.
         if value and value.name and value.type and dtype_of(value) not in declared.types:
             yield f"atc-det has no kernel for it on {type_name(value.type)}"
-    attributes = attributes_of(node, with_graphs=False)
-    yield from declared.objections(attributes, [dtype_of(value) for value in node.inputs], len(node.outputs))
+    yield from declared.objections(attributes, len(node.inputs), len(node.outputs))
 
 
 def _rewrite(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, model: ir.Model, level: int) -> None:

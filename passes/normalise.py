@@ -1,13 +1,14 @@
 """Gives one spelling to what exporters spell in several ways. Needs: types.
 
-Leaves: no Constant, CastLike or inference-time Dropout node, no unused node, and names that are unique in the model.
+Leaves: no Constant, CastLike or inference-time Dropout node, no Cast that changes nothing, no unused node, and names
+that are unique in the model.
 """
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from atc_det.passes.graphs import constant_of, make_constant
+from atc_det.passes.graphs import constant_of, dtype_of, make_constant
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
@@ -37,6 +38,13 @@ def _cast_like(graph: ir.Graph, node: ir.Node) -> None:
         node.op_type = "Cast"
         node.attributes["to"] = ir.AttrInt64("to", model.dtype)
         node.resize_inputs(1)
+        _cast(graph, node)
+
+
+def _cast(graph: ir.Graph, node: ir.Node) -> None:
+    if (x := node.inputs[0]) and dtype_of(x) is not None and x.dtype == node.attributes.get_int("to"):
+        node.op_type = "Identity"
+        node.attributes.clear()
 
 
 def _dropout(graph: ir.Graph, node: ir.Node) -> None:
@@ -57,4 +65,4 @@ def _dropout(graph: ir.Graph, node: ir.Node) -> None:
     node.resize_outputs(1)
 
 
-_RULES = {"Constant": _constant, "CastLike": _cast_like, "Dropout": _dropout}
+_RULES = {"Constant": _constant, "Cast": _cast, "CastLike": _cast_like, "Dropout": _dropout}

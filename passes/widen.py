@@ -1,8 +1,11 @@
 """Makes narrow types computable. Needs: types, and a normalised graph.
 
-Leaves: a node that does arithmetic on float16 or bfloat16 takes float32, and each of its results is rounded back.
+Leaves: a node that does arithmetic on float16 or bfloat16 takes float32. A result is rounded back, for all its readers,
+unless only such nodes read it; so what a cache keeps is what the same pass used.
 A DequantizeLinear whose weights have under 8 bits, or are 8-bit floats, gets them in a type that holds them exactly.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import onnx_ir as ir
@@ -15,13 +18,20 @@ from atc_det.runtime.planning.tensor import FLOAT32
 
 
 def widen(model: ir.Model, level: int) -> None:
+    casts: set[ir.Node] = set()
     for graph in list(model.graphs()):
         for node in list(graph):
             declared = OPERATORS.get(node.op_type) if node.domain == "" else None
             if declared and node.op_type == "DequantizeLinear":
                 _widen_weights(node)
             elif declared and FLOAT32 in declared.types and not declared.types >= HALVES:
-                _compute_in_float32(graph, node)
+                casts.update(_compute_in_float32(graph, node))
+    for cast in casts:
+        (rounded,), (exact,) = cast.outputs, cast.inputs
+        if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= {*rounded.consumers()}:
+            for back in rounded.consumers():
+                back.outputs[0].replace_all_uses_with(exact)
+    common.RemoveUnusedNodesPass()(model)
     common.NameFixPass()(model)
 
 
@@ -40,11 +50,13 @@ def _cast(node: ir.Node, value: ir.Value, dtype: ir.DataType) -> ir.Node:
     return ir.node("Cast", [value], {"to": dtype}, outputs=[result], metadata_props={SOURCE_NAME: sources_of(node)[0]})
 
 
-def _compute_in_float32(graph: ir.Graph, node: ir.Node) -> None:
+def _compute_in_float32(graph: ir.Graph, node: ir.Node) -> Iterator[ir.Node]:
+    """Yields the Cast nodes that it adds."""
     for index, value in enumerate(node.inputs):
         if value and dtype_of(value) in HALVES:
             graph.insert_before(node, cast := _cast(node, value, ir.DataType.FLOAT))
             node.replace_input_with(index, cast.outputs[0])
+            yield cast
     for value in node.outputs:
         if value.name and value.dtype and dtype_of(value) in HALVES:
             graph.insert_after(node, cast := _cast(node, value, value.dtype))
@@ -53,3 +65,4 @@ def _compute_in_float32(graph: ir.Graph, node: ir.Node) -> None:
             cast.replace_input_with(0, value)
             rounded.name, value.name = value.name, f"{value.name}/float"
             rounded.shape, value.type = value.shape, ir.TensorType(ir.DataType.FLOAT)
+            yield cast

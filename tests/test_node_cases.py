@@ -34,6 +34,11 @@ def plain(value):
     return None if value is None else np.asarray(value)
 
 
+def flat(values):
+    """ONNX's comparison fails on a scalar in a sequence, so a sequence becomes its length and its items."""
+    return [x for value in values for x in ([np.array(len(value)), *value] if isinstance(value, list) else [value])]
+
+
 def outcome(case, level):
     try:
         prepared = atc_det.backend.prepare(case.model, threads=1, log="null", **level_options(level))
@@ -42,7 +47,8 @@ def outcome(case, level):
             raise
         return f"refused: {error}"
     for inputs, expected in case.data_sets:
-        Runner.assert_similar_outputs(plain(list(expected)), prepared.run(plain(list(inputs))), case.rtol, case.atol)
+        actual = prepared.run(plain(list(inputs)))
+        Runner.assert_similar_outputs(flat(plain(list(expected))), flat(actual), case.rtol, case.atol)
     return "right"
 
 

@@ -56,10 +56,11 @@ def pad_with(
     require(len(pads) == 2 * len(axes), f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
     before, after = [0] * data.rank, [0] * data.rank
     for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
-        kept = data.shape[axis] + min(first, 0) + min(last, 0)
-        require(kept >= 0, f"the pads {list(pads)} remove more than {list(data.shape)} holds")
-        data = data.narrow(axis, -min(first, 0), kept)
-        before[axis], after[axis] = max(first, 0), max(last, 0)
+        size = data.shape[axis] + first + last
+        require(size >= 0, f"the pads {list(pads)} remove more than {list(data.shape)} holds")
+        data = data.narrow(axis, -min(first, 0), max(data.shape[axis] + min(first, 0) + min(last, 0), 0))
+        before[axis] = min(max(first, 0), size)
+        after[axis] = size - before[axis] - data.shape[axis]
     if mode == "constant":
         filler = constant_value.split(()) if constant_value and constant_value.size else constant(value, data.dtype)
         return pad(plan, data, before, after, filler, data.order)

@@ -11,11 +11,11 @@ from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.kernels.windows import largest, ordered_sum
 from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Ints, operator
+from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Attributes, Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, dense_strides
-from atc_det.runtime.planning.terms import Term, term
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, DType, Tensor, constant, dense_strides
+from atc_det.runtime.planning.terms import Term, term, where
 from atc_det.runtime.planning.windows import Axis, geometry, slide, window_view
 
 
@@ -45,17 +45,26 @@ def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], windows: Tensor, is
     over = Over(plan, range(x.rank - 1, windows.rank - 1))
     found = over.result(over.find(term(windows), over.max(term(windows)), term(labels)), keepdims=0)
     index = term(found.pick([0, x.rank - 1, *range(1, x.rank - 1)]))
-    if not is_column_major:
-        return evaluate(plan, index)
-    strides = dense_strides(x.shape, [0, 1, *range(x.rank - 1, 1, -1)])
-    moved = index.like(0)
-    for old, new in zip(dense_strides(x.shape), strides, strict=True):
-        coordinate = index / old
-        moved, index = moved + coordinate * new, index - coordinate * old
-    return evaluate(plan, moved)
+    moved, rest = index, index
+    if is_column_major:
+        moved, strides = index.like(0), dense_strides(x.shape, [0, 1, *range(x.rank - 1, 1, -1)])
+        for old, new in zip(dense_strides(x.shape), strides, strict=True):
+            moved, rest = moved + rest / old * new, rest % old
+    return evaluate(plan, where(index < x.size, moved, -1))
 
 
-@operator("AveragePool", FLOATS, recipe=True)
+def _disputed(attributes: Attributes, types: Sequence[DType | None]) -> str | None:
+    """Undilated, it follows PyTorch, which such models come from. PyTorch has no dilated form to settle the matter."""
+    if (
+        attributes.get("ceil_mode")
+        and attributes.get("count_include_pad")
+        and max(attributes.get("dilations", [1])) > 1
+    ):
+        return "ONNX and ONNX Runtime disagree on its divisor with dilations, ceil_mode and count_include_pad together"
+    return None
+
+
+@operator("AveragePool", FLOATS, recipe=True, declines=_disputed)
 def average_pool(
     plan: Plan,
     x: Tensor,
@@ -76,7 +85,7 @@ def average_pool(
 def _counted_taps(axis: Axis, include_pad: int) -> Array:
     places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation - axis.before
     counted = places < axis.size + axis.after if include_pad else (places >= 0) & (places < axis.size)
-    return np.asarray(counted.sum(axis=1))
+    return np.asarray(np.maximum(counted.sum(axis=1), 1))
 
 
 def _powers(x: Tensor, p: float) -> Term:

@@ -92,7 +92,7 @@ class Operator:
     types: Types
     # Whether its bits are our choice, in which case it is emitted as Det<name> or Strict<name>.
     has_recipe: bool
-    # A reason to refuse that the signature cannot express, from the attributes and the input types.
+    # Why a node has no well-defined result, from its attributes and input types. Level 1 does not delegate it either.
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None
     # How its `Weight` is best stored, from the attributes and the weight's shape.
     layout: Callable[[Attributes, Shape], Panels | None] | None
@@ -117,7 +117,7 @@ class Operator:
     def role(self, index: int) -> Role:
         return self._roles[min(index, len(self._roles) - 1)] if self._roles else Role.TENSOR
 
-    def objections(self, attributes: Attributes, inputs: Sequence[DType | None], outputs: int) -> Iterator[str]:
+    def objections(self, attributes: Attributes, inputs: int, outputs: int) -> Iterator[str]:
         """Why a node of this operator cannot run on it. Element types are checked by the caller."""
         for name, value in attributes.items():
             if name not in self.parameters or name in _SUPPLIED:
@@ -125,12 +125,10 @@ class Operator:
             elif get_origin(allowed := self.parameters[name].annotation) is Literal and value not in get_args(allowed):
                 yield f"{name}={value!r} is not implemented"
         is_variadic = any(parameter.kind == parameter.VAR_POSITIONAL for parameter in self.parameters.values())
-        if len(inputs) > len(self._roles) and not is_variadic:
+        if inputs > len(self._roles) and not is_variadic:
             yield f"more than {len(self._roles)} inputs are not implemented"
         if outputs > 1 and "outputs" not in self.parameters:
             yield "outputs after the first are not implemented"
-        if self.declines and (reason := self.declines(attributes, inputs)):
-            yield reason
 
 
 def _role(annotation: Any) -> Role:
