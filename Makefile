@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint models test-large test-sweep bench
+.PHONY: docs demo test lint models test-large test-sweep bench
 
 demo: $(READY)
 	$(BIN)/python -m models.demo
@@ -17,6 +17,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m tests.operator_page
 
 # About 2.5 GB of models. The exporters need torch, so they get an environment of their own.
 models: .venv-export/.ready

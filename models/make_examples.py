@@ -90,6 +90,46 @@ CONVNET_WEIGHTS = {
     "classes": (10, 36),
 }
 
+DECODER = """
+<ir_version: 11, opset_import: ["": 23]>
+decoder (
+    int64[batch, new] input_ids, int64[batch, total] attention_mask, int64[batch, new] position_ids,
+    float[batch, 2, past, 8] "past_key_values.0.key", float[batch, 2, past, 8] "past_key_values.0.value"
+) => (
+    float[batch, new, 50] logits, float[batch, 2, total, 8] "present.0.key", float[batch, 2, total, 8] "present.0.value"
+)
+<int64[2] axes12 = {1, 2}, int64[1] axis2 = {2}, float[4] rates = {1, 0.1, 0.01, 0.001}>
+{
+    x = Gather(vocabulary, input_ids)
+    normal = RMSNormalization(x, gain)
+    places = Cast<to = 1>(position_ids)
+    column = Unsqueeze(places, axis2)
+    angles = Mul(column, rates)
+    cos = Cos(angles)
+    sin = Sin(angles)
+    q = MatMul(normal, query)
+    k = MatMul(normal, key)
+    v = MatMul(normal, value)
+    q_turned = RotaryEmbedding<num_heads = 4>(q, cos, sin)
+    k_turned = RotaryEmbedding<num_heads = 2>(k, cos, sin)
+    is_real = Cast<to = 9>(attention_mask)
+    mask = Unsqueeze(is_real, axes12)
+    mixed, "present.0.key", "present.0.value" = Attention<is_causal = 1, q_num_heads = 4, kv_num_heads = 2>(
+        q_turned, k_turned, v, mask, "past_key_values.0.key", "past_key_values.0.value"
+    )
+    states = Add(x, mixed)
+    logits = MatMul(states, words)
+}
+"""
+DECODER_WEIGHTS = {
+    "vocabulary": (50, 32),
+    "gain": (32,),
+    "query": (32, 32),
+    "key": (32, 16),
+    "value": (32, 16),
+    "words": (32, 50),
+}
+
 
 def with_weights(text: str, shapes: dict[str, tuple[int, ...]]) -> onnx.ModelProto:
     model, random = onnx.parser.parse_model(text), np.random.RandomState(0)  # Its stream never changes.
@@ -104,7 +144,14 @@ def examples() -> dict[str, tuple[onnx.ModelProto, Feeds]]:
     mask = np.arange(21) < np.array([13, 21, 5, 17, 9, 20, 2, 16])[:, None]
     tokens = {"input_ids": random.randint(1, 100, mask.shape, np.int64) * mask, "attention_mask": mask.astype(np.int64)}
     images = {"image": random.uniform(-1, 1, (4, 3, 19, 23)).astype(np.float32)}
+    prompts = {
+        "input_ids": tokens["input_ids"][:, ::-1] % 50,
+        "attention_mask": tokens["attention_mask"][:, ::-1].copy(),
+    }
+    prompts["position_ids"] = np.maximum(prompts["attention_mask"].cumsum(1) - 1, 0)
+    prompts |= {f"past_key_values.0.{part}": np.zeros((8, 2, 0, 8), np.float32) for part in ("key", "value")}
     return {
+        "decoder": (with_weights(DECODER, DECODER_WEIGHTS), prompts),
         "encoder": (with_weights(ENCODER, ENCODER_WEIGHTS), tokens),
         "convnet": (with_weights(CONVNET, CONVNET_WEIGHTS), images),
     }

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 import atc_det
+from models.fetch import real_model
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "models" / "examples"
@@ -94,3 +96,19 @@ def assert_same_bytes(actual, expected):
 
 def rows(feeds, index):
     return {name: array[index] for name, array in feeds.items()}
+
+
+def named_model(name):
+    """The path and the feeds of an example or of a real model."""
+    path = EXAMPLES / f"{name}.onnx"
+    return (path, dict(np.load(path.with_suffix(".npz")))) if path.exists() else real_model(name)
+
+
+def open_named(name, level=2, threads=2, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        path = atc_det.compile(named_model(name)[0], Path(folder) / name, **level_options(level), **options)
+        return atc_det.InferenceSession(path, threads)
+
+
+def large(*names):
+    return [pytest.param(name, marks=pytest.mark.large) for name in names]

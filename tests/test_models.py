@@ -10,12 +10,21 @@ import pytest
 import atc_det
 from atc_det.tensor_files import digest
 from models import make_examples
-from models.fetch import real_model
 from tests.processes import GENERIC, HASWELL, digests, python
-from tests.support import EXAMPLES, assert_same_bytes, level_options, onnx_runtime, relative_error, rows
+from tests.support import (
+    EXAMPLES,
+    assert_same_bytes,
+    large,
+    level_options,
+    named_model,
+    onnx_runtime,
+    relative_error,
+    rows,
+)
 
-SMALL = ["encoder", "convnet"]
-LARGE = ["minilm_pooled", "resnet50", "vit"]
+SMALL = ["encoder", "convnet", "decoder"]
+LARGE = ["minilm_pooled", "minilm_pooled_op23", "resnet50", "vit", "distilgpt2", "smollm2", "whisper_tiny_encoder"]
+SLOW = ["whisper_tiny_encoder", "smollm2"]
 
 
 class Case(NamedTuple):
@@ -32,12 +41,10 @@ class Case(NamedTuple):
         return [digest(result) for result in self.session(level).run(None, dict(np.load(self.sample_file)))]
 
 
-@pytest.fixture(scope="module", params=[*SMALL, "minilm", *(pytest.param(n, marks=pytest.mark.large) for n in LARGE)])
+@pytest.fixture(scope="module", params=[*SMALL, "minilm", *large(*LARGE)])
 def case(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp(request.param)
-    source, feeds = (
-        (EXAMPLES / f"{name}.onnx", dict(np.load(EXAMPLES / f"{name}.npz"))) if name in SMALL else real_model(name)
-    )
+    source, feeds = named_model(name)
     artifacts = [atc_det.compile(source, folder / str(level), **level_options(level)) for level in range(3)]
     np.savez(folder / "sample.npz", **rows(feeds, slice(None if name in SMALL else 1)))
     yield Case(name, source, feeds, artifacts, folder / "sample.npz")
@@ -57,7 +64,7 @@ def test_a_sample_is_the_same_in_any_row_of_any_batch(case):
     count = len(next(iter(case.feeds.values())))
     alone = [session.run(None, rows(case.feeds, [index])) for index in range(count)]
     assert len({digest(results[0]) for results in alone}) == count
-    for size in range(2, 68) if case.name in SMALL else (2, 3, 7, 16, 67):
+    for size in range(2, 68) if case.name in SMALL else (2, 3, 7) if case.name in SLOW else (2, 3, 7, 16, 67):
         chosen = random.integers(count, size=size)
         expected = [np.concatenate(parts) for parts in zip(*(alone[index] for index in chosen), strict=True)]
         assert_same_bytes(session.run(None, rows(case.feeds, chosen)), expected)

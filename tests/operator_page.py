@@ -1,0 +1,52 @@
+"""Writes docs/operators.md from the operators' declarations: make docs"""
+
+import onnx
+
+from atc_det.passes.expand import EXPANDED
+from atc_det.passes.refusals import ROUND_NOTHING
+from atc_det.runtime.operators.registry import NEWEST_OPSET, OLDEST_OPSET, OPERATORS
+from tests.support import ROOT
+
+PAGE = ROOT / "docs" / "operators.md"
+REWRITTEN = {"CastLike": "as Cast", "Constant": "as a weight"}
+
+HEADING = f"""# Operators
+
+ONNX's default domain, opsets {OLDEST_OPSET} to {NEWEST_OPSET}. `make docs` generates this page.
+Level 0 runs whatever ONNX Runtime does.
+
+| Entry | Meaning |
+| --- | --- |
+| `Det...`, `Strict...` | Our kernels, by [the level's recipe](numerics.md) |
+| kernel | Our kernels; ONNX and IEEE 754 leave one possible result |
+| expanded | Replaced by ONNX's function body, whose operators are then lowered |
+| ONNX Runtime | Handed over, on one thread, if it can run the node. Level 2 allows that only where nothing rounds |
+| refused | Error E21003 |
+
+Kernels take bool, the integers of 8 to 64 bits, float16, bfloat16, float32 and float64, where ONNX allows them. Of the
+narrower types they take only DequantizeLinear's weights. A node with another type or an attribute that is not
+implemented goes to ONNX Runtime at level 1, as do other domains' operators. Level 2 refuses it, unless it only moves or
+compares strings. AveragePool with `dilations`, `ceil_mode` and `count_include_pad` together is refused at both levels,
+because ONNX and ONNX Runtime disagree on its divisor.
+
+| Operator | Level 1 | Level 2 |
+| --- | --- | --- |
+"""
+
+
+def entries(name):
+    if name in OPERATORS:
+        return (f"`Det{name}`", f"`Strict{name}`") if OPERATORS[name].has_recipe else ("kernel", "kernel")
+    if name in EXPANDED or name in REWRITTEN:
+        return (REWRITTEN.get(name, "expanded"),) * 2
+    return "ONNX Runtime", "ONNX Runtime" if name in ROUND_NOTHING else "refused"
+
+
+def page():
+    schemas = onnx.defs.get_all_schemas_with_history()
+    names = sorted({schema.name for schema in schemas if schema.domain == "" and schema.since_version <= NEWEST_OPSET})
+    return HEADING + "".join(f"| {name} | {' | '.join(entries(name))} |\n" for name in names)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
