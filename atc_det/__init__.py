@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from atc_det.runtime.errors import AtcError
 
 if TYPE_CHECKING:
-    from atc_det import backend
     from atc_det.compiler import compile
     from atc_det.runtime.session import InferenceSession
 

@@ -16,7 +16,6 @@ from atc_det.passes.graphs import (
 )
 from atc_det.runtime.element_types import to_runtime
 from atc_det.runtime.graph import Constant, Graph, Node, ValueInfo
-from atc_det.runtime.packing import PackedWeight
 
 
 def emit(model: ir.Model) -> Graph:
@@ -67,7 +66,7 @@ def _graph(graph: ir.Graph, model: ir.Model | None) -> Graph:
     for name, value in graph.initializers.items():
         if (array := constant_of(value)) is not None:
             layout = value.meta.get(LAYOUT)
-            constants[name] = PackedWeight(array.shape, layout, layout.pack(array)) if layout else array
+            constants[name] = layout.pack(array) if layout else array
         elif value.is_graph_output() or any(map(operator_of, value.consumers())):
             assert model is not None  # An artifact stores strings only inside delegates.
             nodes.append(Node("Constant", "", (), (name,), delegate=delegate_constant(model, value)))

@@ -67,19 +67,33 @@ def _group_ending_in(last: ir.Node, places: dict[ir.Node, int]) -> list[ir.Node]
 def _fuse_group(graph: ir.Graph, group: list[ir.Node], places: dict[ir.Node, int], level: int) -> None:
     feeders = {producer for node in group for producer in _producers(node, places)}
     heads = [node for node in feeders if _takes_epilogue(node) and _feeds_only(node, group)]
-    read = [v for node in group for v in node.inputs if v is not None and v.producer() not in group]
     if heads:
         head = max(heads, key=places.__getitem__)
-        extras = [value for value in dict.fromkeys(read) if value is not head.outputs[0]]
+        extras = [value for value in _read_by(group) if value is not head.outputs[0]]
         attributes = [*head.attributes.values(), ir.AttrGraph("epilogue", _body(group, [head.outputs[0], *extras]))]
-        fused = ir.Node(head.domain, head.op_type, [*head.inputs, *extras], attributes, name=head.name)
-        group = [head, *group]
+        replace_group(
+            graph,
+            [head, *group],
+            ir.Node(head.domain, head.op_type, [*head.inputs, *extras], attributes, name=head.name),
+        )
     elif len(group) > 1:
-        inputs = list(dict.fromkeys(read))
-        attributes = [ir.AttrGraph("body", _body(group, inputs))]
-        fused = ir.Node(DOMAIN, f"{FAMILIES[level]}Elementwise", inputs, attributes, name=group[-1].name)
-    else:
-        return
+        replace_by_body(graph, group, f"{FAMILIES[level]}Elementwise")
+
+
+def replace_by_body(graph: ir.Graph, group: list[ir.Node], op_type: str) -> None:
+    inputs = _read_by(group)
+    replace_group(
+        graph,
+        group,
+        ir.Node(DOMAIN, op_type, inputs, [ir.AttrGraph("body", _body(group, inputs))], name=group[-1].name),
+    )
+
+
+def _read_by(group: Sequence[ir.Node]) -> list[ir.Value]:
+    return list(dict.fromkeys(v for node in group for v in node.inputs if v is not None and v.producer() not in group))
+
+
+def replace_group(graph: ir.Graph, group: list[ir.Node], fused: ir.Node) -> None:
     fused.meta[SOURCES] = tuple(source for node in group for source in sources_of(node))
     ir.convenience.replace_nodes_and_values(graph, group[-1], group, [fused], group[-1].outputs, fused.outputs)
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from atc_det.passes.emit import attributes_of
-from atc_det.passes.graphs import LAYOUT, operator_of, own_graphs
+from atc_det.passes.graphs import LAYOUT, dtype_of, operator_of, own_graphs
 from atc_det.runtime.operators.registry import Role
 from atc_det.runtime.packing import Panels
 
@@ -38,7 +38,7 @@ def _layout_wanted(weight: ir.Value, node: ir.Node, index: int) -> Panels | None
     if not (declared and declared.layout and index < own_inputs and declared.role(index) is Role.WEIGHT):
         return None
     layout = declared.layout(attributes_of(node), shape)
-    return layout if layout and weight.dtype == ir.DataType.FLOAT and 0 not in shape and layout.fits(shape) else None
+    return layout if layout and (dtype := dtype_of(weight)) is not None and layout.fits(shape, dtype) else None
 
 
 def _copy_for(graph: ir.Graph, weight: ir.Value, layout: Panels, uses: list[tuple[ir.Node, int]]) -> None:

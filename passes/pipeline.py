@@ -10,6 +10,8 @@ from atc_det.passes.emit import emit
 from atc_det.passes.expand import expand
 from atc_det.passes.fold import fold
 from atc_det.passes.fuse import fuse
+from atc_det.passes.fuse_attention import fuse_attention
+from atc_det.passes.fuse_norms import fuse_norms
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
 from atc_det.passes.lower import lower
@@ -17,10 +19,27 @@ from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
 from atc_det.passes.pack import pack
 from atc_det.passes.quantise_rows import quantise_rows
+from atc_det.passes.schedule import schedule
 from atc_det.passes.widen import widen
 from atc_det.runtime.graph import Graph
 
-PIPELINE = [check, inline, infer_types, expand, mark_source, normalise, widen, quantise_rows, lower, fold, fuse, pack]
+PIPELINE = [
+    check,
+    inline,
+    infer_types,
+    expand,
+    mark_source,
+    normalise,
+    widen,
+    quantise_rows,
+    lower,
+    fold,
+    fuse_norms,
+    fuse,
+    fuse_attention,
+    pack,
+    schedule,
+]
 
 
 def run_passes(model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None]) -> Graph:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from atc_det.runtime.element_types import DTYPE_OF_NAME, dtype_name
 from atc_det.runtime.graph import Constant, Delegate, Graph, Node, ValueInfo
-from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.packing import STORAGES, PackedWeight, Panels
 
 ALIGNMENT = 64
 
@@ -62,12 +62,13 @@ class Encoder:
 
     def _constant(self, constant: Constant) -> dict[str, Any]:
         array = constant.panels if isinstance(constant, PackedWeight) else constant
-        entry = {"dtype": dtype_name(array.dtype), "shape": constant.shape, "offset": self._size, "layout": "dense"}
+        entry = {"dtype": dtype_name(constant.dtype), "shape": constant.shape, "offset": self._size, "layout": "dense"}
         self._blobs.append(array)
         self._size += array.nbytes + -array.nbytes % ALIGNMENT
-        return (
-            entry | {"layout": "panels16", **asdict(constant.layout)} if isinstance(constant, PackedWeight) else entry
-        )
+        if isinstance(constant, PackedWeight):
+            (storage,) = (name for name, dtype in STORAGES.items() if dtype == array.dtype)
+            entry |= {"layout": storage, **asdict(constant.layout)}
+        return entry
 
 
 class Decoder:
@@ -113,9 +114,11 @@ class Decoder:
         if entry["layout"] == "dense":
             return self._array(entry)
         shape, layout = tuple(entry["shape"]), Panels(tuple(entry["axes"]), entry["groups"])
-        if entry["layout"] != "panels16" or entry["dtype"] != "float32" or not layout.fits(shape):
-            raise ValueError(f"a tensor of shape {list(shape)} cannot have the layout {entry['layout']!r}")
-        return PackedWeight(shape, layout, self._array(entry | {"shape": layout.packed_shape(shape)}))
+        dtype, storage = DTYPE_OF_NAME[entry["dtype"]], STORAGES[entry["layout"]]
+        if not layout.fits(shape, dtype) or (dtype.itemsize == 1) != (storage == np.uint32):
+            raise ValueError(f"a {dtype} tensor of shape {list(shape)} cannot have the layout {entry['layout']!r}")
+        panels = self._array(entry | {"dtype": storage.name, "shape": layout.packed_shape(shape, dtype)})
+        return PackedWeight(shape, dtype, layout, panels)
 
     def _array(self, entry: dict[str, Any]) -> NDArray[Any]:
         dtype, shape = DTYPE_OF_NAME[entry["dtype"]], entry["shape"]

@@ -7,48 +7,79 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PANEL_WIDTH = 16
+PANEL_WIDTH, QUAD = 16, 4
+
+# How a panel's elements are stored: as float32; as the upper halves of float32s whose lower halves are all zero; or
+# as four signed bytes, which are neighbours along k. Unsigned bytes are stored less 128.
+STORAGES: dict[str, np.dtype[Any]] = {
+    "panels16": np.dtype(np.float32),
+    "panels16_halves": np.dtype(np.uint16),
+    "panels16_quads": np.dtype(np.uint32),
+}
+_BYTES = np.dtype(np.int8), np.dtype(np.uint8)
 
 
 @dataclass(frozen=True)
 class Panels:
     """[group, panel, k, 16]: a tensor's axes in the order `axes`, the first being the output columns and the rest k.
 
-    Each group's last panel is filled with zeros.
+    Each group's last panel is filled with zeros, and so is the last of the axes where it ends within a quad.
     """
 
     axes: tuple[int, ...]
     groups: int = 1
 
-    def fits(self, shape: tuple[int, ...]) -> bool:
-        is_permutation = len(shape) >= 2 and sorted(self.axes) == list(range(len(shape)))
-        return is_permutation and self.groups > 0 and shape[self.axes[0]] % self.groups == 0
+    def fits(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+        is_permutation = len(shape) >= 2 and min(shape) > 0 and sorted(self.axes) == list(range(len(shape)))
+        is_divided = is_permutation and self.groups > 0 and shape[self.axes[0]] % self.groups == 0
+        return is_divided and dtype in (np.float32, *_BYTES)
 
-    def packed_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-        columns, depth = shape[self.axes[0]] // self.groups, math.prod(shape[axis] for axis in self.axes[1:])
-        return self.groups, -(-columns // PANEL_WIDTH), depth, PANEL_WIDTH
+    def packed_shape(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, int, int, int]:
+        columns, *outer, last = (shape[axis] for axis in self.axes)
+        depth = math.prod(outer) * (-(-last // QUAD) if dtype in _BYTES else last)
+        return self.groups, -(-columns // self.groups // PANEL_WIDTH), depth, PANEL_WIDTH
 
-    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
-        packed = np.zeros(self.packed_shape(array.shape), array.dtype)
-        columns = array.transpose(self.axes).reshape(self.groups, -1, packed.shape[2])
+    def pack(self, array: NDArray[Any]) -> "PackedWeight":
+        elements = array.transpose(self.axes)
+        if array.dtype in _BYTES:
+            signed = elements ^ np.uint8(128) if array.dtype == np.uint8 else elements
+            padded = np.pad(signed, [*[(0, 0)] * (array.ndim - 1), (0, -elements.shape[-1] % QUAD)])
+            elements = np.ascontiguousarray(padded).view(np.uint32)
+        elif not elements[..., None].view(np.uint16)[..., 0].any():
+            elements = elements[..., None].view(np.uint16)[..., 1]
+        packed = np.zeros(self.packed_shape(array.shape, array.dtype), elements.dtype)
+        columns = elements.reshape(self.groups, -1, packed.shape[2])
         for panel in range(packed.shape[1]):
             part = columns[:, panel * PANEL_WIDTH : (panel + 1) * PANEL_WIDTH]
             packed[:, panel, :, : part.shape[1]] = part.transpose(0, 2, 1)
-        return packed
-
-    def unpack(self, packed: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-        columns = packed.transpose(0, 1, 3, 2).reshape(self.groups, -1, packed.shape[2])
-        permuted = columns[:, : shape[self.axes[0]] // self.groups].reshape([shape[axis] for axis in self.axes])
-        return np.ascontiguousarray(permuted.transpose(np.argsort(self.axes)))
+        return PackedWeight(array.shape, array.dtype, self, packed)
 
 
 @dataclass(frozen=True)
 class PackedWeight:
-    """A float32 weight of the logical `shape`, stored as panels."""
+    """A weight of the logical `shape` and `dtype`, stored as panels."""
 
     shape: tuple[int, ...]
+    dtype: np.dtype[Any]
     layout: Panels
     panels: NDArray[Any]
 
+    @property
+    def columns(self) -> int:
+        """In each group."""
+        return self.shape[self.layout.axes[0]] // self.layout.groups
+
+    def column_sums(self) -> NDArray[np.int32]:
+        """Of the stored bytes, for all groups' columns in order."""
+        sums = self.panels.view(np.int8).sum(axis=2, dtype=np.int32).reshape(self.layout.groups, -1, QUAD)
+        return np.asarray(sums[:, : self.columns].sum(axis=2, dtype=np.int32).reshape(-1))
+
     def unpacked(self) -> NDArray[Any]:
-        return self.layout.unpack(self.panels, self.shape)
+        columns = self.panels.transpose(0, 1, 3, 2).reshape(self.layout.groups, -1, self.panels.shape[2])
+        elements = np.ascontiguousarray(columns[:, : self.columns])
+        if elements.dtype == np.uint16:
+            elements = elements.astype(np.uint32) << 16
+        *outer, last = (self.shape[axis] for axis in self.layout.axes)
+        permuted = elements.view(self.dtype).reshape(*outer, -1)[..., :last]
+        unsigned = permuted ^ np.uint8(128) if self.dtype == np.uint8 else permuted
+        return np.ascontiguousarray(unsigned.transpose(np.argsort(self.layout.axes)))

@@ -1,5 +1,6 @@
 """Runs a level-1 or level-2 graph, stage by stage."""
 
+import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from atc_det.runtime.element_types import ELEMENT_TYPES, from_runtime
 from atc_det.runtime.errors import AtcError, Code, OperandError
+from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
 from atc_det.runtime.execution.stages import Segment, cut
@@ -64,7 +66,10 @@ class _GraphRunner:
         values = dict(feeds)
         visible = ChainMap(values, self._constants)
         for index, (stage, runner) in enumerate(zip(self._stages, self._runners, strict=True)):
+            start = time.perf_counter()
             values.update(zip(stage.outputs, runner([visible[name] for name in stage.reads]), strict=True))
+            if isinstance(stage, Node) and not any(isinstance(value, Graph) for value in stage.attributes.values()):
+                profile.record(stage, time.perf_counter() - start)
             for name in stage.reads:
                 if self._last_reader[name] == index:
                     values.pop(name, None)

@@ -5,37 +5,36 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from atc_det.runtime.errors import AtcError, Code, OperandError
+from atc_det.runtime.execution import profile
+from atc_det.runtime.execution.blocks import Block, BlockPlan, NodeError, blocks_of, form_of, plan_block
 from atc_det.runtime.execution.stages import Segment
 from atc_det.runtime.graph import Constant, Node
-from atc_det.runtime.operators.dispatch import Value, plan_node
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.arena import aligned_bytes
-from atc_det.runtime.planning.evaluation import publish
-from atc_det.runtime.planning.plan import EagerPlan, Plan
+from atc_det.runtime.planning.linker import Part, link
+from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tape import StepError, Tape
-from atc_det.runtime.planning.tensor import Array, DType, Shape, Tensor, constant
+from atc_det.runtime.planning.tensor import Array, Buffer, DType, Shape, Tensor, constant, dense_strides
 
-PLANS_KEPT = 128
-
-
-class _Input(NamedTuple):
-    """All that planning may read of an input."""
-
-    shape: Shape
-    dtype: DType
-    contents: bytes | None
+PLANS_KEPT, PLANS_KEPT_FOR_A_PATTERN = 64, 8
 
 
 @dataclass(frozen=True)
 class _Planned:
     tape: Tape
-    outputs: list[Tensor]
-    first_steps: list[int]
+    outputs: list[tuple[Shape, DType]]
+    blocks: list[tuple[Block, BlockPlan]]
+
+    def node_of(self, step: int) -> Node:
+        for block, plan in self.blocks:
+            if step < len(plan.tape.steps):
+                return block.nodes[bisect.bisect(plan.first_steps, step) - 1]
+            step -= len(plan.tape.steps)
+        raise IndexError(step)
 
 
 class Arenas:
@@ -52,7 +51,7 @@ class Arenas:
             arena = aligned_bytes(size)
         if len(arena) < size:
             del arena  # Before its successor is allocated.
-            arena = aligned_bytes(size)
+            arena = aligned_bytes(size + size // 8)  # A growing cache asks for a little more at every token.
         yield arena
         # Not after an exception: an interrupted run's helpers may still be writing to it.
         self._idle.append(arena)
@@ -60,50 +59,63 @@ class Arenas:
 
 class SegmentRunner:
     def __init__(self, segment: Segment, stored: Mapping[str, Constant], threads: int, arenas: Arenas) -> None:
-        self._segment, self._arenas = segment, arenas
-        constants = {name: _as_value(stored[name]) for node in segment.nodes for name in node.inputs if name in stored}
-        self._planned = lru_cache(PLANS_KEPT)(lambda inputs: _plan(segment, constants, inputs, threads))
+        self._segment, self._threads, self._arenas = segment, threads, arenas
+        self._are_known = [name in segment.known for name in segment.reads]
+        names = {name for node in segment.nodes for name in node.inputs if name in stored}
+        self._blocks = blocks_of(segment, {name: _as_operand(stored[name]) for name in names})
+        patterns = {block.pattern for block in self._blocks}
+        self._block_plan = lru_cache(PLANS_KEPT_FOR_A_PATTERN * len(patterns) + len(self._blocks))(plan_block)
+        self._planned = lru_cache(PLANS_KEPT)(self._plan)
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        arrays = [np.require(array, requirements=("C", "A")) for array in inputs]
-        known = (name in self._segment.known for name in self._segment.reads)
-        planned = self._planned(tuple(map(_describe, arrays, known)))
-        outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in planned.outputs]
+        arrays = [x if _is_plain(x) else np.array(x, order="C") for x in inputs]
+        pairs = zip(arrays, self._are_known, strict=True)
+        planned = self._planned(tuple((x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs))
+        outputs = [np.empty(shape, dtype) for shape, dtype in planned.outputs]
         with self._arenas.borrow(planned.tape.arena_bytes) as arena:
             try:
-                planned.tape.run(arena, [*arrays, *outputs])
+                job = planned.tape.run(arena, [*arrays, *outputs])
             except StepError as error:
-                node = self._segment.nodes[bisect.bisect(planned.first_steps, error.step) - 1]
-                raise failure(node, error) from None
+                raise failure(planned.node_of(error.step), error) from None
+        if self._segment.nodes and profile.is_recording():
+            for step, seconds in enumerate(job.step_seconds()):
+                profile.record(planned.node_of(step), seconds)
         return outputs
 
+    def _plan(self, inputs: Sequence[tuple[Shape, DType, bytes | None]]) -> _Planned:
+        """`inputs` are all that planning may read: each one's shape and type, and the contents of known ones."""
+        values = {name: _fed(*described) for name, described in zip(self._segment.reads, inputs, strict=True)}
+        externals, outputs, parts, plans = [x.buffer for x in values.values()], dict[str, Tensor](), [], []
+        for block in self._blocks:
+            slots = dict(block.slots)
+            forms = tuple([form_of(values[name], is_known, slots) for name, is_known in block.reads])
+            try:
+                plan = self._block_plan(block.pattern, forms, len(slots), self._threads)
+            except NodeError as error:
+                raise failure(block.nodes[error.index], error) from None
+            buffers = [*slots, *map(Buffer, plan.sizes)]
+            results = [x if slot is None else Tensor(buffers[slot], *x[1:]) for slot, x in plan.results]
+            values.update(zip(block.exports, results, strict=False))
+            outputs.update(zip(block.outputs, results[len(block.exports) :], strict=True))
+            parts.append(Part(plan.tape, buffers, plan.touched))
+            plans.append((block, plan))
+        ordered = [outputs[name] for name in self._segment.outputs]
+        tape = link(parts, [*externals, *(x.buffer for x in ordered)])
+        return _Planned(tape, [(x.shape, x.dtype) for x in ordered], plans)
 
-def _as_value(stored: Constant) -> Value:
-    return stored if isinstance(stored, PackedWeight) else constant(stored)
+
+def _is_plain(x: Array) -> bool:
+    return type(x) is np.ndarray and x.flags.c_contiguous and x.flags.aligned
 
 
-def _describe(array: Array, is_known: bool) -> _Input:
-    return _Input(array.shape, array.dtype, array.tobytes() if is_known else None)
+def _as_operand(stored: Constant) -> Tensor | Panelled:
+    return Panelled.of(stored) if isinstance(stored, PackedWeight) else constant(stored)
 
 
-def _plan(segment: Segment, constants: Mapping[str, Value], inputs: Sequence[_Input], threads: int) -> _Planned:
-    plan, eager = Plan(threads), EagerPlan()
-    tensors = [
-        plan.empty(shape, dtype) if contents is None else constant(np.frombuffer(contents, dtype).reshape(shape))
-        for shape, dtype, contents in inputs
-    ]
-    values = {"": None, **constants, **dict(zip(segment.reads, tensors, strict=True))}
-    first_steps = []
-    for node in segment.nodes:
-        first_steps.append(plan.step_count)
-        try:
-            chosen = plan if segment.known.isdisjoint(node.outputs) else eager
-            results = plan_node(chosen, node, [values[name] for name in node.inputs])
-        except OperandError as error:
-            raise failure(node, error) from None
-        values.update((name, result) for name, result in zip(node.outputs, results, strict=True) if name)
-    outputs = [publish(plan, result) for name in segment.outputs if isinstance(result := values[name], Tensor)]
-    return _Planned(plan.finish([tensor.buffer for tensor in (*tensors, *outputs)]), outputs, first_steps)
+def _fed(shape: Shape, dtype: DType, contents: bytes | None) -> Tensor:
+    if contents is None:
+        return Tensor(Buffer(0), dtype, shape, dense_strides(shape))
+    return constant(np.frombuffer(contents, dtype).reshape(shape))
 
 
 def failure(node: Node, error: OperandError) -> AtcError:

@@ -7,7 +7,7 @@ result's is 1 and an input's is 1, or 0 to repeat one element along the row.
 from typing import TypeAlias
 
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, store
+from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, store, transpose
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
 from atc_det.runtime.kernels.native.simd import convert
 
@@ -71,7 +71,12 @@ def ternary(
 
 @compiled
 def copy(task: int, scratch: Pointer, rows: int, columns: int, out: Operand, a: Operand) -> int:
-    for row in range(rows):
+    turned = rows // LANES * LANES if a[1] == 1 and out[2] == 1 and columns >= LANES else 0
+    for row in range(0, turned, LANES):
+        for column in range(0, columns, LANES):
+            first = min(column, columns - LANES)  # The last block overlaps the one before.
+            transpose(out[0] + (row * out[1] + first), out[1], a[0] + (first * a[2] + row), a[2], LANES)
+    for row in range(turned, rows):
         target, source = out[0] + row * out[1], a[0] + row * a[1]
         if out[2] != 1:
             for column in range(columns):

@@ -2,19 +2,21 @@
 
 Each output is a chain of fused multiply-adds from +0 in ascending k. Lanes, tiles and tasks run across outputs and
 never along k, so none of them can show in the bits. The left operand is read in place through offsets, which makes
-a convolution a product with no im2col copy. The right operand is read in panels of 16 columns.
+a convolution a product with no im2col copy. The right operand is read in panels of 16 columns. The operands' types
+choose the link of the chain; see `native/tile.py`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.kernels.native.counting import round_up, split_index
+from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, pointer_to, prefetch, stack, store
+from atc_det.runtime.kernels.native.memory import address_of, item_bytes, pointer_to, prefetch, stack
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.target import HAS_AVX512
-from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, store_tile, zero_tile
+from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, store_tile, widened, zero_tile
+from atc_det.runtime.kernels.panels import Right, pack
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets, offset_at
 
@@ -27,6 +29,8 @@ TILE_COLUMNS = LANES * (4 if HAS_AVX512 else 1)
 MAX_TASK_ROWS, MAX_TASK_ROW_BYTES = 264, 1024
 _PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
+# Up to this many rows, narrow weights are widened in registers; for more, once into scratch memory.
+_FEW_ROWS = 3 * TILE_ROWS
 
 # What a tile does with the sums that the block already holds.
 _START, _RESTART, _CONTINUE = range(3)
@@ -39,73 +43,119 @@ class Left(NamedTuple):
     depth_walk: Pointer
 
 
-class Right(NamedTuple):
+class _Work(NamedTuple):
+    """All rows of a task, over one stretch of k. `ahead` is the address, and the spacing, of the panels to come."""
+
     data: Pointer
-    batch_walk: Pointer
-    depth_walk: Pointer
-    column_stride: int
-    is_packed: int
+    starts: Pointer
+    height: int
+    offsets: Pointer
+    depth: int
+    block: Pointer
+    stride: int
+    mode: int
+    ahead: tuple[int, int, int]
 
 
 @inlined
-def _tile(
-    rows: Pointer,
-    panels: Pointer,
-    offsets: Pointer,
-    depth: int,
-    ahead: tuple[Pointer, int],
-    block: Pointer,
-    stride: int,
-    mode: int,
-) -> None:
-    sums = load_tile(rows, panels, block, stride) if mode == _CONTINUE else zero_tile(rows, panels)
-    for k in range(depth):
-        prefetch(ahead[0] + k * ahead[1])
-        sums = fma_tile(rows, panels, offsets[k], k * LANES, sums)
+def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
+    block, (ahead, across, down) = work.block + top * work.stride, work.ahead
+    sums = load_tile(rows, panels, block, work.stride) if work.mode == _CONTINUE else zero_tile(rows, panels)
+    # Each of the first tiles asks for one of the next panels.
+    is_fetching = ahead != 0 and top < TILE_ROWS * len(panels)
+    wanted = pointer_to(ahead + top // TILE_ROWS * across if is_fetching else address_of(rows[0]), np.uint8)
+    pace = down if is_fetching else 0
+    for k in range(work.depth):
+        prefetch(wanted + k * pace)
+        sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
-    earlier = load_tile(rows, panels, block, stride) if mode == _RESTART else zero_tile(rows, panels)
-    store_tile(block, stride, add_tiles(earlier, sums))
+    earlier = load_tile(rows, panels, block, work.stride) if work.mode == _RESTART else zero_tile(rows, panels)
+    store_tile(block, work.stride, add_tiles(earlier, sums))
 
 
 @compiled
-def _strip(
-    data: Pointer,
-    starts: Pointer,
-    height: int,
-    panels: Pointer,
-    offsets: Pointer,
+def _strip(panels: Pointer, work: _Work) -> None:
+    """A short last tile repeats its last row."""
+    for top in range(0, work.height, TILE_ROWS):
+        data, at = work.data, work.starts + top
+        rows = (data + at[0], data + at[1], data + at[2], data + at[3], data + at[4], data + at[5])
+        if work.height - top > 4:
+            _tile(rows, panels, work, top)
+        elif work.height - top > 2:
+            _tile(rows[:4], panels, work, top)
+        else:
+            _tile(rows[:2], panels, work, top)
+
+
+@inlined
+def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
+    if not HAS_AVX512:
+        _strip((panel,), work)
+    elif columns <= 2 * LANES:
+        _strip((panel, panel + step * (columns > LANES)), work)
+    else:
+        _strip((panel, panel + step, panel + 2 * step, panel + step * (2 + (columns > 3 * LANES))), work)
+
+
+@compiled
+def multiply_block(
+    scratch: Pointer,
+    a: Left,
+    b: Right,
     depth: int,
-    ahead: int,
-    step: int,
+    restarts: int,
+    batch: int,
+    area: tuple[int, int, int, int],
     block: Pointer,
     stride: int,
-    mode: int,
 ) -> None:
-    """All rows of a task against the same panels. A short last tile repeats its last row."""
-    for top in range(0, height, TILE_ROWS):
-        at, out = starts + top, block + top * stride
-        rows = (data + at[0], data + at[1], data + at[2], data + at[3], data + at[4], data + at[5])
-        # Each of the first tiles fetches one of the next panels. Prefetching in all of them halves the rate on Intel.
-        is_fetching = ahead != 0 and top < TILE_ROWS * len(panels)
-        fetch = (panels[0] + (ahead + top // TILE_ROWS * step), LANES) if is_fetching else (rows[0], 0)
-        if height - top > 4:
-            _tile(rows, panels, offsets, depth, fetch, out, stride, mode)
-        elif height - top > 2:
-            _tile(rows[:4], panels, offsets, depth, fetch, out, stride, mode)
-        else:
-            _tile(rows[:2], panels, offsets, depth, fetch, out, stride, mode)
+    """Fills `block` with a rectangle of the product, and up to a whole tile past its edges with anything."""
+    top, height, left, width = area
+    a_data, b_data = a.data + offset_at(a.batch_walk, batch), b.data + offset_at(b.batch_walk, batch)
+    packed = widened(pointer_to(free_scratch(scratch), b.data))
+    in_place = b.is_packed and (item_bytes(b.data) == item_bytes(packed) or height <= _FEW_ROWS)
+
+    starts, offsets = stack(np.int64, _OFFSET_SLOTS), stack(np.int64, CHAIN_LENGTH)
+    fill_offsets(starts, a.row_walk, top, height)
+    for row in range(height, height + TILE_ROWS):
+        starts[row] = starts[height - 1]
+
+    # A few rows spend their time reading the weights, and do so fastest from one end of a panel to the other.
+    span = TILE_COLUMNS if height <= _FEW_ROWS else width
+    for start in steps(0, width, span):
+        end = min(width, start + span)
+        for first in range(0, depth, CHAIN_LENGTH):
+            count = min(CHAIN_LENGTH, depth - first)
+            mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
+            fill_offsets(offsets, a.depth_walk, first, count)
+            for column in range(start, end, TILE_COLUMNS):
+                columns, panels = min(TILE_COLUMNS, end - column), b_data + (left + column) // LANES * b.panel_stride
+                if column + TILE_COLUMNS < end or first + count == depth:
+                    upcoming = TILE_COLUMNS // LANES * b.panel_stride + (
+                        first * LANES if column + TILE_COLUMNS < end else 0
+                    )
+                else:
+                    upcoming = (start - column) // LANES * b.panel_stride + (first + count) * LANES
+                size = item_bytes(b.data)
+                ahead = address_of(panels + upcoming) if b.is_packed else 0, b.panel_stride * size, LANES * size
+                work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead)
+                if in_place:
+                    _strip_of(panels + first * LANES, b.panel_stride, columns, work)
+                else:
+                    pack(packed, _PANEL_ELEMENTS, panels, b, first, count, columns)
+                    _strip_of(packed, _PANEL_ELEMENTS, columns, work)
 
 
-@compiled
-def _pack(panels: Pointer, source: Pointer, offsets: Pointer, depth: int, column_stride: int, columns: int) -> None:
-    for column in range(0, columns, LANES):
-        panel, first, count = panels + column * CHAIN_LENGTH, source + column * column_stride, columns - column
-        if column_stride == 1:
-            for k in range(depth):
-                store(panel + k * LANES, load(first + offsets[k], count))
-        else:
-            for k in range(depth):
-                store(panel + k * LANES, gather(first + offsets[k], column_stride, count))
+@inlined
+def block_memory(scratch: Pointer, like: Pointer) -> Pointer:
+    """The scratch memory that `multiply_block` leaves free."""
+    return pointer_to(free_scratch(scratch), like) + CHAIN_LENGTH * TILE_COLUMNS
+
+
+@inlined
+def block_stride(width: int) -> int:
+    """The extra vector keeps rows from sharing cache sets."""
+    return round_up(width, TILE_COLUMNS) + LANES
 
 
 @compiled
@@ -121,40 +171,8 @@ def multiply(
 ) -> int:
     rows, columns, task_rows, task_columns = grid
     batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
-    top, height, left, width = rectangle(share, *grid)
-    a_data, b_data = a.data + offset_at(a.batch_walk, batch), b.data + offset_at(b.batch_walk, batch)
-    packed = pointer_to(free_scratch(scratch), a.data)
-    block, stride = packed + CHAIN_LENGTH * TILE_COLUMNS, round_up(width, TILE_COLUMNS) + LANES
-
-    starts = stack(np.int64, _OFFSET_SLOTS)
-    fill_offsets(starts, a.row_walk, top, height)
-    for row in range(height, height + TILE_ROWS):
-        starts[row] = starts[height - 1]
-
-    a_offsets, b_offsets = stack(np.int64, CHAIN_LENGTH), stack(np.int64, CHAIN_LENGTH)
-    for first in range(0, depth, CHAIN_LENGTH):
-        count = min(CHAIN_LENGTH, depth - first)
-        mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
-        fill_offsets(a_offsets, a.depth_walk, first, count)
-        if not b.is_packed:
-            fill_offsets(b_offsets, b.depth_walk, first, count)
-        for column in range(0, width, TILE_COLUMNS):
-            remaining = min(TILE_COLUMNS, width - column)
-            if b.is_packed:
-                panel, step = b_data + ((left + column) * depth + first * LANES), depth * LANES
-                is_last = column + TILE_COLUMNS >= width
-                ahead = _PANEL_ELEMENTS - column * depth if is_last else TILE_COLUMNS * depth
-            else:
-                source = b_data + (left + column) * b.column_stride
-                _pack(packed, source, b_offsets, count, b.column_stride, remaining)
-                panel, step, ahead = packed, _PANEL_ELEMENTS, 0
-            work = a_offsets, count, ahead, step, block + column, stride, mode
-            if not HAS_AVX512:
-                _strip(a_data, starts, height, (panel,), *work)
-            elif remaining <= 2 * LANES:
-                _strip(a_data, starts, height, (panel, panel + step * (remaining > LANES)), *work)
-            else:
-                last = panel + step * (2 + (remaining > 3 * LANES))
-                _strip(a_data, starts, height, (panel, panel + step, panel + 2 * step, last), *work)
+    top, height, left, width = area = rectangle(share, *grid)
+    block, stride = block_memory(scratch, a.data), block_stride(width)
+    multiply_block(scratch, a, b, depth, restarts, batch, area, block, stride)
     run_program(epilogue, scratch, batch * rows + top, height, left, width, block, stride)
     return 0

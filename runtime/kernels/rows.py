@@ -45,16 +45,20 @@ def _finish_rows(rows: Rows, scratch: Pointer, top: int, bottom: int) -> None:
 
 
 @compiled
+def softmax_row(summation: Reducer, out: Pointer, x: Pointer, length: int) -> None:
+    largest = _row_maximum(x, length)
+    for at in range(0, length, LANES):
+        store(out + at, exp(load(x + at, length - at) - largest), length - at)
+    total = sum_row(summation, out, length)
+    for at in range(0, length, LANES):
+        store(out + at, load(out + at, length - at) / total, length - at)
+
+
+@compiled
 def softmax(task: int, scratch: Pointer, rows: Rows, summation: Reducer) -> int:
     top, bottom, length = task * rows.share, min(rows.total, (task + 1) * rows.share), rows.length
     for row in range(top, bottom):
-        x, out = rows.source + row * length, rows.out + row * length
-        largest = _row_maximum(x, length)
-        for at in range(0, length, LANES):
-            store(out + at, exp(load(x + at, length - at) - largest), length - at)
-        total = sum_row(summation, out, length)
-        for at in range(0, length, LANES):
-            store(out + at, load(out + at, length - at) / total, length - at)
+        softmax_row(summation, rows.out + row * length, rows.source + row * length, length)
     _finish_rows(rows, scratch, top, bottom)
     return 0
 

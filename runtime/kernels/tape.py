@@ -12,13 +12,14 @@ from atc_det.runtime.kernels.native.system import (
     exchange_float_mode,
     fetch_add,
     load_acquire,
+    nanoseconds,
     pause,
     yield_processor,
 )
 
 # A step is (kernel address, index of its first word, task count). Its counters have a cache line to themselves.
 STEP_WORDS, COUNTER_WORDS = 3, 8
-_CLAIMED, _FINISHED, _FAILED = range(3)
+_CLAIMED, _FINISHED, _FAILED, ENDED_AT = range(4)
 _SPINS_BEFORE_YIELDING = 200
 
 
@@ -44,7 +45,8 @@ def walk(task: int, scratch: Pointer, steps: Pointer, count: int, words: Pointer
         while claimed < step[2]:
             if call_kernel(step[0], words + step[1], claimed, scratch) != 0:
                 fetch_add(counter + _FAILED, 1)
-            fetch_add(counter + _FINISHED, 1)
+            if fetch_add(counter + _FINISHED, 1) == step[2] - 1:
+                counter[ENDED_AT] = nanoseconds()
             claimed = fetch_add(counter + _CLAIMED, 1)
         _wait(counter + _FINISHED, step[2])
         if load_acquire(counter + _FAILED) != 0:

@@ -8,13 +8,13 @@ from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.kernels.windows import weighted_sum
 from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, Weight, operator
-from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import contract, require_layout
+from atc_det.runtime.planning.products import Panelled, contract
 from atc_det.runtime.planning.tensor import Shape, Tensor
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, unchanged
-from atc_det.runtime.planning.windows import channels_last, geometry, slide, window_view
+from atc_det.runtime.planning.windows import Axis, channels_last, geometry, slide, window_view
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
@@ -24,12 +24,12 @@ def _is_depthwise(group: int, shape: Shape) -> bool:
     return group > 1 and shape[:2] == (group, 1) and math.prod(shape[2:]) <= CHAIN_LENGTH
 
 
-def _filter_layout(attributes: Attributes, shape: Shape) -> Panels | None:
+def filter_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     group = attributes.get("group", 1)
     return None if _is_depthwise(group, shape) else Panels(channels_last(len(shape)), group)
 
 
-@operator("Conv", FLOATS, recipe=True, layout=_filter_layout)
+@operator("Conv", FLOATS, recipe=True, layout=filter_layout)
 def convolve(
     plan: Plan,
     x: Tensor,
@@ -45,13 +45,7 @@ def convolve(
     chain_length: int,
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
-    axes = geometry(x, w.shape[2:], strides, dilations, pads, auto_pad)
-    filters, channels, *taps = w.shape
-    require(list(kernel_shape or taps) == taps, f"kernel_shape {kernel_shape} is not the weight's {taps}")
-    require(
-        group > 0 and x.shape[1] == channels * group and filters % group == 0,
-        f"an input of shape {list(x.shape)} does not fit a weight of shape {list(w.shape)} in {group} groups",
-    )
+    axes = filter_windows(x, w, auto_pad, dilations, group, kernel_shape, pads, strides)
 
     def finish(result: Term) -> Term:
         return epilogue(result if bias is None else result + per_channel(bias, result))
@@ -60,23 +54,55 @@ def convolve(
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
         return slide(plan, window_view(plan, x, axes, 0), weighted_sum, finish, by_tap)
 
-    if isinstance(w, PackedWeight):
-        require_layout(w, Panels(channels_last(x.rank), group))
-    else:
-        w = w.split([group, filters // group, channels, *taps]).pick([0, *range(3, x.rank + 1), 2, 1])
+    if isinstance(w, Tensor):
+        w = grouped_filters(w, group)
     # With few channels, as in a photograph, a transposition costs more than reading them apart.
     windows = window_view(plan, x, axes, 0, dense_channels=x.shape[1] >= LANES)
-    order = channels_last(x.rank)
+    return multiply_windows(plan, by_group(windows, group), w, chain_length, finish)
+
+
+def filter_windows(
+    x: Tensor,
+    w: Weight,
+    auto_pad: str,
+    dilations: Ints | None,
+    group: int,
+    kernel_shape: Ints | None,
+    pads: Ints | None,
+    strides: Ints | None,
+) -> list[Axis]:
+    """The geometry, once the weight is seen to fit."""
+    axes = geometry(x, w.shape[2:], strides, dilations, pads, auto_pad)
+    filters, channels, *taps = w.shape
+    require(list(kernel_shape or taps) == taps, f"kernel_shape {kernel_shape} is not the weight's {taps}")
+    require(
+        group > 0 and x.shape[1] == channels * group and filters % group == 0,
+        f"an input of shape {list(x.shape)} does not fit a weight of shape {list(w.shape)} in {group} groups",
+    )
+    if isinstance(w, Panelled):
+        w.require_layout(Panels(channels_last(x.rank), group))
+    return axes
+
+
+def grouped_filters(w: Tensor, groups: int) -> Tensor:
+    """[group, taps..., channel, filter]."""
+    return w.split([groups, w.shape[0] // groups, *w.shape[1:]]).pick([0, *range(3, w.rank + 1), 2, 1])
+
+
+def multiply_windows(plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue) -> Tensor:
+    """[group, sample, positions..., taps..., channel] by grouped or packed filters."""
+    rank, groups = windows.rank // 2 - 1, windows.shape[0]
+    order, columns = channels_last(rank + 2), w.columns if isinstance(w, Panelled) else w.shape[-1]
     return contract(
         plan,
-        by_group(windows, group),
+        windows,
         w,
         batch_axes=1,
-        depth_axes=len(taps) + 1,
+        depth_axes=rank + 1,
         chain_length=chain_length,
-        shape=(x.shape[0], filters, *(axis.outputs for axis in axes)),
-        epilogue=finish,
-        arrange=lambda result: by_group(result.pick(order), group),
+        shape=(windows.shape[1], groups * columns, *windows.shape[2 : 2 + rank]),
+        epilogue=epilogue,
+        arrange=lambda result: by_group(result.pick(order), groups),
         order=order,
     )
 

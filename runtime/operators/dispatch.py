@@ -7,13 +7,13 @@ from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.graph import Graph, Node
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators.registry import ANY_TYPE, Host, Noise, Operator, Role, find, operator
-from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tensor import Tensor
 from atc_det.runtime.planning.terms import Term, term
 
-Value: TypeAlias = Tensor | PackedWeight | Term | None
+Value: TypeAlias = Tensor | Panelled | Term | None
 
 _SUMMATIONS = {1: TREE_SUM, 2: EXACT_SUM}
 
@@ -35,9 +35,17 @@ def input_roles(node: Node) -> list[Role]:
 
 
 def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
-    declared, level = operator_of(node)
+    declared, _ = operator_of(node)
     if declared.is_elementwise:
         return [evaluate(plan, _express(node, inputs))]
+    arguments, keywords = bind(node, inputs)
+    results = declared.function(plan, *arguments, **keywords)
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+def bind(node: Node, inputs: Sequence[Value]) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments and keywords of the node's operator."""
+    declared, level = operator_of(node)
     keywords = dict(node.attributes)
     if body := keywords.get("epilogue"):
         own = len(inputs) - len(body.inputs) + 1
@@ -51,8 +59,7 @@ def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
         keywords["summation"] = _SUMMATIONS[level]
     if "outputs" in declared.parameters:
         keywords["outputs"] = len(node.outputs)
-    results = declared.function(plan, *_arguments(declared, inputs), **keywords)
-    return [results] if isinstance(results, Tensor) else list(results)
+    return _arguments(declared, inputs), keywords
 
 
 def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
@@ -85,8 +92,8 @@ def _arguments(declared: Operator, inputs: Sequence[Value]) -> list[Any]:
     return [None if value is None else _convert(value, declared.role(index)) for index, value in enumerate(inputs)]
 
 
-def _convert(value: Tensor | PackedWeight | Term, role: Role) -> Any:
-    if isinstance(value, PackedWeight):
+def _convert(value: Tensor | Panelled | Term, role: Role) -> Any:
+    if isinstance(value, Panelled):
         require(role is Role.WEIGHT, "an input is packed that cannot be")
         return value
     if role is Role.TERM:

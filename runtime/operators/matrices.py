@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.determinant import eliminate
 from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Attributes, Weight, operator
-from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import contract, require_layout
+from atc_det.runtime.planning.products import Panelled, contract
 from atc_det.runtime.planning.tensor import FLOAT64, DType, Shape, Tensor, broadcast
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
 
@@ -17,17 +17,17 @@ def _panels(is_transposed: int) -> Panels:
     return Panels((0, 1) if is_transposed else (1, 0))
 
 
-def _matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
+def matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     return _panels(attributes.get("transB", 0)) if len(shape) == 2 else None
 
 
-@operator("MatMul", PRODUCT_TYPES, recipe=True, layout=_matrix_layout)
+@operator("MatMul", PRODUCT_TYPES, recipe=True, layout=matrix_layout)
 def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epilogue = unchanged) -> Tensor:
     rank = len(b.shape)
     require(a.rank and rank and a.shape[-1] == b.shape[-min(rank, 2)], _mismatch(a, b))
     columns = b.shape[-1:] if rank > 1 else ()
-    if isinstance(b, PackedWeight):
-        require_layout(b, _panels(False))
+    if isinstance(b, Panelled):
+        b.require_layout(_panels(False))
     elif rank == 1:
         b = b.split([*b.shape, 1])
     batch: Shape = ()
@@ -55,7 +55,7 @@ def _fraction_of_an_integer(attributes: Attributes, types: Sequence[DType | None
     return None if are_whole or types[0] in FLOATS else "on integers, alpha and beta must be natural numbers"
 
 
-@operator("Gemm", PRODUCT_TYPES, recipe=True, declines=_fraction_of_an_integer, layout=_matrix_layout)
+@operator("Gemm", PRODUCT_TYPES, recipe=True, declines=_fraction_of_an_integer, layout=matrix_layout)
 def gemm(
     plan: Plan,
     a: Tensor,
@@ -73,8 +73,8 @@ def gemm(
     a = a.pick([*range(a.rank - 2), -1, -2]) if transA and a.rank > 1 else a
     depth, columns = b.shape[::-1] if transB else b.shape
     require(a.shape[-1] == depth, _mismatch(a, b))
-    if isinstance(b, PackedWeight):
-        require_layout(b, _panels(transB))
+    if isinstance(b, Panelled):
+        b.require_layout(_panels(transB))
     elif transB:
         b = b.pick([1, 0])
     shape = *a.shape[:-1], columns

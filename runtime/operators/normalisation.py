@@ -14,17 +14,17 @@ from atc_det.runtime.operators.registry import FLOATS, Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import by_rows, has_dense_rows
-from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, Tensor, constant, replaced, wrap_axes
+from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, Tensor, constant, replaced, wrap_axes, wrap_axis
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged, where
 
 _EPSILON = 1e-5
 
 
-def _softmax_axes(x: Tensor, axis: int | None, opset: int) -> range:
+def softmax_axes(rank: int, axis: int | None, opset: int) -> range:
     """Before opset 13, all the axes from `axis` on count as one."""
     if opset < 13:
-        return range(x.axis(1 if axis is None else axis), x.rank)
-    first = x.axis(-1 if axis is None else axis)
+        return range(wrap_axis(1 if axis is None else axis, rank), rank)
+    first = wrap_axis(-1 if axis is None else axis, rank)
     return range(first, first + 1)
 
 
@@ -32,7 +32,7 @@ def _softmax_axes(x: Tensor, axis: int | None, opset: int) -> range:
 def softmax(
     plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer, epilogue: Epilogue = unchanged
 ) -> Tensor:
-    over = Over(plan, _softmax_axes(x, axis, opset), summation)
+    over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     if has_dense_rows(x, over.axes):
         return by_rows(plan, rows.softmax, x, over.axes, epilogue, summation)
     powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(exp)))
@@ -48,7 +48,7 @@ def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
 @operator("LogSoftmax", FLOATS, recipe=True)
 def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer) -> Tensor:
     """The maximum's own term is 1 and goes into log1p, which keeps a result near 0 accurate."""
-    over = Over(plan, _softmax_axes(x, axis, opset), summation)
+    over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     largest = over.max(term(x))
     shifted = term(x) - largest
     others = where(~_is_first_maximum(over, term(x), largest), shifted.map(exp), 0)
@@ -57,7 +57,7 @@ def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, s
 
 @operator("Hardmax", FLOATS, recipe=True)
 def hardmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
-    over = Over(plan, _softmax_axes(x, axis, opset))
+    over = Over(plan, softmax_axes(x.rank, axis, opset))
     return evaluate(plan, _is_first_maximum(over, term(x), over.max(term(x))).cast(x.dtype))
 
 
@@ -74,6 +74,12 @@ def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, cent
         return by_rows(over.plan, rows.standardise, x, over.axes, epilogue, *arguments)
     mean, variance = _moments(over, term(x), centres)
     return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))
+
+
+@operator("Standardise", FLOATS, recipe=True)
+def standardise(plan: Plan, x: Tensor, *, epsilon: float, summation: Reducer, epilogue: Epilogue = unchanged) -> Tensor:
+    """The node that `passes/fuse_norms.py` makes."""
+    return _standardise(Over(plan, [x.axis(-1)], summation), x, epsilon, epilogue)
 
 
 def _scaled(x: Term, scale: Tensor, bias: Tensor | None = None) -> Term:

@@ -30,7 +30,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias, Typ
 
 from atc_det.runtime.element_types import ELEMENT_TYPES, HALVES
 from atc_det.runtime.graph import DOMAIN, FAMILIES, Graph
-from atc_det.runtime.packing import PackedWeight, Panels
+from atc_det.runtime.packing import Panels
+from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, Array, DType, Shape, Tensor
 from atc_det.runtime.planning.terms import Term
 
@@ -48,7 +49,7 @@ class Role(Enum):
     INTS = auto()
 
 
-Weight: TypeAlias = Annotated[Tensor | PackedWeight, Role.WEIGHT]
+Weight: TypeAlias = Annotated[Tensor | Panelled, Role.WEIGHT]
 Indices: TypeAlias = Annotated[Tensor, Role.INDICES]
 Shaped: TypeAlias = Annotated[Tensor, Role.SHAPED]
 Known: TypeAlias = Annotated[Array, Role.KNOWN]

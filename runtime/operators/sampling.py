@@ -9,14 +9,13 @@ from typing import Literal, TypeAlias
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import formulas, regions
 from atc_det.runtime.operators.arithmetic import total
-from atc_det.runtime.operators.convolution import by_group
+from atc_det.runtime.operators.convolution import by_group, grouped_filters, multiply_windows
 from atc_det.runtime.operators.indexing import gather_nd
 from atc_det.runtime.operators.registry import FLOATS, Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import contract
 from atc_det.runtime.planning.tensor import FLOAT64, INT32, INT64, Tensor
-from atc_det.runtime.planning.terms import Term, per_channel, term, where
+from atc_det.runtime.planning.terms import Term, per_channel, term, unchanged, where
 from atc_det.runtime.planning.windows import channels_last, geometry
 
 Padding: TypeAlias = Literal["zeros", "border", "reflection"]
@@ -125,18 +124,9 @@ def convolve_deformed(
         values *= term(reshape(plan, mask, [images, *taps, *outputs, 1]))
     split = evaluate(plan, values).split([samples, offset_group, *values.shape[1:]])
     split = split.pick([0, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank), 1, -1])
-    return contract(
-        plan,
-        by_group(reshape(plan, split, [samples, *outputs, *taps, channels]), group),
-        w.split([group, w.shape[0] // group, *w.shape[1:]]).pick([0, *range(3, 3 + rank), 2, 1]),
-        batch_axes=1,
-        depth_axes=rank + 1,
-        chain_length=chain_length,
-        shape=(samples, w.shape[0], *outputs),
-        epilogue=lambda result: result if bias is None else result + per_channel(bias, result),
-        arrange=lambda result: by_group(result.pick(order), group),
-        order=order,
-    )
+    windows = by_group(reshape(plan, split, [samples, *outputs, *taps, channels]), group)
+    finish = (lambda result: result + per_channel(bias, result)) if bias else unchanged
+    return multiply_windows(plan, windows, grouped_filters(w, group), chain_length, finish)
 
 
 def _pool_regions(

@@ -1,5 +1,6 @@
 """Turns a term into the table that `kernels/program.py` interprets."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -43,14 +44,19 @@ def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
                 pending.extend((argument, False) for argument in reversed(current.arguments))
 
 
-def assemble(root: Term, out: Tensor, leaves: Mapping[Term, Tensor]) -> Program:
-    """`out` and `leaves` have one shape. Its last axis is the columns, and the others count the rows."""
-    tensors = [out, *leaves.values()]
-    runs = merge_axes(out.shape[:-1], *(tensor.strides[:-1] for tensor in tensors))[::-1] or [[1] + [0] * len(tensors)]
-    target, *sources = (
-        _Operand(IN_TENSOR, x, x.dtype, x.strides[-1] if out.shape[-1] > 1 else 1, [run[index] for run in runs])
+def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> Program:
+    """`out` and `leaves` have one shape. Its last axis is the columns, and the others count the rows.
+
+    With no `out`, the result replaces the block.
+    """
+    tensors = [*leaves.values(), out] if out else list(leaves.values())
+    shape = tensors[0].shape if tensors else (math.prod(root.shape), 1)
+    runs = merge_axes(shape[:-1], *(tensor.strides[:-1] for tensor in tensors))[::-1] or [[1] + [0] * len(tensors)]
+    sources = [
+        _Operand(IN_TENSOR, x, x.dtype, x.strides[-1] if shape[-1] > 1 else 1, [run[index] for run in runs])
         for index, x in enumerate(tensors, 1)
-    )
+    ]
+    target = sources.pop() if out else _Operand(IN_BLOCK, 0, root.dtype, 1, [0] * len(runs))
     assembler = _Assembler(len(runs))
     assembler.store(root, target, dict(zip(leaves, sources, strict=True)))
     is_strided = any(operand.column_stride not in (0, 1) for operand in (target, *sources))
@@ -83,7 +89,7 @@ class _Assembler:
                 uses[argument] -= 1
                 if uses[argument] == 0 and places[argument].place == IN_REGISTER:
                     self._release(places[argument])
-        if places[root] is not target:
+        if places[root] is not target and not (places[root].place == target.place == IN_BLOCK):
             self._emit(None, target, places[root])
 
     def _vector_ready(self, operand: _Operand) -> _Operand:

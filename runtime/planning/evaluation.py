@@ -26,6 +26,9 @@ def evaluate(plan: Plan, x: Term) -> Tensor:
 
 def assign(plan: Plan, out: Tensor, x: Term) -> None:
     """Writes `x`, broadcast, through the view `out`."""
+    if out.buffer.array is not None and x.tensor is not None and out.size < _SMALL_TILE:
+        out.value()[...] = x.tensor.broadcast_to(out.shape).value()  # A shape's pieces are not worth a tape.
+        return
     _run(plan, x, out, {source: leaf.broadcast_to(out.shape) for source, leaf in _leaves(plan, x).items()})
 
 
@@ -50,11 +53,14 @@ def positions(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
     return out
 
 
-def publish(plan: Plan, x: Tensor) -> Tensor:
-    """A row-major copy in which every NaN has the same pattern."""
-    out = plan.empty(x.shape, x.dtype)
-    is_computed_type = x.dtype.kind == "f" and x.dtype.itemsize >= 4
-    assign(plan, out, term(x).map(formulas.canonical) if is_computed_type else term(x))
+def publish(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
+    """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
+    is_whole = x.buffer.array is None and x.is_dense and x.offset == 0 and x.buffer.nbytes == x.size * x.dtype.itemsize
+    out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
+    if x.dtype.kind == "f" and x.dtype.itemsize >= 4:
+        assign(plan, out, term(x).map(formulas.canonical))
+    elif out is not x:
+        assign(plan, out, term(x))
     return out
 
 
@@ -93,11 +99,13 @@ def with_epilogue(
     if out.size == 0:
         return out
     leaves = {source: arrange(leaf) for source, leaf in _leaves(plan, result).items()}
-    table = assemble(result, arrange(out), leaves)
-    if in_place and result is block:
-        table[0] = 0  # No instruction: the values are where they belong.
-    launch(table, out)
+    launch(assemble(result, None if in_place and result is block else arrange(out), leaves), out)
     return out
+
+
+def program_on_block(plan: Plan, result: Term) -> Program:
+    """Computes `result` in the place of the block that it is made from."""
+    return assemble(result, None, _leaves(plan, result))
 
 
 def _leaves(plan: Plan, root: Term) -> dict[Term, Tensor]:

@@ -42,6 +42,9 @@ class Plan:
     def step_count(self) -> int:
         return len(self._steps)
 
+    def touches(self, buffer: Buffer) -> bool:
+        return buffer in self._lifetimes
+
     def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:
         """`order` lists the axes from the outermost in memory to the innermost; the default is row-major."""
         size = math.prod(shape)
@@ -100,7 +103,7 @@ class Plan:
     def finish(self, externals: Sequence[Buffer] = ()) -> Tape:
         """`externals` are the buffers that each run will supply: its inputs and outputs."""
         bases = {buffer: FIRST_EXTERNAL_BASE + index for index, buffer in enumerate(externals)}
-        constants = {buffer: buffer.array for buffer in self._lifetimes if buffer.array is not None}
+        constants = {buffer for buffer in self._lifetimes if buffer.array is not None}
         offsets, arena_bytes = arena.lay_out(
             {buffer: span for buffer, span in self._lifetimes.items() if buffer not in bases and buffer.array is None}
         )
@@ -109,7 +112,7 @@ class Plan:
             if buffer is None:
                 relative.append((position, WORDS_BASE))
             elif buffer in constants:
-                words[position] += constants[buffer].ctypes.data
+                words[position] += buffer.address
             else:
                 words[position] += offsets.get(buffer, 0)
                 relative.append((position, bases.get(buffer, ARENA_BASE)))
@@ -120,7 +123,7 @@ class Plan:
             relative_words,
             their_bases,
             arena_bytes,
-            list(constants.values()),
+            constants,
             self._problems,
             min(self.threads, max((tasks for _, _, tasks in self._steps), default=1)),
         )

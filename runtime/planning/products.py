@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import product
+from atc_det.runtime.kernels import panels, product
 from atc_det.runtime.packing import PANEL_WIDTH, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
-from atc_det.runtime.planning.evaluation import copy, evaluate, pad, with_epilogue
+from atc_det.runtime.planning.evaluation import evaluate, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import Shape, Tensor, constant
+from atc_det.runtime.planning.tensor import FLOAT32, INT32, DType, Shape, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, term
 
 # Multiply-adds below which a task is not worth a second thread.
@@ -19,24 +19,59 @@ _FEWEST_TASK_ROWS = 30
 
 
 class Panelled(NamedTuple):
-    """A right operand as [group, panel, k, 16]."""
+    """A right operand of the logical `shape` and `dtype`, as [batch, panel, k, 16]. Bytes come with `column_sums`."""
 
     panels: Tensor
+    column_sums: Tensor | None
     columns: int
+    shape: Shape
+    dtype: DType
+    layout: Panels | None = None
+
+    @classmethod
+    def of(cls, weight: PackedWeight) -> "Panelled":
+        sums = None if weight.dtype == FLOAT32 else constant(weight.column_sums())
+        return cls(constant(weight.panels), sums, weight.columns, weight.shape, weight.dtype, weight.layout)
+
+    def require_layout(self, layout: Panels) -> None:
+        require(self.layout == layout, f"the weight is packed as {self.layout}, not as {layout}")
 
 
-def as_panels(plan: Plan, matrix: Tensor) -> Panelled:
-    """Worth it for a matrix that many products read."""
-    depth, columns = matrix.shape
-    count = ceil_div(columns, PANEL_WIDTH)
-    padded = pad(plan, matrix, [0, 0], [0, count * PANEL_WIDTH - columns], constant(0, matrix.dtype), matrix.order)
-    return Panelled(copy(plan, padded.split([1, depth, count, PANEL_WIDTH]).pick([0, 2, 1, 3])), columns)
+def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> product.Left:
+    first_depth = a.rank - depth_axes
+    return product.Left(
+        a, a.walk(range(batch_axes)), a.walk(range(batch_axes, first_depth)), a.walk(range(first_depth, a.rank))
+    )
+
+
+def right_operand(b: Tensor | Panelled, batch_axes: int) -> panels.Right:
+    if isinstance(b, Panelled):
+        return panels.Right(b.panels, b.panels.walk([0]), b.panels.walk([2]), 1, b.panels.strides[1], 1)
+    depth_walk = b.walk(range(batch_axes, b.rank - 1))
+    return panels.Right(b, b.walk(range(batch_axes)), depth_walk, b.strides[-1], PANEL_WIDTH * b.strides[-1], 0)
+
+
+def as_panels(plan: Plan, b: Tensor) -> Panelled:
+    """[batch..., k, columns]. Worth it for a matrix that many tasks read."""
+    *batch, depth, columns = b.shape
+    count, share = ceil_div(columns, PANEL_WIDTH), plan.share(b.size, depth * PANEL_WIDTH)
+    out = plan.empty([math.prod(batch), count, depth, PANEL_WIDTH], b.dtype)
+    plan.call(
+        panels.pack_whole,
+        out.shape[0] * ceil_div(count, share),
+        out,
+        right_operand(b, len(batch)),
+        depth,
+        columns,
+        share,
+    )
+    return Panelled(out, None, columns, b.shape, b.dtype)
 
 
 def contract(
     plan: Plan,
     a: Tensor,
-    b: Tensor | PackedWeight | Panelled,
+    b: Tensor | Panelled,
     *,
     batch_axes: int,
     depth_axes: int,
@@ -49,37 +84,30 @@ def contract(
     """Multiplies a[batch..., rows..., k...] by b[batch..., k..., columns].
 
     The result has `shape`, and `arrange` views it as [batch..., rows..., columns]. A packed weight's groups are
-    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones.
+    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. Against uint32s, which
+    are quads of signed bytes, each int32 of `a` is four unsigned bytes.
     """
     require(chain_length in (0, product.CHAIN_LENGTH), f"chains of {chain_length} terms are not defined")
-    if isinstance(b, PackedWeight):
-        b = Panelled(constant(b.panels), b.shape[b.layout.axes[0]] // b.layout.groups)
-    right_type = b.panels.dtype if isinstance(b, Panelled) else b.dtype
-    require(a.dtype == right_type and a.dtype.itemsize >= 4, f"{a.dtype} and {right_type} cannot be multiplied")
-    batch, first_depth = range(batch_axes), a.rank - depth_axes
+    has_quads = a.dtype == INT32 and (b.panels if isinstance(b, Panelled) else b).dtype == "uint32"
+    require(
+        has_quads or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
+    )
+    first_depth, columns = a.rank - depth_axes, b.columns if isinstance(b, Panelled) else b.shape[-1]
     rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
     if depth == 0:
         return evaluate(plan, epilogue(term(constant(0, a.dtype).broadcast_to(shape))))
-    left = product.Left(a, a.walk(batch), a.walk(range(batch_axes, first_depth)), a.walk(range(first_depth, a.rank)))
-    if isinstance(b, Panelled):
-        panels, columns = b
-        right = product.Right(panels, panels.walk([0]), [], 0, 1)
-    else:
-        columns = b.shape[-1]
-        right = product.Right(b, b.walk(batch), b.walk(range(batch_axes, b.rank - 1)), b.strides[-1], 0)
 
     def launch(program: Program, out: Tensor) -> None:
         batches = math.prod(a.shape[:batch_axes])
         task_rows, task_columns = _task_shape(plan.threads, batches, rows, columns, depth, a.dtype.itemsize)
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
-        grid = rows, columns, task_rows, task_columns
-        plan.call(product.multiply, tasks, program, left, right, depth, chain_length, grid)
+        operands, grid = (
+            (left_operand(a, batch_axes, depth_axes), right_operand(b, batch_axes)),
+            (rows, columns, task_rows, task_columns),
+        )
+        plan.call(product.multiply, tasks, program, *operands, depth, chain_length, grid)
 
     return with_epilogue(plan, shape, a.dtype, epilogue, arrange, launch, order=order)
-
-
-def require_layout(weight: PackedWeight, layout: Panels) -> None:
-    require(weight.layout == layout, f"the weight is packed as {weight.layout}, not as {layout}")
 
 
 def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int, item_bytes: int) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from atc_det.runtime.planning.tensor import Array
 
 # What an address in the words is relative to. The run's inputs and outputs follow these two.
 WORDS_BASE, ARENA_BASE, FIRST_EXTERNAL_BASE = range(3)
+NO_BASE = -1
 
 
 class StepError(OperandError):
@@ -28,14 +29,16 @@ class Tape:
     relative_words: Array
     their_bases: Array
     arena_bytes: int
-    constants: list[Array]
+    kept_alive: object  # The constants whose addresses are in the words.
     problems: dict[int, str]
     threads: int
 
-    def run(self, arena: Array, externals: Sequence[Array]) -> None:
+    def run(self, arena: Array, externals: Sequence[Array]) -> team.Job:
         words = self.words.copy()
         bases = np.array([memory.ctypes.data for memory in (words, arena, *externals)], np.int64)
         words[self.relative_words] += bases[self.their_bases]
-        done = team.run(team.Job(self.steps, words, (self, arena, externals)), self.threads)
+        job = team.Job(self.steps, words, (self, arena, externals))
+        done = team.run(job, self.threads)
         if done < len(self.steps):
             raise StepError(done, self.problems[done])
+        return job

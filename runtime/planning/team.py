@@ -6,6 +6,7 @@ Numba's own thread pools do not suit a library: one kills a forked child, the ot
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -55,11 +56,16 @@ class Job:
 
     def __init__(self, steps: Array, words: Array, memory: object) -> None:
         counters = np.zeros(len(steps) * tape.COUNTER_WORDS, np.int64)
+        self._counters, self._made_at = counters, time.monotonic_ns()
         self._memory = steps, words, counters, memory
         self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
 
     def join(self) -> int:
         return _walk()(self._arguments, 0, _scratch.address)
+
+    def step_seconds(self) -> list[float]:
+        ends = np.maximum.accumulate([self._made_at, *self._counters[tape.ENDED_AT :: tape.COUNTER_WORDS]])
+        return list(np.diff(ends) * 1e-9)
 
 
 class _Team:

@@ -21,10 +21,16 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 class Buffer:
     """Memory. `array` holds the contents of a constant; other buffers get their address when a plan runs."""
 
-    __slots__ = ("array", "nbytes")
+    __slots__ = ("_address", "array", "nbytes")
 
     def __init__(self, nbytes: int, array: Array | None = None) -> None:
-        self.nbytes, self.array = nbytes, array
+        self.nbytes, self.array, self._address = nbytes, array, 0
+
+    @property
+    def address(self) -> int:
+        assert self.array is not None
+        self._address = self._address or self.array.ctypes.data
+        return self._address
 
 
 class Tensor(NamedTuple):

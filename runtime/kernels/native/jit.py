@@ -23,14 +23,14 @@ Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | tuple[Kind, 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Each thread's private memory, which a task may use as it likes. It is 64-byte aligned.
-SCRATCH_BYTES = 1 << 20
+SCRATCH_BYTES = 7 << 19
 
 # fastmath is spelled out because a callee would otherwise inherit its caller's.
 _FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt": False}
 
 # Exactly specified functions that LLVM may call where the processor lacks the instruction.
 _EXACT = {name + width for name in ("fma", "fmod", "floor", "ceil", "trunc", "rint", "sqrt") for width in ("", "f")}
-_ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", "sched_yield"}
+_ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", "sched_yield", "clock_gettime"}
 
 if numba.config.DISABLE_JIT:
     raise AtcError(Code.BAD_ENVIRONMENT, "atc-det's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")

@@ -133,3 +133,29 @@ def prefetch(e: Emitter, pointer: Typed) -> None:
     """Asks for a line in the second-level cache. Any address is safe."""
     address = e.builder.bitcast(pointer.value, ir.IntType(8).as_pointer())
     e.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+
+@primitive(lambda pointer: types.int64)
+def item_bytes(e: Emitter, pointer: Typed) -> Any:
+    return I64(e.context.get_abi_sizeof(e.context.get_data_type(pointer.type.dtype)))
+
+
+@primitive(lambda target, target_stride, source, *_: types.void if target == source else None)
+def transpose(
+    e: Emitter, target: Typed, target_stride: Typed, source: Typed, source_stride: Typed, count: Typed
+) -> None:
+    """Turns 16 rows of 16 elements. Source rows from `count` on, which is at least 1, repeat the last one."""
+
+    def row(pointer: Typed, stride: Typed, index: Any) -> Any:
+        place = e.builder.gep(pointer.value, [e.builder.mul(index, e.scalar(stride))])
+        return e.builder.bitcast(place, _in_memory(e, pointer).as_pointer())
+
+    last = e.builder.sub(e.scalar(count), I64(1))
+    indices = (e.call("llvm.smin.i64", I64, I64(index), last) for index in range(LANES))
+    rows = [e.builder.load(row(source, source_stride, index), align=1) for index in indices]
+    for bit in 8, 4, 2, 1:  # Each round swaps one bit of the row's number with that bit of the lane's.
+        low = [lane + LANES - bit if lane & bit else lane for lane in range(LANES)]
+        masks = [ir.VectorType(I32, LANES)([lane + shift for lane in low]) for shift in (0, bit)]
+        rows = [e.builder.shuffle_vector(rows[i & ~bit], rows[i | bit], masks[bool(i & bit)]) for i in range(LANES)]
+    for index, vector in enumerate(rows):
+        e.builder.store(vector, row(target, target_stride, I64(index)), align=1)

@@ -1,5 +1,6 @@
 """What threads need from the processor: atomics, indirect calls, waiting and the floating-point mode."""
 
+import time
 from typing import Any
 
 from llvmlite import ir
@@ -62,3 +63,12 @@ def exchange_float_mode(e: Emitter, mode: Typed) -> Any:
     e.builder.store(e.scalar(mode, types.int32), cell)
     e.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), e.builder.bitcast(cell, BYTES))
     return before
+
+
+@primitive(_word)
+def nanoseconds(e: Emitter) -> Any:
+    """The clock of `time.monotonic_ns`."""
+    parts = cgutils.alloca_once(e.builder, I64, size=2)
+    e.call("clock_gettime", I32, I32(time.CLOCK_MONOTONIC), parts)
+    seconds, rest = (e.builder.load(e.builder.gep(parts, [I64(index)])) for index in range(2))
+    return e.builder.add(e.builder.mul(seconds, I64(10**9)), rest)

@@ -1,4 +1,8 @@
-"""A tile of running sums held in registers: a tuple of rows, each a tuple of vectors."""
+"""A tile of running sums held in registers: a tuple of rows, each a tuple of vectors.
+
+The operands' types choose the link. Equal types multiply and add. uint16 panels hold the upper halves of float32s.
+int32 rows against uint32 panels are quads: four unsigned bytes times four signed ones, added up exactly.
+"""
 
 from typing import Any
 
@@ -16,7 +20,9 @@ from atc_det.runtime.kernels.native.primitives import (
     primitive,
 )
 from atc_det.runtime.kernels.native.simd import emit_multiply_add
-from atc_det.runtime.kernels.native.target import HAS_AVX2, HAS_AVX512
+from atc_det.runtime.kernels.native.target import HAS_AVX2, HAS_AVX512, HAS_VNNI
+
+_I16, _WORDS = ir.IntType(16), ir.VectorType(I32, LANES)
 
 
 def _tile(rows: Any, panels: Any, *_: Any) -> Any:
@@ -61,14 +67,52 @@ def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
 @primitive(_tile)
 def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_offset: Typed, sums: Typed) -> Any:
     """A link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
-    rights = [e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=4) for panel in e.unpack(panels.value)]
+    loaded = (e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=2) for panel in e.unpack(panels.value))
+    rights = [_widen(e, vector) for vector in loaded]
+    link = (
+        _add_quads
+        if (rows.type.dtype.dtype, panels.type.dtype.dtype) == (types.int32, types.uint32)
+        else emit_multiply_add
+    )
     result = []
     for row, totals in zip(e.unpack(rows.value), e.unpack(sums.value), strict=True):
         left = e.splat(e.builder.load(e.builder.gep(row, [e.scalar(row_offset)])))
-        pairs = zip(rights, e.unpack(totals), strict=True)
-        links = [emit_multiply_add(e, left, *pair) for pair in pairs]
-        result.append(e.pack([_in_place(e, link) for link in links]))
+        links = [link(e, left, *pair) for pair in zip(rights, e.unpack(totals), strict=True)]
+        result.append(e.pack([_in_place(e, each) for each in links]))
     return e.pack(result)
+
+
+def _wide(x: Any) -> Any:
+    if x.dtype != types.uint16:
+        return x
+    return VectorType(types.float32) if isinstance(x, VectorType) else types.CPointer(types.float32)
+
+
+@primitive(_wide)
+def widened(e: Emitter, x: Typed) -> Any:
+    """A vector of a panel as the link takes it, or a pointer to such."""
+    return _widen(e, x.value) if isinstance(x.type, VectorType) else e.builder.bitcast(x.value, e.llvm_type(e.result))
+
+
+def _widen(e: Emitter, vector: Any) -> Any:
+    if vector.type.element != _I16:
+        return vector
+    shifted = e.builder.shl(e.builder.zext(vector, _WORDS), _WORDS([16] * LANES))
+    return e.builder.bitcast(shifted, ir.VectorType(ir.FloatType(), LANES))
+
+
+def _add_quads(e: Emitter, a: Any, b: Any, total: Any) -> Any:
+    if HAS_VNNI:
+        return e.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, total, a, b)
+    # As pairs of 16-bit products, which x86 and Arm have instructions for.
+    halves, wide = ir.VectorType(_I16, 2 * LANES), ir.VectorType(I32, 2 * LANES)
+    a, b, eight = e.builder.bitcast(a, halves), e.builder.bitcast(b, halves), halves([8] * 2 * LANES)
+    evens = e.builder.and_(a, halves([0xFF] * 2 * LANES)), e.builder.ashr(e.builder.shl(b, eight), eight)
+    for left, right in evens, (e.builder.lshr(a, eight), e.builder.ashr(b, eight)):
+        products = e.builder.mul(e.builder.sext(left, wide), e.builder.sext(right, wide))
+        pairs = e.builder.add(*(e.shuffle(products, list(range(first, 2 * LANES, 2))) for first in (0, 1)))
+        total = e.builder.add(total, pairs)
+    return total
 
 
 def _in_place(e: Emitter, vector: Any) -> Any:

@@ -1,0 +1,35 @@
+"""Merges a product, the Softmax after it and the product after that. Needs: `fuse`, which leaves masks and scales in
+their epilogues, however an exporter spells them. Leaves: AttentionBlock nodes, whose `body` is those three.
+"""
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.fuse import replace_by_body
+from atc_det.passes.graphs import operator_of, own_graphs
+from atc_det.runtime.graph import FAMILIES
+
+
+def fuse_attention(model: ir.Model, level: int) -> None:
+    for graph in list(own_graphs(model.graph)):
+        for node in list(graph):
+            softmax = _sole_feeder(node, "Softmax") if _is_product_of_inputs(node) else None
+            scores = softmax and _sole_feeder(softmax, "MatMul")
+            if softmax and scores and _is_product_of_inputs(scores):
+                replace_by_body(graph, [scores, softmax, node], f"{FAMILIES[level]}AttentionBlock")
+    common.NameFixPass()(model)
+
+
+def _is(node: ir.Node, name: str) -> bool:
+    declared = operator_of(node)
+    return declared is not None and declared.name == name
+
+
+def _is_product_of_inputs(node: ir.Node) -> bool:
+    return _is(node, "MatMul") and not (node.inputs[1] and node.inputs[1].is_initializer())
+
+
+def _sole_feeder(node: ir.Node, name: str) -> ir.Node | None:
+    value = node.inputs[0]
+    maker = value.producer() if value and len(value.uses()) == 1 and not value.is_graph_output() else None
+    return maker if maker and maker.graph is node.graph and _is(maker, name) else None

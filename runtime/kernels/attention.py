@@ -1,0 +1,62 @@
+"""A product, a softmax and a product, for a block of queries at a time, so that the scores never leave the cache.
+
+Each row of scores is whole, and every rounding is that of the three separate kernels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from atc_det.runtime.kernels.native.counting import split_index
+from atc_det.runtime.kernels.native.jit import compiled
+from atc_det.runtime.kernels.native.memory import stack
+from atc_det.runtime.kernels.native.primitives import Pointer
+from atc_det.runtime.kernels.panels import Right
+from atc_det.runtime.kernels.product import TILE_ROWS, Left, block_memory, block_stride, multiply_block
+from atc_det.runtime.kernels.program import run_program
+from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.kernels.rows import softmax_row
+
+# What a task's scores and results may take of its scratch memory, in elements.
+ROOM = 640 << 10
+
+
+class Stage(NamedTuple):
+    right: Right
+    depth: int
+    restarts: int
+    columns: int
+    epilogue: Pointer
+
+
+@compiled
+def attend(
+    task: int,
+    scratch: Pointer,
+    queries: Left,
+    keys: Stage,
+    summation: Reducer,
+    after_softmax: Pointer,
+    values: Stage,
+    rows: int,
+    task_rows: int,
+) -> int:
+    batch, part = split_index(task, (rows + task_rows - 1) // task_rows)
+    top, height, length = part * task_rows, min(task_rows, rows - part * task_rows), keys.columns
+    scores, stride, first_row = block_memory(scratch, queries.data), block_stride(length), batch * rows + top
+    multiply_block(
+        scratch, queries, keys.right, keys.depth, keys.restarts, batch, (top, height, 0, length), scores, stride
+    )
+    run_program(keys.epilogue, scratch, first_row, height, 0, length, scores, stride)
+    for row in range(height):
+        softmax_row(summation, scores + row * stride, scores + row * stride, length)
+    run_program(after_softmax, scratch, first_row, height, 0, length, scores, stride)
+
+    walks = stack(np.int64, 9)
+    for index, word in enumerate((1, 1, 0, 1, height, stride, 1, length, 1)):
+        walks[index] = word
+    probabilities, area = Left(scores, walks, walks + 3, walks + 6), (0, height, 0, values.columns)
+    block, block_step = scores + (height + TILE_ROWS) * stride, block_stride(values.columns)
+    multiply_block(scratch, probabilities, values.right, length, values.restarts, batch, area, block, block_step)
+    run_program(values.epilogue, scratch, first_row, height, 0, values.columns, block, block_step)
+    return 0

@@ -1,0 +1,27 @@
+"""The node that `passes/fuse_attention.py` makes. ONNX's Attention is expanded first, and then arrives here too."""
+
+from atc_det.runtime.graph import Graph
+from atc_det.runtime.operators.dispatch import bind, plan_node
+from atc_det.runtime.operators.normalisation import softmax_axes
+from atc_det.runtime.operators.registry import operator
+from atc_det.runtime.planning.attention import Product, attend
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import Tensor
+from atc_det.runtime.planning.terms import unchanged
+
+
+@operator("AttentionBlock", recipe=True)
+def attention_block(plan: Plan, *inputs: Tensor, body: Graph) -> Tensor:
+    """`body` is MatMul, Softmax and MatMul. They run one by one where the fused kernel cannot take their shapes."""
+    values = dict(zip((value.name for value in body.inputs), inputs, strict=True))
+    ((q, k), first), (_, middle), ((_, v), last) = (bind(n, [*map(values.get, n.inputs)]) for n in body.nodes)
+    rank = max(q.rank, k.rank)
+    if softmax_axes(rank, middle.get("axis"), middle["opset"]) == range(rank - 1, rank):
+        keys, mixed = (
+            Product(x, kw["chain_length"], kw.get("epilogue", unchanged)) for x, kw in ((k, first), (v, last))
+        )
+        if result := attend(plan, q, keys, middle["summation"], middle.get("epilogue", unchanged), mixed):
+            return result
+    for node in body.nodes:
+        (values[node.outputs[0]],) = plan_node(plan, node, [values[name] for name in node.inputs])
+    return values[body.nodes[-1].outputs[0]]

@@ -1,0 +1,228 @@
+"""Products of quantised tensors. They are exact: they add in int32 and never saturate.
+
+A packed weight is multiplied as it is stored, four bytes at a time, and the zero points are taken off the sums.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from atc_det.runtime.errors import require
+from atc_det.runtime.kernels import formulas
+from atc_det.runtime.operators.convolution import (
+    AutoPad,
+    by_group,
+    convolve,
+    filter_layout,
+    filter_windows,
+    multiply_windows,
+)
+from atc_det.runtime.operators.matrices import matmul, matrix_layout
+from atc_det.runtime.operators.quantisation import quantised, spread
+from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Ints, Weight, operator
+from atc_det.runtime.packing import QUAD, Panels
+from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.products import Panelled, contract
+from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
+from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged
+from atc_det.runtime.planning.windows import channels_last, window_view
+
+_FOUR_ONES = constant(0x01010101, "uint32")
+
+
+def _parameter(plan: Plan, values: Tensor | None, x: Weight, axis: int) -> Term:
+    if values is None:
+        return term(constant(0, INT32))
+    return term(values) if values.rank > 1 else spread(plan, values, constant(0).broadcast_to(x.shape), axis)
+
+
+def _centred(plan: Plan, x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
+    return evaluate(plan, term(x).cast(INT32) - _parameter(plan, zero_point, x, axis).cast(INT32))
+
+
+def _unsigned(plan: Plan, x: Tensor, zero_point: Term) -> tuple[Tensor, Term]:
+    """Signed bytes and their zero point move up by 128."""
+    if x.dtype == UINT8:
+        return x, zero_point.cast(INT32)
+    return evaluate(plan, term(x.as_bits()).map(formulas.bitwise_xor, 128)), zero_point.cast(INT32) + 128
+
+
+def _quads(plan: Plan, x: Tensor) -> Tensor:
+    """The last axis, filled up with zeros, as int32s."""
+    missing = -x.shape[-1] % QUAD
+    if missing or x.strides[-1] != 1 or any(step % QUAD for step in (x.offset, *x.strides[:-1])):
+        x = pad(plan, x, [0] * x.rank, [0] * (x.rank - 1) + [missing], constant(0, UINT8), tuple(range(x.rank)))
+    shape, strides = (*x.shape[:-1], x.shape[-1] // QUAD), (*(step // QUAD for step in x.strides[:-1]), 1)
+    return Tensor(x.buffer, INT32, shape, strides, x.offset // QUAD)
+
+
+def _stored_zero(weight: Panelled, given: Tensor | None, spread_out: Term) -> Term | None:
+    """The weight's zero point as it is stored, or None if that is known to be 0."""
+    shift = 128 if weight.dtype == UINT8 else 0
+    is_zero = not shift if given is None else given.buffer.array is not None and bool((given.value() == shift).all())
+    return None if is_zero else spread_out.cast(INT32) - shift
+
+
+def _less_zero_points(
+    sums: Term, columns: Term, a_zero: Term, b_zero: Term | None, row_sums: Callable[[], Term], depth: int
+) -> Term:
+    sums -= a_zero * columns
+    return sums if b_zero is None else sums - b_zero * (row_sums() - a_zero * depth)
+
+
+def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor:
+    ones = _FOUR_ONES.broadcast_to((*a.shape[:batch_axes], *a.shape[a.rank - depth_axes :], 1))
+    shape = (*a.shape[: a.rank - depth_axes], 1)
+    return contract(
+        plan, a, ones, batch_axes=batch_axes, depth_axes=depth_axes, chain_length=0, shape=shape, epilogue=unchanged
+    )
+
+
+@operator("MatMulInteger", INTEGERS, recipe=True, layout=matrix_layout)
+def integer_matmul(
+    plan: Plan,
+    a: Tensor,
+    b: Weight,
+    a_zero_point: Tensor | None = None,
+    b_zero_point: Tensor | None = None,
+    *,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
+    if isinstance(b, Tensor):
+        left, right = _centred(plan, a, a_zero_point, -2), _centred(plan, b, b_zero_point, -1)
+        return matmul(plan, left, right, chain_length=0, epilogue=epilogue)
+    b.require_layout(Panels((1, 0)))
+    depth, column_sums = b.shape[0], b.column_sums
+    require(
+        a.shape[-1:] == (depth,) and a.dtype.itemsize == 1, f"{list(a.shape)} and {list(b.shape)} cannot be multiplied"
+    )
+    assert column_sums is not None
+    a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
+    left, b_zero = _quads(plan, a), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, b, -1))
+
+    def finish(sums: Term) -> Term:
+        return epilogue(
+            _less_zero_points(sums, term(column_sums), a_zero, b_zero, lambda: term(_row_sums(plan, left, 0, 1)), depth)
+        )
+
+    return contract(
+        plan, left, b, batch_axes=0, depth_axes=1, chain_length=0, shape=(*a.shape[:-1], b.columns), epilogue=finish
+    )
+
+
+@operator("ConvInteger", INTEGERS, recipe=True, layout=filter_layout)
+def integer_convolve(
+    plan: Plan,
+    x: Tensor,
+    w: Weight,
+    x_zero_point: Tensor | None = None,
+    w_zero_point: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
+    window: dict[str, Any] = {
+        "auto_pad": auto_pad,
+        "dilations": dilations,
+        "group": group,
+        "kernel_shape": kernel_shape,
+        "pads": pads,
+        "strides": strides,
+    }
+    if isinstance(w, Tensor):
+        left, right = _centred(plan, x, x_zero_point, 1), _centred(plan, w, w_zero_point, 0)
+        return convolve(plan, left, right, chain_length=0, epilogue=epilogue, **window)
+    axes, order, (filters, channels, *taps), column_sums = (
+        filter_windows(x, w, **window),
+        channels_last(x.rank),
+        w.shape,
+        w.column_sums,
+    )
+    require(x.dtype.itemsize == 1 and column_sums is not None, "the input and the weight must be bytes")
+    assert column_sums is not None
+    x, x_zero = _unsigned(plan, x, _parameter(plan, x_zero_point, x, 1))
+    before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]
+    if any(before) or any(after):
+        x = pad(plan, x, before, after, evaluate(plan, x_zero.cast(UINT8)), order)
+    quads = _quads(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]))
+    image = reshape(plan, quads, [*quads.shape[:-2], group * quads.shape[-1]]).unpick(order)
+    unpadded = [replace(axis, size=size, before=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
+    windows = by_group(window_view(plan, image, unpadded, 0), group)
+
+    def row_sums() -> Term:
+        by_groups = _row_sums(plan, windows, 1, len(taps) + 1)
+        repeated = by_groups.broadcast_to((*by_groups.shape[:-1], filters // group)).pick([1, 0, -1, *range(2, x.rank)])
+        return term(reshape(plan, repeated, [x.shape[0], filters, *repeated.shape[3:]]))
+
+    def finish(sums: Term) -> Term:
+        w_zero = _stored_zero(w, w_zero_point, _parameter(plan, w_zero_point, constant(0).broadcast_to(sums.shape), 1))
+        return epilogue(
+            _less_zero_points(
+                sums, per_channel(column_sums, sums), x_zero, w_zero, row_sums, channels * math.prod(taps)
+            )
+        )
+
+    return multiply_windows(plan, windows, w, 0, finish)
+
+
+@operator("QLinearMatMul", INTEGERS | FLOATS, recipe=True, layout=matrix_layout)
+def quantised_matmul(
+    plan: Plan,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero_point: Tensor,
+    b: Weight,
+    b_scale: Tensor,
+    b_zero_point: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+) -> Tensor:
+    factor = _parameter(plan, a_scale, a, -2) * _parameter(plan, b_scale, b, -1) / _parameter(plan, y_scale, a, -2)
+
+    def requantise(sums: Term) -> Term:
+        return quantised(sums.cast(FLOAT32) * factor, _parameter(plan, y_zero_point, a, -2), y_zero_point.dtype)
+
+    return integer_matmul(plan, a, b, a_zero_point, b_zero_point, epilogue=requantise)
+
+
+@operator("QLinearConv", INTEGERS | FLOATS, recipe=True, layout=filter_layout)
+def quantised_convolve(
+    plan: Plan,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor,
+    w: Weight,
+    w_scale: Tensor,
+    w_zero_point: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    def requantise(sums: Term) -> Term:
+        filters = term(w_scale.split(())) if w_scale.size == 1 else per_channel(w_scale, sums)
+        factor = term(x_scale.split(())) * filters / term(y_scale.split(()))
+        biased = sums if bias is None else sums + per_channel(bias, sums)
+        return quantised(biased.cast(FLOAT32) * factor, term(y_zero_point.split(())), y_zero_point.dtype)
+
+    window: dict[str, Any] = {
+        "auto_pad": auto_pad,
+        "dilations": dilations,
+        "kernel_shape": kernel_shape,
+        "pads": pads,
+        "strides": strides,
+    }
+    return integer_convolve(plan, x, w, x_zero_point, w_zero_point, group=group, epilogue=requantise, **window)

@@ -1,0 +1,60 @@
+"""Plans the attention kernel."""
+
+import math
+from typing import NamedTuple
+
+from atc_det.runtime.kernels import attention, product
+from atc_det.runtime.kernels.native.primitives import LANES
+from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.planning.assembler import Program
+from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
+from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.products import as_panels, left_operand, right_operand
+from atc_det.runtime.planning.tensor import FLOAT32, Tensor, broadcast
+from atc_det.runtime.planning.terms import Epilogue, Term
+
+# A task's scores, in elements: few enough to share the second-level cache with a head's keys and values.
+_TASK_SCORES = 64 << 10
+
+
+class Product(NamedTuple):
+    right: Tensor
+    chain_length: int
+    epilogue: Epilogue
+
+
+def attend(
+    plan: Plan, q: Tensor, keys: Product, summation: Reducer, after_softmax: Epilogue, values: Product
+) -> Tensor | None:
+    """Softmax(q keys) values, over the last axis; or None, with nothing planned, if the kernel cannot take them."""
+    k, v = keys.right, values.right
+    if any(x.dtype != FLOAT32 or x.rank < 2 or x.size == 0 for x in (q, k, v)):
+        return None
+    batch, (rows, depth), (length, width) = broadcast(q.shape[:-2], k.shape[:-2]), q.shape[-2:], v.shape[-2:]
+    scores = Term((*batch, rows, length), FLOAT32)
+    results = [epilogue(scores) for epilogue in (keys.epilogue, after_softmax)]
+    row_elements = length + width + 2 * (product.TILE_COLUMNS + LANES)
+    if (
+        k.shape[-2:] != (depth, length)
+        or broadcast(batch, v.shape[:-2]) != batch
+        or any((x.shape, x.dtype) != (scores.shape, FLOAT32) for x in results)
+        or 2 * product.TILE_ROWS * row_elements > attention.ROOM
+    ):
+        return None
+    q, k, v = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (q, k, v))
+    batches, tiles = math.prod(batch), ceil_div(rows, product.TILE_ROWS)
+    most_tiles = max(min(_TASK_SCORES // row_elements, product.MAX_TASK_ROWS) // product.TILE_ROWS, 1)
+    parts = max(ceil_div(tiles, most_tiles), min(ceil_div(4 * plan.threads, batches), tiles // 4))
+    task_rows = ceil_div(tiles, parts) * product.TILE_ROWS
+
+    def launch(last: Program, out: Tensor) -> None:
+        first, second = (program_on_block(plan, result) for result in results)
+        right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, len(batch)) for x in (k, v))
+        scoring = attention.Stage(right_k, depth, keys.chain_length, length, first)
+        mixing = attention.Stage(right_v, length, values.chain_length, width, last)
+        arguments = left_operand(q, len(batch), 1), scoring, summation, second, mixing, rows, task_rows
+        plan.call(attention.attend, batches * ceil_div(rows, task_rows), *arguments)
+
+    # Laid out like the queries, the heads are joined again with no copy.
+    order = q.order if q.order[-1] == q.rank - 1 else None
+    return with_epilogue(plan, (*batch, rows, width), FLOAT32, values.epilogue, lambda x: x, launch, order=order)
