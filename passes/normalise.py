@@ -20,9 +20,19 @@ def normalise(model: ir.Model, level: int) -> None:
         for node in graph:
             if node.domain == "" and node.op_type in _RULES:
                 _RULES[node.op_type](graph, node)
+    _forget_shapes_around_identities(model.graph)
     common.IdentityEliminationPass()(model)
     common.RemoveUnusedNodesPass()(model)
     common.NameFixPass()(model)
+
+
+def _forget_shapes_around_identities(graph: ir.Graph) -> None:
+    """Elimination merges the two sides' recorded shapes, so a wrong one would fail it, or narrow a graph input."""
+    for node in graph.all_nodes():
+        if (node.domain, node.op_type) == ("", "Identity"):
+            for value in (*node.inputs, *node.outputs):
+                if value and value.producer() and not value.is_graph_output():
+                    value.shape = None
 
 
 def _constant(graph: ir.Graph, node: ir.Node) -> None:

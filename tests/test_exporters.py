@@ -1,0 +1,27 @@
+"""Graphs as exporters, optimisers and quantisers leave them."""
+
+import numpy as np
+import pytest
+
+from tests.support import onnx_runtime, open_session, parse
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def assert_as_onnx_runtime(model, feeds, level=2, tolerance=1e-4):
+    for pair in zip(open_session(model, level).run(None, feeds), onnx_runtime(model, feeds), strict=True):
+        np.testing.assert_allclose(*pair, rtol=tolerance, atol=tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[N, 4] x) => (float[N, 4] y) <float[1, 4] a> { a = Identity(x)  y = Neg(a) }",
+        "g (float[N, 4] x) => (float[N, 4] y) <float[2, 2, 2] a> { a = Cast<to = 1>(x)  y = Neg(a) }",
+        "g (float[N, 4] x) => (float[1] y) { a = Neg(x)  y = Identity(a) }",
+    ],
+)
+def test_wrong_recorded_shapes_do_no_harm(text):
+    assert_as_onnx_runtime(parse(text), {"x": normal(3, 4)})
