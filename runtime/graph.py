@@ -92,7 +92,8 @@ class Graph:
             *(n for node in self.nodes for n in node.outputs),
         }
         read = (*(name for node in self.nodes for name in node.reads), *(value.name for value in self.outputs))
-        return tuple(dict.fromkeys(name for name in read if name not in own))
+        weights = (name for node in self.nodes if node.delegate for name in node.delegate.weights)
+        return tuple(dict.fromkeys(name for name in (*read, *weights) if name not in own))
 
     @property
     def user_inputs(self) -> tuple[ValueInfo, ...]:

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import onnx_runtime, open_session, parse
 
+MICROSOFT = ', "com.microsoft": 1'
+
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
@@ -25,3 +27,19 @@ def assert_as_onnx_runtime(model, feeds, level=2, tolerance=1e-4):
 )
 def test_wrong_recorded_shapes_do_no_harm(text):
     assert_as_onnx_runtime(parse(text), {"x": normal(3, 4)})
+
+
+def branches(op_type):
+    """A graph that applies the operator to `x` and `w` in both branches of an If."""
+    text = f"""g (float[N, 32] x, bool c) => (float[N, 32] a, float[N, M] y) {{
+        a = MatMul(x, w)
+        y = If(c) <
+            then_branch = t () => (float[N, M] p) {{ p = {op_type}(x, w) }},
+            else_branch = e () => (float[N, M] q) {{ q = {op_type}(x, w) }}
+        >
+    }}"""
+    return parse(text, weights={"w": normal(32, 32)}, domains=MICROSOFT), {"x": normal(3, 32), "c": np.array(True)}
+
+
+def test_a_delegated_node_in_a_branch_reads_an_outer_weight():
+    assert_as_onnx_runtime(*branches("com.microsoft.FusedMatMul"), level=1)
