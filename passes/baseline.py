@@ -21,7 +21,7 @@ def emit_baseline(model: ir.Model) -> Graph:
     inputs, outputs = tuple(map(describe, model.graph.inputs)), tuple(map(describe, model.graph.outputs))
     names = (tuple(value.name for value in values) for values in (inputs, outputs))
     node = Node(WHOLE_MODEL, DOMAIN, next(names), next(names), {}, (model.graph.name or "main",), delegate)
-    return Graph(inputs, outputs, (node,), {**weights_of(model, delegate)})
+    return Graph(inputs, outputs, (node,), {**weights_of(delegate, model.graph.initializers.values())})
 
 
 def _name_every_fault(model: ir.Model) -> None:

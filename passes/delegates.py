@@ -1,7 +1,7 @@
 """Makes the ONNX models that ONNX Runtime is given: one node at levels 1 and 2, the whole graph at level 0."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx
@@ -51,20 +51,23 @@ def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
 def delegate_model(model: ir.Model) -> Delegate:
     """Raises RefusedError if ONNX Runtime cannot load it."""
     graph = model.graph
-    parts = list(graph), graph.inputs, graph.outputs, list(graph.initializers.values())
+    constants = list(graph.initializers.values())
+    parts = list(graph), graph.inputs, graph.outputs, constants
     try:
-        return try_to_load(model, _delegate(model, *parts, model.opset_imports, with_shapes=True))
+        return try_to_load(_delegate(model, *parts, model.opset_imports, with_shapes=True), constants)
     except RefusedError:  # It refuses an opset newer than itself, even if it has all the operators.
-        return try_to_load(model, _delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True))
+        return try_to_load(_delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True), constants)
 
 
-def try_to_load(model: ir.Model, delegate: Delegate) -> Delegate:
-    open_session(delegate, weights_of(model, delegate), threads=1, optimise=False)
+def try_to_load(delegate: Delegate, visible: Iterable[ir.Value]) -> Delegate:
+    open_session(delegate, weights_of(delegate, visible), threads=1, optimise=False)
     return delegate
 
 
-def weights_of(model: ir.Model, delegate: Delegate) -> dict[str, NDArray[Any]]:
-    found = (graph.initializers.get(name) for name in delegate.weights for graph in model.graphs())
+def weights_of(delegate: Delegate, visible: Iterable[ir.Value]) -> dict[str, NDArray[Any]]:
+    """`visible` are the values in the delegate's scope. Another subgraph may use their names for other weights."""
+    by_name = {value.name: value for value in visible}
+    found = (by_name[name] for name in delegate.weights)
     return {name_of(value): array for value in found if (array := constant_of(value)) is not None}
 
 

@@ -63,7 +63,7 @@ def why_onnx_runtime_refuses(model: ir.Model, node: ir.Node) -> str | None:
         is_known = schema_of(node, model.opset_imports) or node.domain == "com.microsoft"
         return None if is_known else "ONNX Runtime does not know it"
     try:
-        try_to_load(model, delegate_node(model, node)[0])
+        try_to_load(delegate_node(model, node)[0], reads(node))
     except RefusedError as error:
         if "is not a registered" in str(error) or "No Op registered" in str(error):
             return "ONNX Runtime does not know it"

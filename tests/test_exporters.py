@@ -1,6 +1,7 @@
 """Graphs as exporters, optimisers and quantisers leave them."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.support import onnx_runtime, open_session, parse
@@ -43,3 +44,15 @@ def branches(op_type):
 
 def test_a_delegated_node_in_a_branch_reads_an_outer_weight():
     assert_as_onnx_runtime(*branches("com.microsoft.FusedMatMul"), level=1)
+
+
+@pytest.mark.parametrize(
+    ("level", "op_type", "widths"), [(0, "MatMul", (32, 32)), (1, "com.microsoft.FusedMatMul", (40, 48))]
+)
+def test_branches_may_reuse_a_weights_name(level, op_type, widths):
+    model, feeds = branches(op_type)
+    if level:  # Shadowing would have the inner weights renamed.
+        model.graph.initializer[0].name = model.graph.node[0].input[1] = "outer"
+    for branch, width in zip(model.graph.node[1].attribute, widths, strict=True):
+        branch.g.initializer.append(onnx.numpy_helper.from_array(-normal(32, width), "w"))
+    assert_as_onnx_runtime(model, feeds, level)
