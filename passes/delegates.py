@@ -15,6 +15,8 @@ from atc_det.runtime.operators.registry import OLDEST_OPSET
 
 # Smaller constants stay inside the model, where shape inference can read them.
 _SMALLEST_EXTERNAL = 1024
+# An opset that every supported ONNX Runtime has.
+_SAFE_OPSET = 21
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 
 
@@ -45,7 +47,7 @@ def delegate_node(model: ir.Model, node: ir.Node) -> tuple[Delegate, list[ir.Val
 
 
 def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
-    return _delegate(model, [], [], [value], [value], {"": 21}, with_shapes=False)
+    return _delegate(model, [], [], [value], [value], {"": _SAFE_OPSET}, with_shapes=False)
 
 
 def delegate_model(model: ir.Model) -> Delegate:
@@ -88,6 +90,8 @@ def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:
         schema = schema_of(node, model.opset_imports)
         version = schema.since_version if schema else model.opset_imports.get(node.domain, 1)
         opsets[node.domain] = max(version, opsets.get(node.domain, 1))
+        if not schema:  # ONNX Runtime expands some of its own operators into standard ones of the model's opset.
+            opsets[""] = max(opsets[""], min(model.opset_imports.get("", _SAFE_OPSET), _SAFE_OPSET))
     return opsets
 
 

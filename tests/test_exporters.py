@@ -56,3 +56,8 @@ def test_branches_may_reuse_a_weights_name(level, op_type, widths):
     for branch, width in zip(model.graph.node[1].attribute, widths, strict=True):
         branch.g.initializer.append(onnx.numpy_helper.from_array(-normal(32, width), "w"))
     assert_as_onnx_runtime(model, feeds, level)
+
+
+def test_a_delegated_node_that_onnx_runtime_expands():
+    model = parse("g (float16[N] x) => (float16[N] y) { y = com.microsoft.Gelu(x) }", domains=MICROSOFT)
+    assert_as_onnx_runtime(model, {"x": normal(5).astype(np.float16)}, level=1, tolerance=1e-2)
