@@ -1,12 +1,15 @@
 """At level 2, gives dynamic quantisation a scale for each row of its product, in place of one for the whole batch.
 
 One scale for the batch makes a sample depend on its mates and its padding. The change is made only where the scale
-reaches nothing but the rescaling of that product. Leaves: the attribute `per` on those DynamicQuantizeLinear nodes.
+and the product reach nothing but their multiplication. Needs: weights. Leaves: the attribute `per` on those nodes.
 """
 
 import logging
+from collections.abc import Iterator
 
 import onnx_ir as ir
+
+from atc_det.passes.graphs import WEIGHT_INPUTS
 
 _logger = logging.getLogger("atc_det")
 _UNITS = {"MatMulInteger": "row", "ConvInteger": "sample"}
@@ -15,7 +18,7 @@ _UNITS = {"MatMulInteger": "row", "ConvInteger": "sample"}
 def quantise_rows(model: ir.Model, level: int) -> None:
     if level < 2:
         return
-    nodes = [node for node in model.graph.all_nodes() if (node.domain, node.op_type) == ("", "DynamicQuantizeLinear")]
+    nodes = [node for node in model.graph.all_nodes() if _is(node, "DynamicQuantizeLinear")]
     units = {node: _unit(node) for node in nodes}
     for node, unit in units.items():
         if unit:
@@ -49,20 +52,30 @@ def _unit(node: ir.Node) -> str | None:
     return _UNITS[kind] if _only_rescales(scale, products) else None
 
 
-def _is_sums(value: ir.Value | None, products: set[ir.Node]) -> bool:
-    """Whether it is one of the products, cast to float and perhaps with a bias added or a factor applied."""
-    maker = value.producer() if value else None
-    if maker is None or maker in products:
-        return maker is not None
-    return maker.op_type in ("Cast", "Mul", "Add") and any(_is_sums(x, products) for x in maker.inputs)
-
-
 def _only_rescales(scale: ir.Value, products: set[ir.Node]) -> bool:
-    for reader, index in scale.uses():
-        if (reader.domain, reader.op_type) != ("", "Mul"):
-            return False
-        other = reader.inputs[1 - index]
-        is_weights_scale = other is not None and other.const_value is not None
-        if not (_is_sums(other, products) or (is_weights_scale and _only_rescales(reader.outputs[0], products))):
-            return False
-    return not scale.is_graph_output()
+    """Whether the scale and the products' sums are read only to be multiplied by each other.
+
+    Each changes with the unit of quantisation, and only their product keeps its meaning.
+    """
+    scales = set(_multiples(scale))
+    sums = {value for product in products for value in _multiples(product.outputs[0])}
+    changed = scales | sums
+
+    def is_allowed(reader: ir.Node) -> bool:
+        is_rescaling = _is(reader, "Mul") and not (scales.isdisjoint(reader.inputs) or sums.isdisjoint(reader.inputs))
+        return is_rescaling or reader.outputs[0] in changed
+
+    return all(not value.is_graph_output() and all(map(is_allowed, value.consumers())) for value in changed)
+
+
+def _multiples(value: ir.Value) -> Iterator[ir.Value]:
+    """The value, and what casts to float and multiplications by weights make of it."""
+    yield value
+    for reader in value.consumers():
+        is_to_float = _is(reader, "Cast") and reader.attributes.get_int("to") == ir.DataType.FLOAT
+        if is_to_float or (_is(reader, "Mul") and any(reader.meta[WEIGHT_INPUTS])):
+            yield from _multiples(reader.outputs[0])
+
+
+def _is(node: ir.Node, op_type: str) -> bool:
+    return (node.domain, node.op_type) == ("", op_type)

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support import onnx_runtime, open_session, parse
+from tests.support import assert_same_bytes, onnx_runtime, open_session, parse
 
 MICROSOFT = ', "com.microsoft": 1'
 
@@ -61,3 +61,33 @@ def test_branches_may_reuse_a_weights_name(level, op_type, widths):
 def test_a_delegated_node_that_onnx_runtime_expands():
     model = parse("g (float16[N] x) => (float16[N] y) { y = com.microsoft.Gelu(x) }", domains=MICROSOFT)
     assert_as_onnx_runtime(model, {"x": normal(5).astype(np.float16)}, level=1, tolerance=1e-2)
+
+
+def dynamically_quantised(rescaling):
+    text = f"""g (float[N, 4] x) => (float[N, 4] y) {{
+        q, scale, zero = DynamicQuantizeLinear(x)
+        product = MatMulInteger(q, w, zero)
+        sums = Cast<to = 1>(product)
+        {rescaling}
+    }}"""
+    return parse(text, weights={"w": (normal(4, 4) * 30).astype(np.int8), "w_scale": np.array(0.01, np.float32)})
+
+
+@pytest.mark.parametrize(
+    "rescaling",
+    [
+        "y = Mul(sums, w_scale)",
+        "a = Add(sums, x)  y = Mul(a, scale)",
+        "a = Mul(sums, sums)  y = Mul(a, scale)",
+        "a = Mul(sums, scale)  y = Add(a, sums)",
+        "a = Mul(sums, scale)  y = Mul(a, scale)",
+    ],
+)
+def test_rows_get_no_scales_of_their_own_where_the_meaning_would_change(rescaling):
+    assert_as_onnx_runtime(dynamically_quantised(rescaling), {"x": normal(3, 4)})
+
+
+def test_rows_get_their_own_scales_beside_a_computed_weight_scale():
+    session = open_session(dynamically_quantised("a = Abs(w_scale)  b = Mul(scale, a)  y = Mul(sums, b)"))
+    x = normal(3, 4)
+    assert_same_bytes([session.run(None, {"x": row[None]})[0][0] for row in x], [*session.run(None, {"x": x})[0]])
