@@ -13,12 +13,21 @@ def inline(model: ir.Model, level: int) -> None:
         return
     for function in model.functions.values():
         _adopt_opsets(function, model.opset_imports)
+        _copy_returned_inputs(function)
     try:
         common.InlinePass()(model)
     except (ir.passes.PassError, ir.passes.InvariantError, ValueError) as error:
         raise invalid(str(error.__cause__ or error)) from error
     model.functions.clear()
     check(model, level)
+
+
+def _copy_returned_inputs(function: ir.Function) -> None:
+    """Inlining gives a result the name that it has in the caller, which would rename the argument too."""
+    for index, value in enumerate(function.outputs):
+        if value.is_graph_input():
+            function.append(copy := ir.node("Identity", [value]))
+            function.outputs[index] = copy.outputs[0]
 
 
 def _adopt_opsets(function: ir.Function, opsets: dict[str, int]) -> None:

@@ -91,3 +91,9 @@ def test_rows_get_their_own_scales_beside_a_computed_weight_scale():
     session = open_session(dynamically_quantised("a = Abs(w_scale)  b = Mul(scale, a)  y = Mul(sums, b)"))
     x = normal(3, 4)
     assert_same_bytes([session.run(None, {"x": row[None]})[0][0] for row in x], [*session.run(None, {"x": x})[0]])
+
+
+def test_a_function_may_return_its_input():
+    text = """g (float[N] x) => (float[N] y) { y = local.Same(x) }
+    <domain: "local", opset_import: ["": 20]> Same (a) => (a) {}"""
+    assert_same_bytes(open_session(parse(text, domains=', "local": 1')).run(["y"], {"x": normal(3)}), [normal(3)])
