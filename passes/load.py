@@ -59,6 +59,12 @@ def _parse(contents: bytes, path: Path) -> ir.Model:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
+        if isinstance(cause, NotImplementedError):
+            raise AtcError(
+                Code.UNSUPPORTED,
+                "The model has maps or sparse tensors. Export it with dense tensors only; for skl2onnx, pass "
+                "options={'zipmap': False}.",
+            ) from error
         raise invalid(str(cause).splitlines()[0][:300]) from error
 
 
