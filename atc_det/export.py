@@ -88,6 +88,8 @@ def _add(
     outputs: tuple[str, ...],
     values: dict[str, ir.Value],
 ) -> ir.Node:
+    if node.op_type == "Loop":  # ONNX wants these two inputs listed even if they are omitted.
+        inputs = inputs + [None] * (2 - len(inputs))
     results = [ir.Value(name=name) for name in outputs]
     name = node.sources[0] if node.sources else None
     added = ir.node(node.op_type, inputs, attributes, domain=node.domain, outputs=results, name=name)

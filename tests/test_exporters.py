@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 import atc_det
-from tests.support import assert_same_bytes, onnx_runtime, open_session, parse
+from atc_det.commands.main import main
+from tests.support import assert_same_bytes, compile_model, onnx_runtime, open_session, parse
 
 MICROSOFT = ', "com.microsoft": 1'
 
@@ -104,3 +105,11 @@ def test_a_map_is_refused_with_advice():
     text = "g (float[N, 2] x) => (seq(map(int64, float)) y) { y = ai.onnx.ml.ZipMap<classlabels_int64s = [1, 2]>(x) }"
     with pytest.raises(atc_det.AtcError, match=r"E21003.*zipmap"):
         open_session(parse(text, domains=', "ai.onnx.ml": 1'))
+
+
+def test_a_loop_with_only_a_trip_count_is_written_as_valid_onnx(tmp_path):
+    text = """g (float[4] x, int64 n) => (float[K, 4] y) {
+        y = Loop(n, "") <body = b (int64 i, bool c) => (bool d, float[4] a) { d = Identity(c)  a = Neg(x) }>
+    }"""
+    assert main(["inspect", str(compile_model(parse(text), tmp_path)), "--onnx", str(tmp_path / "g.onnx")]) == 0
+    onnx.checker.check_model(tmp_path / "g.onnx")
