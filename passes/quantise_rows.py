@@ -19,7 +19,7 @@ def quantise_rows(model: ir.Model, level: int) -> None:
     if level < 2:
         return
     nodes = [node for node in model.graph.all_nodes() if _is(node, "DynamicQuantizeLinear")]
-    units = {node: _unit(node) for node in nodes}
+    units = {node: _unit(node) for node in nodes if not all(node.meta[WEIGHT_INPUTS])}  # A weight has no batch.
     for node, unit in units.items():
         if unit:
             node.attributes.add(ir.AttrString("per", unit))

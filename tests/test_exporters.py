@@ -113,3 +113,13 @@ def test_a_loop_with_only_a_trip_count_is_written_as_valid_onnx(tmp_path):
     }"""
     assert main(["inspect", str(compile_model(parse(text), tmp_path)), "--onnx", str(tmp_path / "g.onnx")]) == 0
     onnx.checker.check_model(tmp_path / "g.onnx")
+
+
+def test_quantising_a_weight_brings_no_warning_about_batches(caplog):
+    text = """g (float[N, 4] x) => (float[N, 4] y) {
+        q, scale, zero = DynamicQuantizeLinear(w)
+        rounded = DequantizeLinear(q, scale, zero)
+        y = Mul(x, rounded)
+    }"""
+    assert_as_onnx_runtime(parse(text, weights={"w": normal(4)}), {"x": normal(3, 4)})
+    assert "batch" not in caplog.text
