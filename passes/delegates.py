@@ -1,7 +1,7 @@
 """Makes the ONNX models that ONNX Runtime is given: one node at levels 1 and 2, the whole graph at level 0."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx
@@ -15,6 +15,8 @@ from atc_det.runtime.operators.registry import OLDEST_OPSET
 
 # Smaller constants stay inside the model, where shape inference can read them.
 _SMALLEST_EXTERNAL = 1024
+# An opset that every supported ONNX Runtime has.
+_SAFE_OPSET = 21
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 
 
@@ -45,26 +47,29 @@ def delegate_node(model: ir.Model, node: ir.Node) -> tuple[Delegate, list[ir.Val
 
 
 def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
-    return _delegate(model, [], [], [value], [value], {"": 21}, with_shapes=False)
+    return _delegate(model, [], [], [value], [value], {"": _SAFE_OPSET}, with_shapes=False)
 
 
 def delegate_model(model: ir.Model) -> Delegate:
     """Raises RefusedError if ONNX Runtime cannot load it."""
     graph = model.graph
-    parts = list(graph), graph.inputs, graph.outputs, list(graph.initializers.values())
+    constants = list(graph.initializers.values())
+    parts = list(graph), graph.inputs, graph.outputs, constants
     try:
-        return try_to_load(model, _delegate(model, *parts, model.opset_imports, with_shapes=True))
+        return try_to_load(_delegate(model, *parts, model.opset_imports, with_shapes=True), constants)
     except RefusedError:  # It refuses an opset newer than itself, even if it has all the operators.
-        return try_to_load(model, _delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True))
+        return try_to_load(_delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True), constants)
 
 
-def try_to_load(model: ir.Model, delegate: Delegate) -> Delegate:
-    open_session(delegate, weights_of(model, delegate), threads=1, optimise=False)
+def try_to_load(delegate: Delegate, visible: Iterable[ir.Value]) -> Delegate:
+    open_session(delegate, weights_of(delegate, visible), threads=1, optimise=False)
     return delegate
 
 
-def weights_of(model: ir.Model, delegate: Delegate) -> dict[str, NDArray[Any]]:
-    found = (graph.initializers.get(name) for name in delegate.weights for graph in model.graphs())
+def weights_of(delegate: Delegate, visible: Iterable[ir.Value]) -> dict[str, NDArray[Any]]:
+    """`visible` are the values in the delegate's scope. Another subgraph may use their names for other weights."""
+    by_name = {value.name: value for value in visible}
+    found = (by_name[name] for name in delegate.weights)
     return {name_of(value): array for value in found if (array := constant_of(value)) is not None}
 
 
@@ -85,6 +90,8 @@ def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:
         schema = schema_of(node, model.opset_imports)
         version = schema.since_version if schema else model.opset_imports.get(node.domain, 1)
         opsets[node.domain] = max(version, opsets.get(node.domain, 1))
+        if not schema:  # ONNX Runtime expands some of its own operators into standard ones of the model's opset.
+            opsets[""] = max(opsets[""], min(model.opset_imports.get("", _SAFE_OPSET), _SAFE_OPSET))
     return opsets
 
 
