@@ -32,6 +32,7 @@ test-sweep: $(READY)
 	$(BIN)/python -m pytest -m sweep -n 2 -rP
 
 bench: $(READY) models
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m models.benchmark
 
 $(READY): pyproject.toml

@@ -30,6 +30,7 @@ class InferenceSession:
         threads = _usable_processors() if threads is None else _whole("threads", threads, 1, MAX_THREADS)
         if not isinstance(path, str | os.PathLike):
             raise AtcError(Code.BAD_OPTION, f"The path is a {type(path).__name__}. Pass the path of an .om file.")
+        self._threads = threads
         loaded = artifact.read(Path(path))
         self._graph, self._manifest = loaded.graph, loaded.manifest
         self._engine: Any
@@ -44,6 +45,10 @@ class InferenceSession:
     def level(self) -> int:
         """The level that the artifact was compiled at: 0, 1 or 2."""
         return self._manifest.level
+
+    @property
+    def threads(self) -> int:
+        return self._threads
 
     def get_inputs(self) -> list[ValueInfo]:
         return deepcopy(list(self._graph.user_inputs))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from atc_det.commands.run import ArtifactPath
 from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.files import is_same_file
@@ -23,7 +24,7 @@ _WITHOUT_BATCHES = "the same bytes on any thread count, processor and later rele
 
 
 def inspect_command(
-    path: Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")],
+    path: ArtifactPath,
     onnx: Annotated[Path | None, typer.Option("--onnx", help="Write the emitted graph to this ONNX file.")] = None,
 ) -> None:
     """Describe an artifact: its level, inputs, outputs and operators."""

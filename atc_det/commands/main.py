@@ -9,10 +9,12 @@ import typer
 
 from atc_det import __version__
 from atc_det.commands.arguments import normalise
+from atc_det.commands.bench import bench_command
 from atc_det.commands.compile import compile_command
 from atc_det.commands.inspect import inspect_command
 from atc_det.commands.run import run_command
 from atc_det.commands.terminal import say
+from atc_det.commands.warmup import warmup_command
 from atc_det.runtime.errors import AtcError, Code
 
 FAILED = 255
@@ -28,6 +30,8 @@ app = typer.Typer(
 app.command("compile")(compile_command)
 app.command("run")(run_command)
 app.command("inspect")(inspect_command)
+app.command("bench")(bench_command)
+app.command("warmup")(warmup_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

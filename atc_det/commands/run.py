@@ -8,14 +8,18 @@ import typer
 from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
 
+ArtifactPath = Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")]
+Feeds = Annotated[
+    Path | None, typer.Option("--input", help="An .npz file with an array for each input, or one input's .npy.")
+]
+Threads = Annotated[int | None, typer.Option("--threads", help="Default: the processors available.")]
+
 
 def run_command(
-    artifact: Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")],
-    feeds: Annotated[
-        Path | None, typer.Option("--input", help="An .npz file with an array for each input, or one input's .npy.")
-    ] = None,
+    artifact: ArtifactPath,
+    feeds: Feeds = None,
     output: Annotated[Path | None, typer.Option("--output", help="A folder that gets an .npy for each output.")] = None,
-    threads: Annotated[int | None, typer.Option("--threads", help="Default: the processors available.")] = None,
+    threads: Threads = None,
     seed: Annotated[int | None, typer.Option("--seed", help="The seed of random operators.")] = None,
     stream: Annotated[int, typer.Option("--stream", help="Another stream gives other random numbers.")] = 0,
     sample_ids: Annotated[

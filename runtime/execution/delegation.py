@@ -3,6 +3,7 @@
 import secrets
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from atc_det.runtime.errors import AtcError, Code
@@ -17,17 +18,23 @@ class RefusedError(Exception):
 
 
 def open_session(delegate: Delegate, constants: Mapping[str, Constant], threads: int, optimise: bool) -> Any:
+    return open_file(delegate.model, threads, optimise, {name: constants[name] for name in delegate.weights})
+
+
+def open_file(
+    model: bytes | Path, threads: int, optimise: bool = True, weights: Mapping[str, Any] | None = None
+) -> Any:
     import onnxruntime  # Only models that need it pay for the import.
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    weights = [onnxruntime.OrtValue.ortvalue_from_numpy(constants[name]) for name in delegate.weights]
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in (weights or {}).values()]
     if weights:
-        options.add_external_initializers(list(delegate.weights), weights)
+        options.add_external_initializers(list(weights), values)
     try:
-        return onnxruntime.InferenceSession(delegate.model, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its exceptions share no base class.
         raise RefusedError(brief(error)) from error
 

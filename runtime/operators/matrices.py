@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.determinant import eliminate
+from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM, Reducer
 from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Attributes, Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
@@ -11,6 +12,7 @@ from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, contract
 from atc_det.runtime.planning.tensor import FLOAT64, DType, Shape, Tensor, broadcast
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
+from atc_det.runtime.planning.thin_products import FEW_OUTPUTS, is_thin, split_product
 
 
 def _panels(is_transposed: int) -> Panels:
@@ -18,11 +20,19 @@ def _panels(is_transposed: int) -> Panels:
 
 
 def matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
-    return _panels(attributes.get("transB", 0)) if len(shape) == 2 else None
+    return _panels(attributes.get("transB", 0)) if len(shape) == 2 and min(shape) > FEW_OUTPUTS else None
 
 
 @operator("MatMul", PRODUCT_TYPES, recipe=True, layout=matrix_layout)
-def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epilogue = unchanged) -> Tensor:
+def matmul(
+    plan: Plan,
+    a: Tensor,
+    b: Weight,
+    *,
+    chain_length: int,
+    summation: Reducer = EXACT_SUM,
+    epilogue: Epilogue = unchanged,
+) -> Tensor:
     rank = len(b.shape)
     require(a.rank and rank and a.shape[-1] == b.shape[-min(rank, 2)], _mismatch(a, b))
     columns = b.shape[-1:] if rank > 1 else ()
@@ -30,6 +40,8 @@ def matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue: Epi
         b.require_layout(_panels(False))
     elif rank == 1:
         b = b.split([*b.shape, 1])
+    if summation is TREE_SUM and rank <= 2 and is_thin(a, b):
+        return split_product(plan, a, b, (*a.shape[:-1], *columns), epilogue)
     batch: Shape = ()
     rows = a.shape[:-1]
     if isinstance(b, Tensor) and rank > 2:
@@ -67,6 +79,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
     chain_length: int,
+    summation: Reducer,
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
     require(a.rank > 0 and len(b.shape) == 2, _mismatch(a, b))
@@ -86,6 +99,8 @@ def gemm(
             product += term(c) if beta == 1 else term(c) * beta
         return epilogue(product)
 
+    if summation is TREE_SUM and is_thin(a, b):
+        return split_product(plan, a, b, shape, finish)
     return contract(plan, a, b, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=finish)
 
 

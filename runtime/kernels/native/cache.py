@@ -9,8 +9,9 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from atc_det.runtime.kernels.native import jit, target
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _logger = logging.getLogger("atc_det")
 _addresses: dict[tuple[Callable[..., int], tuple[jit.Kind, ...]], int] = {}
+_patience = 3.0  # Seconds of compiling that pass without a word.
 _lock = threading.Lock()
 # A child must not inherit a half-loaded engine, or a lock that nobody will release.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -48,13 +50,36 @@ def _load(kernel: Callable[..., int], kinds: tuple[jit.Kind, ...]) -> int:
     code = _read(path)
     if code is None:
         _logger.debug("Compiling the kernel %s", name)
-        code = jit.object_code(kernel, kinds, symbol)
+        with _announced_if_slow():
+            code = jit.object_code(kernel, kinds, symbol)
         with suppress(AtcError), replacing(path) as file:  # Without a writable cache, each process compiles.
             file.write(_checksum(path, code) + code)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return int(engine.get_function_address(symbol))
+
+
+@contextmanager
+def _announced_if_slow() -> Iterator[None]:
+    """Says once what the process is waiting for, when that has become noticeable."""
+    global _patience
+    message = "Compiling kernels for this processor. They are kept in %s, and `atc-det warmup` makes them ahead."
+    timer, start = threading.Timer(_patience, _logger.warning, (message, folder())), time.monotonic()
+    if _patience > 0:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        _patience -= time.monotonic() - start
+
+
+def require_writable() -> None:
+    probe = folder() / f"probe-{os.getpid()}"
+    with replacing(probe):
+        pass
+    probe.unlink()
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,0 +1,32 @@
+"""`atc-det warmup`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from atc_det.commands.run import Feeds
+from atc_det.commands.terminal import printable, say
+
+
+def warmup_command(
+    artifact: Annotated[
+        Path | None, typer.Argument(help="Compile only this .om file's kernels.", metavar="[ARTIFACT]")
+    ] = None,
+    feeds: Feeds = None,
+) -> None:
+    """Fill the kernel cache ahead, as for a container image: with the common kernels, or with an artifact's."""
+    from atc_det import tensor_files
+    from atc_det.runtime.kernels.native import cache
+    from atc_det.runtime.session import InferenceSession
+    from atc_det.runtime.warmup import compile_common_kernels
+    from atc_det.sample_feeds import sample_feeds
+
+    cache.require_writable()
+    if artifact:
+        session = InferenceSession(artifact)
+        inputs = session.get_inputs()
+        session.run(None, tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs))
+    else:
+        compile_common_kernels()
+    say(f"{len(list(cache.folder().glob('*.bin')))} kernels are in {printable(str(cache.folder()))}")

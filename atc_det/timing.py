@@ -1,0 +1,25 @@
+"""Times engines side by side."""
+
+import time
+from collections.abc import Callable, Sequence
+
+# Long enough for the last engine's spinning threads to go to sleep.
+_PAUSE_SECONDS = 0.15
+
+
+def take_turns(calls: Sequence[Callable[[], object]], turns: int, seconds: float) -> list[list[list[float]]]:
+    """For each engine and turn, the times of its calls. Each engine is first called twice, untimed."""
+    for call in (*calls, *calls):
+        call()
+    rounds = [[_turn(call, seconds) for call in calls] for _ in range(turns)]
+    return [list(own) for own in zip(*rounds, strict=True)]
+
+
+def _turn(call: Callable[[], object], seconds: float) -> list[float]:
+    time.sleep(_PAUSE_SECONDS)
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or not times:
+        call()
+        times.append(time.perf_counter() - start)
+    return times

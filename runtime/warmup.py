@@ -1,0 +1,82 @@
+"""Compiles the kernels that common float32 and int8 models need, by planning work that is never run."""
+
+import inspect
+import itertools
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from atc_det.runtime.errors import OperandError
+from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
+from atc_det.runtime.operators import convolution, indexing, integer_products, matrices, normalisation, pools
+from atc_det.runtime.operators.quantisation import quantise_dynamically
+from atc_det.runtime.operators.reductions import Over, running_sum
+from atc_det.runtime.operators.registry import OPERATORS, Role
+from atc_det.runtime.packing import Panels
+from atc_det.runtime.planning import team
+from atc_det.runtime.planning.attention import Product, attend
+from atc_det.runtime.planning.evaluation import copy, evaluate, positions, publish
+from atc_det.runtime.planning.plan import EagerPlan, Plan
+from atc_det.runtime.planning.products import Panelled, as_panels
+from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, Tensor, constant
+from atc_det.runtime.planning.terms import term, unchanged, where
+
+
+def compile_common_kernels() -> None:
+    with team.standard_float_mode():
+        positions(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
+        _elementwise(plan := Plan(1))
+        _products(plan)
+        _reductions(plan)
+
+
+def _elementwise(plan: Plan) -> None:
+    for dtype in FLOAT32, INT64, INT32, BOOL, UINT8, np.dtype(np.int8):
+        x = plan.empty([2], dtype)
+        for target in FLOAT32, INT64, INT32, BOOL:
+            evaluate(plan, term(x).cast(target))
+        publish(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
+    evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
+    for declared, dtype in itertools.product(OPERATORS.values(), (FLOAT32, INT64)):
+        required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]
+        is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.TERM for i, p in enumerate(required))
+        if declared.is_elementwise and is_plain and dtype in declared.types and declared.name not in _FLOAT_ONLY[dtype]:
+            x = term(plan.empty([2], dtype))
+            with suppress(OperandError):
+                evaluate(plan, where(x > 0, x, 0))
+                evaluate(plan, declared.function(*[x] * (2 if required[0].name == "inputs" else len(required))))
+
+
+# Declared for every computed type, though ONNX allows only floats.
+_FLOAT_ONLY = {FLOAT32: (), INT64: ("Sqrt", "Floor", "Ceil", "Round", "IsNaN", "IsInf")}
+
+
+def _packed(array: Any) -> Panelled:
+    return Panelled.of(Panels((1, 0)).pack(array))
+
+
+def _products(plan: Plan) -> None:
+    x, image = plan.empty([32, 32], FLOAT32), plan.empty([1, 16, 4, 4], FLOAT32)
+    weights: list[Tensor | Panelled] = [x, _packed(np.ones((32, 32), np.float32))]
+    for weight in weights:
+        matrices.matmul(plan, x, weight, chain_length=0)
+    as_panels(plan, x)
+    for summation in EXACT_SUM, TREE_SUM:
+        attend(plan, x, Product(x, 0, unchanged), summation, unchanged, Product(x, 0, unchanged))
+    convolution.convolve(plan, image, plan.empty([16, 1, 3, 3], FLOAT32), group=16, chain_length=0)
+    pools.max_pool(plan, image, kernel_shape=[2, 2], outputs=1)
+    pools.average_pool(plan, image, kernel_shape=[2, 2])
+    steps, _, zero_point = quantise_dynamically(plan, x, per="row", outputs=3)
+    integer_products.integer_matmul(plan, steps, _packed(np.ones((32, 32), np.uint8)), zero_point, constant(1, UINT8))
+
+
+def _reductions(plan: Plan) -> None:
+    x = plan.empty([32, 32], FLOAT32)
+    for summation, axis in itertools.product((EXACT_SUM, TREE_SUM), (0, 1)):
+        over = Over(plan, [axis], summation)
+        for reduction in over.sum, over.max, over.min:
+            reduction(term(x))
+        normalisation.softmax(plan, x, opset=13, summation=summation)
+        normalisation.standardise(plan, x, epsilon=0, summation=summation)
+    running_sum(plan, plan.empty([2], INT64), [0])

@@ -1,0 +1,53 @@
+"""`bench` and `warmup`. Only what they report is checked, never how long anything takes."""
+
+import re
+
+import onnx
+import pytest
+
+from atc_det.commands.main import main
+from tests.processes import python
+from tests.support import EXAMPLES, compile_model, named_model
+
+
+@pytest.fixture
+def encoder(tmp_path):
+    return compile_model(onnx.load(EXAMPLES / "encoder.onnx"), tmp_path)
+
+
+def test_bench_reports_latency_a_peer_and_a_profile(encoder, capsys):
+    words = [f"--input={EXAMPLES / 'encoder.npz'}", f"--model={EXAMPLES / 'encoder.onnx'}", "--seconds=0", "--nodes=99"]
+    assert main(["bench", str(encoder), *words]) == 0
+    out = capsys.readouterr().out
+    for engine in "level 2", "ONNX Runtime":
+        calls, *percentiles, rate = map(float, re.search(rf"^{engine} +(\d.*)$", out, re.MULTILINE)[1].split())
+        assert calls == 5 and 0 < percentiles[0] <= percentiles[1] <= percentiles[2] and rate > 0
+    shares = re.findall(r"([\d.]+)%  \w+ \w+$", out, re.MULTILINE)
+    assert sum(map(float, shares)) == pytest.approx(100, abs=2) and "StrictAttentionBlock scores" in out
+
+
+@pytest.mark.parametrize("name", ["encoder", "convnet", "decoder"])
+def test_bench_makes_up_feeds(name, tmp_path, capsys):
+    assert main(["bench", str(compile_model(onnx.load(named_model(name)[0]), tmp_path)), "--seconds=0"]) == 0
+    assert re.match(r"Feed \w+: \w+ \[1, ", capsys.readouterr().out)
+
+
+def test_bench_refuses_another_source(encoder, capsys):
+    assert main(["bench", str(encoder), f"--model={EXAMPLES / 'convnet.onnx'}"]) == 255
+    assert "artifact's source" in capsys.readouterr().err
+
+
+def test_warmup_needs_a_cache_that_it_can_write(encoder):
+    result = python("-m", "atc_det", "warmup", check=False, ATC_DET_CACHE_DIR=str(encoder / "cache"))
+    assert result.returncode == 255 and result.stderr.startswith("E20002")
+
+
+def test_after_warmup_common_models_compile_nothing(tmp_path):
+    cache = {"ATC_DET_CACHE_DIR": str(tmp_path / "cache")}
+    assert "Compiling kernels" in python("-m", "atc_det", "warmup", **cache).stderr
+    kernels = set(tmp_path.rglob("*.bin"))
+    for name in "convnet", "decoder", "minilm", "minilm_int8":
+        source = named_model(name)[0]
+        feeds = source.with_name("inputs.npz") if name.startswith("minilm") else source.with_suffix(".npz")
+        python("-m", "atc_det", "run", compile_model(onnx.load(source), tmp_path), f"--input={feeds}", **cache)
+        assert set(tmp_path.rglob("*.bin")) == kernels, name

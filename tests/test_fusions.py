@@ -1,0 +1,163 @@
+"""Each fusion and each packed layout gives the bytes of the plain graph."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from atc_det.passes import pipeline
+from atc_det.runtime import artifact
+from atc_det.runtime.execution import blocks
+from tests.support import assert_same_bytes, compile_model, one_node, open_session, parse, relative_error, run_node
+
+RANDOM = np.random.default_rng(0)
+OPTIMISATIONS = {"fold", "fuse_norms", "fuse", "fuse_attention", "pack", "schedule"}
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def plain_session(model):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "PIPELINE", [each for each in pipeline.PIPELINE if each.__name__ not in OPTIMISATIONS])
+        return open_session(model)
+
+
+def emitted(model, folder):
+    return artifact.read(compile_model(model, folder)).graph
+
+
+def attention(body):
+    inputs = "float[B, H, M, D] q, float[B, ?, D, L] k, float[B, ?, L, E] v, float[B, 1, ?, L] mask"
+    return parse(
+        f"g ({inputs}) => (float[] y) <float scale = {{0.3}}, float zero = {{0}}> {{ s = MatMul(q, k) {body} }}"
+    )
+
+
+ATTENTIONS = {
+    "bare": "p = Softmax(s)  y = MatMul(p, v)",
+    "divided": "t = Div(s, scale)  u = Add(t, mask)  p = Softmax<axis = 3>(u)  o = MatMul(p, v)  y = Tanh(o)",
+    "guarded": "u = Add(s, mask)  p = Softmax(u)  bad = IsNaN(p)  safe = Where(bad, zero, p)  y = MatMul(safe, v)",
+    "across": "p = Softmax<axis = 2>(s)  y = MatMul(p, v)",
+}
+sizes = st.sampled_from([0, 1, 2, 5, 7, 16, 17, 33, 65])
+
+
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention(name, tmp_path):
+    model = attention(ATTENTIONS[name])
+    assert [node.op_type for node in emitted(model, tmp_path).nodes] == ["StrictAttentionBlock"]
+    fused, plain = open_session(model), plain_session(model)
+
+    @given(
+        st.sampled_from([1, 3]), sizes | st.just(300), sizes | st.just(260), sizes | st.just(1100), sizes, st.booleans()
+    )
+    def compare(heads, rows, depth, length, width, is_causal):
+        mask = np.where(RANDOM.random((2, 1, rows if is_causal else 1, length)) < 0.5, np.float32(-np.inf), 0)
+        feeds = {
+            "q": normal(2, 3, rows, depth),
+            "k": normal(2, heads, depth, length),
+            "v": normal(2, heads, length, width),
+        }
+        assert_same_bytes(fused.run(None, feeds | {"mask": mask}), plain.run(None, feeds | {"mask": mask}))
+
+    compare()
+
+
+def test_attention_over_more_keys_than_a_task_can_hold():
+    model, length = attention(ATTENTIONS["divided"]), 60_000
+    for keys in length, length - 10_000:
+        feeds = {
+            "q": normal(1, 1, 7, 2),
+            "k": normal(1, 1, 2, keys),
+            "v": normal(1, 1, keys, 3),
+            "mask": normal(1, 1, 1, keys),
+        }
+        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
+@pytest.mark.parametrize(
+    ("square", "axis", "is_fused"),
+    [("Pow(d, two)", -1, True), ("Mul(d, d)", -1, True), ("Mul(d, x)", -1, False), ("Pow(d, two)", 0, False)],
+)
+def test_a_norm_that_is_spelled_out(square, axis, is_fused, tmp_path):
+    model = parse(
+        f"""g (float[N, C] x, float[C] gain) => (float[N, C] y) <float two = {{2}}, float tiny = {{1e-12}}> {{
+        m = ReduceMean<axes = [{axis}]>(x)  d = Sub(x, m)  q = {square}  v = ReduceMean<axes = [{axis}]>(q)
+        w = Add(v, tiny)  r = Sqrt(w)  n = Div(d, r)  y = Mul(n, gain) }}""",
+        opset=11,
+    )
+    assert (len(emitted(model, tmp_path).nodes) == 1) == is_fused
+    fused, plain = open_session(model), plain_session(model)
+    for width in 1, 7, 16, 385, 5000:
+        feeds = {"x": normal(9, width) + 1e4, "gain": normal(width)}
+        feeds["x"][1], feeds["x"][2, 0] = 3, np.inf
+        assert_same_bytes(fused.run(None, feeds), plain.run(None, feeds))
+
+
+@pytest.mark.parametrize(("op_type", "x", "w"), [("MatMul", (300,), (300, 70)), ("Conv", (33, 5, 5), (19, 33, 3, 3))])
+def test_weights_that_bfloat16_holds_are_stored_at_half_width(op_type, x, w, tmp_path):
+    weight = (normal(*w).view(np.uint32) & 0xFFFF0000).view(np.float32)
+    model = one_node(op_type, [normal(1, *x), weight], weights=[1])[0]
+    stored = emitted(model, tmp_path).constants["x1"]
+    assert stored.panels.itemsize == 2
+    assert_same_bytes(stored.unpacked(), weight)
+    for batch in 1, 4, 18, 19, 300:
+        feeds = {"x0": normal(batch, *x)}
+        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
+@pytest.mark.parametrize("types", [("u1", "i1"), ("i1", "u1")])
+@pytest.mark.parametrize(
+    ("op_type", "x", "w", "attributes"),
+    [
+        ("MatMulInteger", (2, 9, 1031), (1031, 70), {}),
+        ("MatMulInteger", (64,), (64, 5), {}),
+        ("ConvInteger", (2, 10, 6, 7), (18, 5, 3, 2), {"group": 2, "pads": [1, 0, 2, 1], "strides": [1, 2]}),
+        ("ConvInteger", (2, 32, 9), (20, 32, 3), {"dilations": [2]}),
+    ],
+)
+def test_bytes_are_multiplied_in_quads(op_type, x, w, attributes, types, tmp_path):
+    def draw(shape, dtype):
+        return RANDOM.choice(np.uint8([0, 127, 128, 255, 77]), shape).view(dtype)
+
+    filters, weight = w[-1 if op_type == "MatMulInteger" else 0], draw(w, types[1])
+    for zeros in [], [draw(1, types[0]), draw(1, types[1])], [draw(1, types[0]), draw(filters, types[1])]:
+        model, feeds = one_node(op_type, [draw(x, types[0]), weight, *zeros], weights=[1, 3], **attributes)
+        assert_same_bytes(emitted(model, tmp_path).constants["x1"].unpacked(), weight)
+        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
+def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
+    layers = "".join(
+        f"p{i} = MatMul(x{i}, w{i})  s{i} = Mul(p{i}, c{i})  x{i + 1} = Add(s{i}, x{i})\n" for i in range(9)
+    )
+    weights = {f"w{i}": normal(20, 20) for i in range(9)} | {
+        f"c{i}": np.array(0.5 if i == 5 else 0.25, "f4") for i in range(9)
+    }
+    session, expected = (
+        open_session(parse(f"g (float[N, 20] x0) => (float[N, 20] x9) {{ {layers} }}", weights=weights)),
+        normal(3, 20),
+    )
+    planned, plan_node = [], blocks.plan_node
+    monkeypatch.setattr(
+        blocks, "plan_node", lambda plan, node, inputs: planned.append(node) or plan_node(plan, node, inputs)
+    )
+    (actual,) = session.run(None, {"x0": expected})
+    assert len(planned) == 3  # Most layers, the one with another factor, and the last.
+    for i in range(9):
+        expected = run_node("MatMul", [expected, weights[f"w{i}"]], weights=[1]) * weights[f"c{i}"] + expected
+    assert_same_bytes(actual, expected)
+
+
+@pytest.mark.parametrize("weights", [[], [1]])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4096, 2), (7, 9001, 33)])
+def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weights):
+    inputs = [normal(rows, depth), normal(depth, columns), normal(columns)]
+    one, many, strict = (
+        run_node("Gemm", inputs, level, threads, weights=weights) for level, threads in ((1, 1), (1, 8), (2, 1))
+    )
+    assert_same_bytes(one, many)
+    assert relative_error(one, inputs[0].astype(np.float64) @ inputs[1] + inputs[2]) < 1e-5
+    assert one.tobytes() != strict.tobytes()
