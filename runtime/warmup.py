@@ -19,7 +19,7 @@ from atc_det.runtime.planning.attention import Product, attend
 from atc_det.runtime.planning.evaluation import copy, evaluate, positions, publish
 from atc_det.runtime.planning.plan import EagerPlan, Plan
 from atc_det.runtime.planning.products import Panelled, as_panels
-from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, Tensor, constant
+from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, DType, Tensor, constant
 from atc_det.runtime.planning.terms import term, unchanged, where
 
 
@@ -38,18 +38,18 @@ def _elementwise(plan: Plan) -> None:
             evaluate(plan, term(x).cast(target))
         publish(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
-    for declared, dtype in itertools.product(OPERATORS.values(), (FLOAT32, INT64)):
+    for declared, kind in itertools.product(OPERATORS.values(), (FLOAT32, INT64)):
         required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]
         is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.TERM for i, p in enumerate(required))
-        if declared.is_elementwise and is_plain and dtype in declared.types and declared.name not in _FLOAT_ONLY[dtype]:
-            x = term(plan.empty([2], dtype))
+        if declared.is_elementwise and is_plain and kind in declared.types and declared.name not in _NEVER[kind]:
+            operand = term(plan.empty([2], kind))
             with suppress(OperandError):
-                evaluate(plan, where(x > 0, x, 0))
-                evaluate(plan, declared.function(*[x] * (2 if required[0].name == "inputs" else len(required))))
+                evaluate(plan, where(operand > 0, operand, 0))
+                evaluate(plan, declared.function(*[operand] * (2 if required[0].name == "inputs" else len(required))))
 
 
 # Declared for every computed type, though ONNX allows only floats.
-_FLOAT_ONLY = {FLOAT32: (), INT64: ("Sqrt", "Floor", "Ceil", "Round", "IsNaN", "IsInf")}
+_NEVER: dict[DType, tuple[str, ...]] = {FLOAT32: (), INT64: ("Sqrt", "Floor", "Ceil", "Round", "IsNaN", "IsInf")}
 
 
 def _packed(array: Any) -> Panelled:

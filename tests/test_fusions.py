@@ -152,7 +152,7 @@ def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
 
 
 @pytest.mark.parametrize("weights", [[], [1]])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4096, 2), (7, 9001, 33)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4160, 2), (7, 9001, 33)])
 def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weights):
     inputs = [normal(rows, depth), normal(depth, columns), normal(columns)]
     one, many, strict = (

@@ -48,9 +48,7 @@ def bench_command(
         percentiles = "".join(f"{value * 1e3:10.3f}" for value in np.percentile(own, [50, 90, 99]))
         say(f"{name:14}{len(own):8}{percentiles}{samples / own.mean():12.1f}")
     if model:
-        say(
-            f"Level {session.level} takes {np.median(times[0]) / np.median(times[1]):.2f} of ONNX Runtime's median time."
-        )
+        say(f"Ratio of the medians: {np.median(times[0]) / np.median(times[1]):.2f}")
     if session.level:
         for line in _profile(engines[f"level {session.level}"], nodes):
             say(printable(line))

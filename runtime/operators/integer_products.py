@@ -100,7 +100,7 @@ def integer_matmul(
     )
     assert column_sums is not None
     a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
-    left, b_zero = _quads(plan, a), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, b, -1))
+    left, b_zero = _quads(plan, a), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
 
     def finish(sums: Term) -> Term:
         return epilogue(
