@@ -9,7 +9,7 @@ from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
-from atc_det.runtime.planning.terms import term, where
+from atc_det.runtime.planning.terms import Term, term, where
 
 
 @operator("Gather")
@@ -26,6 +26,12 @@ def gather(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tenso
     slices = (*data.shape[:axis], *indices.shape)
     starts = data.view(slices, (*data.strides[:axis], *[0] * indices.rank))
     return _look_up(plan, data, [axis], starts, indices.broadcast_to(slices), data.shape[axis + 1 :])
+
+
+def within(plan: Plan, indices: Term, size: int) -> Tensor:
+    """Checks indices that may not count from the end, and gives them as int64."""
+    wide = indices.cast(INT64)
+    return gather(plan, positions(plan, size), evaluate(plan, where(wide < 0, wide.like(size), wide)))
 
 
 @operator("GatherElements")

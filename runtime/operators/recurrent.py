@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.maths.exponential import tanh
+from atc_det.runtime.operators.indexing import within
 from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
@@ -159,6 +160,7 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
         require(len(functions) >= each * count, f"it needs {each * count} activations")
         option = {"GRU": [linear_before_reset], "LSTM": [input_forget]}.get(name, [])
 
+        lengths = sequence_lens and within(plan, term(sequence_lens), length + 1)
         y, finals = plan.empty((length, *state_shape), x.dtype), [plan.empty(state_shape, x.dtype) for _ in initials]
         for side in range(count):
             input_bias, own_bias = (b and b.at(0, side).split([2, gates * hidden]).at(0, half) for half in (0, 1))
@@ -169,7 +171,7 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
             zeros = constant(0, x.dtype).broadcast_to((batch, hidden))
             states = [state.pick(swap).at(0, side) if state else zeros for state in initials]
             times = range(length)[:: -1 if direction == "reverse" or side else 1]
-            states = _unroll(plan, make_step(cell, *option), fed, states, times, sequence_lens, y.at(1, side))
+            states = _unroll(plan, make_step(cell, *option), fed, states, times, lengths, y.at(1, side))
             for final, state in zip(finals, states, strict=True):
                 assign(plan, final.at(0, side), term(state))
         return [y.pick([2, 0, 1, 3]) if layout else y, *(final.pick(swap) for final in finals)][:outputs]

@@ -10,7 +10,7 @@ from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
-from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd
+from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
 from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, operator
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -70,7 +70,7 @@ def scatter_into_cache(
     )
     first = term(starts.split(replaced((1,) * (axis + 1), 0, starts.size)))
     steps = first + term(positions(plan, update.shape[axis], axis, axis + 1))
-    indices = evaluate(plan, steps % cache.shape[axis] if mode == "circular" else steps)
+    indices = within(plan, steps % cache.shape[axis] if mode == "circular" else steps, cache.shape[axis])
     places = _numbered(plan, cache.shape[: axis + 1])
     targets = gather_elements(plan, places, indices.broadcast_to(update.shape[: axis + 1]), axis=axis)
     return _overwritten(plan, cache, places.size, targets, update)
@@ -95,7 +95,7 @@ def max_unpool(
     shape = tuple(output_shape or (*x.shape[:2], *sizes))
     require(min(shape) >= 0, f"no tensor can have the shape {list(shape)}")
     zeros = constant(0, x.dtype).broadcast_to(shape)
-    return _overwritten(plan, zeros, zeros.size, gather(plan, positions(plan, zeros.size), indices), x)
+    return _overwritten(plan, zeros, zeros.size, within(plan, term(indices), zeros.size), x)
 
 
 def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
