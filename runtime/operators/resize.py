@@ -119,6 +119,7 @@ def resize(
     if opset < 11:
         scales, transform = roi, "asymmetric"
     crops, dtype, outside = transform == "tf_crop_and_resize", x.dtype, []
+    require(roi is not None or not crops, "tf_crop_and_resize needs a roi")
     if mode != "nearest" and dtype.kind != "f":
         x = evaluate(plan, term(x).cast(FLOAT64))
     chosen = sorted(

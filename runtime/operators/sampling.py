@@ -108,9 +108,10 @@ def convolve_deformed(
     (samples, channels), taps, rank = x.shape[:2], w.shape[2:], len(axes)
     outputs, order = tuple(axis.outputs for axis in axes), channels_last(x.rank)
     require(group > 0 and offset_group > 0 and channels == w.shape[1] * group, "the groups do not fit the channels")
-    require(
-        tuple(kernel_shape or taps) == taps and offset.shape[2:] == outputs, "kernel_shape or the offsets are wrong"
-    )
+    require(tuple(kernel_shape or taps) == taps, "kernel_shape does not fit the weight")
+    for given, count in (offset, rank), (mask, 1):
+        wanted = (samples, offset_group * math.prod(taps) * count, *outputs)
+        require(given is None or given.shape == wanted, f"the offsets or the mask must have the shape {list(wanted)}")
     images = samples * offset_group
     offset, places = reshape(plan, offset, [images, *taps, rank, *outputs, 1]), []
     for index, axis in enumerate(axes):
