@@ -65,10 +65,20 @@ def _divide(a, b):
 
 
 def _modulo(a, b, fmod=0):
+    if a.dtype.kind == "f":
+        remainder = np.fmod(a, b)
+        if fmod:
+            return remainder
+        return np.copysign(remainder, b) if remainder == 0 or (remainder < 0) == (b < 0) else remainder + b
     if b == 0:
         return 0
     quotient = (math.trunc if fmod else math.floor)(Fraction(int(a), int(b)))
     return int(a) - quotient * int(b)
+
+
+def _shift(x, distance, direction):
+    distance = int(distance) if 0 <= distance < 8 * x.itemsize else 8 * x.itemsize
+    return wrap(int(x) << distance if direction == "LEFT" else int(x) >> distance, x.dtype)
 
 
 def _power(base, exponent):
@@ -106,6 +116,7 @@ FORMULAS = {
     "Mul": operator.mul,
     "Div": _divide,
     "Mod": _modulo,
+    "BitShift": _shift,
     "Pow": _power,
     "Sqrt": np.sqrt,
     "Reciprocal": lambda x: 1 / x,

@@ -5,9 +5,31 @@ from functools import partial
 import numpy as np
 from onnx import helper
 
-from tests.oracle import elementwise, norms, pools, products, sums
+from tests.oracle import (
+    elementwise,
+    norms,
+    overlap,
+    pools,
+    products,
+    quantisation,
+    recurrent,
+    resize,
+    sampling,
+    scatters,
+    selection,
+    signals,
+    sums,
+)
 
-_PRODUCTS = {"MatMul": products.matmul, "Gemm": products.gemm, "Conv": products.conv, "Einsum": products.einsum}
+_PRODUCTS = {
+    "MatMul": products.matmul,
+    "Gemm": products.gemm,
+    "Conv": products.conv,
+    "Einsum": products.einsum,
+    "ConvTranspose": overlap.conv_transpose,
+    "DeformConv": sampling.deform_conv,
+    **{name: partial(recurrent.run, name) for name in recurrent.CELLS},
+}
 
 
 def _clip(x, low=None, high=None):
@@ -41,6 +63,31 @@ _OPERATORS = {
     "GlobalMaxPool": pools.global_max_pool,
     "GlobalAveragePool": pools.global_average_pool,
     "GlobalLpPool": pools.global_lp_pool,
+    "Det": products.det,
+    "Col2Im": overlap.col2im,
+    "ScatterElements": scatters.scatter_elements,
+    "ScatterND": scatters.scatter_nd,
+    "TensorScatter": scatters.tensor_scatter,
+    "MaxUnpool": scatters.max_unpool,
+    "OneHot": scatters.one_hot,
+    "TopK": selection.top_k,
+    "Unique": selection.unique,
+    "NonMaxSuppression": selection.non_max_suppression,
+    "CumSum": partial(sums.running, np.add),
+    "CumProd": partial(sums.running, np.multiply),
+    "Upsample": resize.resize_before_11,
+    "GridSample": sampling.grid_sample,
+    "RoiAlign": sampling.roi_align,
+    "MaxRoiPool": sampling.max_roi_pool,
+    "DFT": signals.dft,
+    "STFT": signals.stft,
+    "QuantizeLinear": quantisation.quantize_linear,
+    "DequantizeLinear": quantisation.dequantize_linear,
+    "DynamicQuantizeLinear": quantisation.dynamic_quantize_linear,
+    "MatMulInteger": quantisation.matmul_integer,
+    "ConvInteger": quantisation.conv_integer,
+    "QLinearMatMul": quantisation.qlinear_matmul,
+    "QLinearConv": quantisation.qlinear_conv,
 }
 
 
@@ -59,6 +106,8 @@ def evaluate(op_type, inputs, weights=(), outputs=1, opset=22, **attributes):
         y = _PRODUCTS[op_type](*inputs, weights=weights, **attributes)
     elif op_type in norms.SOFTMAXES:
         y = norms.softmax(op_type, opset, *inputs, **attributes)
+    elif op_type == "Resize":
+        y = (resize.resize_before_11 if opset < 11 else resize.resize)(*inputs, **attributes)
     elif op_type in _OPERATORS:
         y = _OPERATORS[op_type](*inputs, **attributes)
     else:

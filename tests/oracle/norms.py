@@ -3,8 +3,9 @@
 import numpy as np
 
 from tests.oracle.elementwise import each
-from tests.oracle.functions import exp, log1p, power
+from tests.oracle.functions import power
 from tests.oracle.sums import collapse, exact_sum, highest, index_of, mean, transform
+from tests.oracle.widths import exp, log1p
 
 F = np.float32
 

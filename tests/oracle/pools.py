@@ -25,13 +25,14 @@ def _lp_norm(add, taps, p):
 def max_pool(x, storage_order=0, **geometry):
     windows = Windows(x.shape[2:], **geometry)
     values = np.empty((*x.shape[:2], *windows.shape), x.dtype)
-    indices = np.empty(values.shape, np.int64)
+    indices = np.full(values.shape, -1, np.int64)
     for n, c, *position in np.ndindex(values.shape):
         taps = [tap for tap in windows.taps(position) if windows.on_input(tap)]
         seen = np.array([x[n, c, *tap] for tap in taps], x.dtype)
-        within = np.ravel_multi_index(taps[index_of(highest, seen)], x.shape[2:], order="CF"[storage_order])
         values[n, c, *position] = highest(seen)
-        indices[n, c, *position] = (n * x.shape[1] + c) * x[n, c].size + within
+        if taps:
+            within = np.ravel_multi_index(taps[index_of(highest, seen)], x.shape[2:], order="CF"[storage_order])
+            indices[n, c, *position] = (n * x.shape[1] + c) * x[n, c].size + within
     return [values, indices]
 
 
@@ -40,7 +41,8 @@ def average_pool(x, count_include_pad=0, **geometry):
     counts = windows.on_input_or_pads if count_include_pad else windows.on_input
     y = np.empty((*x.shape[:2], *windows.shape), F)
     for n, c, *position in np.ndindex(y.shape):
-        y[n, c, *position] = _total(windows.read(x[n, c], position, 0)) / F(sum(map(counts, windows.taps(position))))
+        count = max(1, sum(map(counts, windows.taps(position))))
+        y[n, c, *position] = _total(windows.read(x[n, c], position, 0)) / F(count)
     return y
 
 

@@ -7,33 +7,34 @@ import string
 
 import numpy as np
 
-from tests.oracle.ieee import fma32
+from tests.oracle.ieee import fma32, fma64
 from tests.oracle.sums import collapse, exact_sum
 from tests.oracle.windows import Windows
 
 F = np.float32
 
 
-def chain(terms):
-    s = F(0)
+def chain(terms, dtype):
+    s = dtype.type(0)
     for a, b in terms:
-        s = fma32(a, b, s)
+        s = {"float32": fma32, "float64": fma64}[dtype.name](a, b, s) if dtype.kind == "f" else a * b + s
     return s
 
 
 def product(left, right, has_weight):
+    dtype = np.asarray(left).dtype
     terms = list(zip(left, right, strict=True))
     blocks = [terms[start : start + 256] for start in range(0, len(terms), 256)] if has_weight else [terms]
-    total = F(0)
+    total = dtype.type(0)
     for block in blocks:
-        total = total + chain(block)
+        total = total + chain(block, dtype)
     return total
 
 
-def _outputs(element, shape, only=None):
+def _outputs(element, shape, dtype, only=None):
     if only is None:
-        return np.array([element(*index) for index in np.ndindex(*shape)], F).reshape(shape)
-    return np.array([element(*np.unravel_index(index, shape)) for index in only], F)
+        return np.array([element(*index) for index in np.ndindex(*shape)], dtype).reshape(shape)
+    return np.array([element(*np.unravel_index(index, shape)) for index in only], dtype)
 
 
 def _has_weight(weights):
@@ -44,7 +45,9 @@ def matmul(a, b, weights=(), only=None):
     rows = a[None] if a.ndim == 1 else a
     columns = b[None] if b.ndim == 1 else b.swapaxes(-1, -2)
     rows, columns = np.broadcast_arrays(rows[..., :, None, :], columns[..., None, :, :])
-    y = _outputs(lambda *index: product(rows[index], columns[index], _has_weight(weights)), rows.shape[:-1], only)
+    y = _outputs(
+        lambda *index: product(rows[index], columns[index], _has_weight(weights)), rows.shape[:-1], a.dtype, only
+    )
     return y if only is not None else y.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
@@ -53,10 +56,10 @@ def gemm(a, b, c=None, weights=(), only=None, alpha=1.0, beta=1.0, transA=0, tra
     shape = len(a), b.shape[1]
 
     def element(i, j):
-        scaled = product(a[i], b[:, j], _has_weight(weights)) * F(alpha)
-        return scaled if c is None or beta == 0 else scaled + np.broadcast_to(c, shape)[i, j] * F(beta)
+        scaled = product(a[i], b[:, j], _has_weight(weights)) * a.dtype.type(F(alpha))
+        return scaled if c is None or beta == 0 else scaled + np.broadcast_to(c, shape)[i, j] * a.dtype.type(F(beta))
 
-    return _outputs(element, shape, only)
+    return _outputs(element, shape, a.dtype, only)
 
 
 def conv(x, w, bias=None, weights=(), only=None, group=1, kernel_shape=None, **geometry):
@@ -69,7 +72,7 @@ def conv(x, w, bias=None, weights=(), only=None, group=1, kernel_shape=None, **g
         p = product(patch.T.flat, w[m].reshape(channels, -1).T.flat, _has_weight(weights))
         return p if bias is None else p + bias[m]
 
-    return _outputs(element, (len(x), filters, *windows.shape), only)
+    return _outputs(element, (len(x), filters, *windows.shape), x.dtype, only)
 
 
 def _parse(equation, inputs):
@@ -87,13 +90,13 @@ def _parse(equation, inputs):
 def _spread(x, term, labels):
     """The diagonal of `x`, with an axis for each of `labels`. Those not in `term` have size 1."""
     shape = [x.shape[term.index(label)] if label in term else 1 for label in labels]
-    return _outputs(lambda *index: x[tuple(index[labels.index(label)] for label in term)], shape)
+    return _outputs(lambda *index: x[tuple(index[labels.index(label)] for label in term)], shape, x.dtype)
 
 
 def _contract(left, right, axes, has_weight):
     left, right = (np.moveaxis(x, axes, range(-len(axes), 0)) for x in np.broadcast_arrays(left, right))
     kept = left.shape[: left.ndim - len(axes)]
-    y = _outputs(lambda *index: product(np.ravel(left[index]), np.ravel(right[index]), has_weight), kept)
+    y = _outputs(lambda *index: product(np.ravel(left[index]), np.ravel(right[index]), has_weight), kept, left.dtype)
     return np.expand_dims(y, axes)
 
 
@@ -117,3 +120,20 @@ def einsum(*inputs, equation, weights=()):
         y = _contract(y, operands[index], axes(summed), has_weight)
     order = [labels.index(label) for label in output]
     return np.moveaxis(y, order, range(len(order))).reshape([y.shape[axis] for axis in order])
+
+
+def _determinant(rows):
+    result = np.float64(1)
+    while len(rows):
+        best = np.argmax(abs(rows[:, 0]))
+        rows[[0, best]] = rows[[best, 0]]
+        pivot = rows[0, 0]
+        result = result * (-pivot if best else pivot)
+        if pivot == 0:
+            break
+        rows = rows[1:, 1:] - rows[0, 1:] * (rows[1:, :1] / pivot)
+    return result + 0
+
+
+def det(x):
+    return _outputs(lambda *index: _determinant(x[index].astype(np.float64)), x.shape[:-2], x.dtype)

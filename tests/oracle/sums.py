@@ -4,25 +4,26 @@ import math
 import operator
 from fractions import Fraction
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
 from tests.oracle.elementwise import each, maximum, minimum, wrap
-from tests.oracle.functions import exp, log
-from tests.oracle.ieee import round32
+from tests.oracle.ieee import round32, round64
+from tests.oracle.widths import exp, log
 
 
 def exact_sum(x):
     if x.dtype.kind != "f":
         return wrap(sum(x.tolist()), x.dtype)
     if not np.isfinite(x).all():
-        return np.float32(sum(x[~np.isfinite(x)].tolist()))
-    return round32(sum(map(Fraction, x.tolist())))
+        return x.dtype.type(sum(x[~np.isfinite(x)].tolist()))
+    return (round32 if x.dtype == np.float32 else round64)(sum(map(Fraction, x.tolist())))
 
 
 def mean(x, add=exact_sum):
     if x.dtype.kind == "f":
-        return add(x) / np.float32(x.size)
+        return add(x) / x.dtype.type(x.size)
     return math.trunc(Fraction(int(add(x.astype(x.dtype.kind + "8"))), x.size)) if x.size else 0
 
 
@@ -46,7 +47,7 @@ def index_of(extreme, x, last=False):
 
 
 def _log_sum_exp(x, add):
-    m = highest(x) if np.isfinite(highest(x)) else np.float32(0)
+    m = highest(x) if np.isfinite(highest(x)) else x.dtype.type(0)
     return log(add(each(exp, x - m))) + m
 
 
@@ -98,3 +99,12 @@ def reduction(op_type, x, axes=None, keepdims=1, noop_with_empty_axes=0):
 
 def arg_extreme(extreme, x, axis=0, keepdims=1, select_last_index=0):
     return collapse(lambda vector: index_of(extreme, vector, select_last_index), x, [axis], keepdims, np.int64)
+
+
+def running(ufunc, x, axis, exclusive=0, reverse=0):
+    def scan(vector):
+        step = -1 if reverse else 1
+        totals = list(accumulate(vector[::step], ufunc, initial=x.dtype.type(ufunc.identity)))
+        return np.array(totals[:-1] if exclusive else totals[1:], x.dtype)[::step]
+
+    return transform(scan, x, [int(axis)])

@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from tests.oracle.nodes import evaluate
 from tests.support import assert_same_bytes, one_node, onnx_runtime, open_session
@@ -12,7 +13,8 @@ LAYOUTS = ["dense", "transposed", "channels last", "every other", "backwards", "
 class Node:
     """`options` are those of `one_node`. In any layout but "dense", inputs are strided views made by another node."""
 
-    def __init__(self, op_type, *inputs, layout="dense", **options):
+    def __init__(self, op_type, /, *inputs, layout="dense", attributes=(), **options):
+        options.update(attributes)  # For a recurrent cell's own `layout`.
         self.op_type, self.layout = op_type, layout
         self.options = {name: value for name, value in options.items() if value is not None}
         self.inputs = [x if x is None else np.asarray(x) for x in inputs]
@@ -80,3 +82,15 @@ def assert_others_are_close_to_oracle(node):
     for results in onnx_runtime(*one_node(node.op_type, node.inputs, **node.options)), node.run(level=1):
         for actual, wanted in zip(results, expected, strict=True):
             np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5, strict=True)
+
+
+def onnx_reference(model, feeds):
+    return ReferenceEvaluator(model).run(None, feeds)
+
+
+def assert_close_to_peer(node, peer=onnx_runtime):
+    """Another runtime shows that the product and the oracle share no misreading. For inputs of about unit size."""
+    expected = peer(*one_node(node.op_type, node.inputs, **node.options))
+    for actual, wanted in zip(node.run(), expected, strict=True):
+        tolerance = 1e-5 if actual.dtype.kind == "f" else 0
+        np.testing.assert_allclose(actual, wanted, rtol=tolerance, atol=tolerance, strict=True)

@@ -84,3 +84,20 @@ def windows(draw, for_onnx_runtime=False):
         "pads": pads,
         "auto_pad": auto_pad,
     }
+
+
+def one_of(*choices):
+    return st.sampled_from(choices)
+
+
+def integers(count, lowest, highest):
+    return st.lists(st.integers(lowest, highest), min_size=count, max_size=count)
+
+
+def batches(for_peer):
+    """Other runtimes are unreliable on empty tensors."""
+    return one_of(2, 1, 3) if for_peer else one_of(2, 1, 3, 2, 0)
+
+
+def fills(for_peer):
+    return ordinary_fills if for_peer else all_fills

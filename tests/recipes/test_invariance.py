@@ -7,7 +7,7 @@ import pytest
 
 import atc_det
 from tests.oracle.sums import REDUCTIONS
-from tests.recipes.inputs import normal, scattered, spiked
+from tests.recipes.inputs import normal, scattered, spiked, whole
 from tests.support import assert_same_bytes, compile_model, one_node, open_session, rows
 
 BATCHES = [2, 3, 5, 6, 7, 16, 17, 33, 64, 67]
@@ -47,6 +47,22 @@ CASES = {
     **{name: (name, [IMAGE], WINDOW) for name in ["MaxPool", "AveragePool", "LpPool"]},
     **{name: (name, [IMAGE], {}) for name in ["GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"]},
     **{name: (name, [(1001,)], {}) for name in ACTIVATIONS.split()},
+    "ConvTranspose": ("ConvTranspose", [IMAGE, weight((18, 3, 3, 3))], {"group": 2, **WINDOW}),
+    "Col2Im": ("Col2Im", [(18, 63), np.int64([9, 11]), np.int64([3, 3])], {}),
+    "DeformConv": ("DeformConv", [(4, 5, 6), weight((3, 4, 2, 2)), (8, 4, 5)], {}),
+    "Det": ("Det", [(3, 7, 7)], {}),
+    **{
+        name: (name, [(4, 300), weight((1, rows, 300)) / 16, weight((1, rows, 19))], {"hidden_size": 19, "layout": 1})
+        for name, rows in [("RNN", 19), ("GRU", 57), ("LSTM", 76)]
+    },
+    "TensorScatter": ("TensorScatter", [(9, 67), (4, 67)], {}),
+    "TopK": ("TopK", [(5, 67), np.int64([9])], {"outputs": 2}),
+    "CumSum": ("CumSum", [(35, 19), np.int64(1)], {}),
+    "Resize": ("Resize", [IMAGE, np.float32([]), np.float32([1, 1, 1.7, 0.6])], {"mode": "cubic", "antialias": 1}),
+    "GridSample": ("GridSample", [IMAGE, (5, 7, 2)], {}),
+    "DFT": ("DFT", [(3, 35, 2)], {}),
+    "STFT": ("STFT", [(99, 1), np.int64(5), weight(16)], {}),
+    "QuantizeLinear": ("QuantizeLinear", [IMAGE, abs(weight(18)) / 50], {}),
 }
 
 
@@ -101,3 +117,40 @@ def test_the_number_of_threads_does_not_change_a_few_long_sums(shape, axes, leve
 def assert_same_on_any_threads(artifact, feeds):
     first, *others = (atc_det.InferenceSession(artifact, threads).run(None, feeds) for threads in (1, 2, 8))
     assert_same_bytes(others, [first] * 2)
+
+
+def _bytes(random, shape):
+    return whole(random, shape, np.uint8)
+
+
+def _places(random, shape):
+    return random.integers(-5, 5, shape)
+
+
+def _doubles(random, shape):
+    return random.standard_normal(shape)
+
+
+def _halves(random, shape):
+    return normal(random, shape).astype(np.float16)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("ScatterElements", [(normal, 5, 67), (_places, 40, 67), (normal, 40, 67)], {"axis": 1, "reduction": "add"}),
+        ("ScatterElements", [(normal, 5, 67), (_places, 40, 67), (normal, 40, 67)], {"axis": 1}),
+        ("MatMulInteger", [(_bytes, 7, 300), (_bytes, 300, 17)], {}),
+        ("MatMul", [(_doubles, 7, 300), (_doubles, 300, 17)], {}),
+        ("Softmax", [(_doubles, 7, 300)], {}),
+        ("Softmax", [(_halves, 7, 300)], {}),
+    ],
+)
+def test_other_types_are_the_same_alone_and_on_any_threads(op_type, inputs, attributes, tmp_path):
+    random = np.random.default_rng(0)
+    model, feeds = one_node(op_type, [fill(random, (67, *shape)) for fill, *shape in inputs], **attributes)
+    artifact = compile_model(model, tmp_path)
+    assert_same_on_any_threads(artifact, feeds)
+    session = atc_det.InferenceSession(artifact, 2)
+    alone = [session.run(None, rows(feeds, [row]))[0] for row in range(67)]
+    assert_same_bytes(session.run(None, feeds), [np.concatenate(alone)])

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import atc_det
 from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
 from tests.recipes.inputs import all_fills, flags, generators, layouts, normal, ordinary_fills, shapes, windows
 
@@ -19,7 +20,9 @@ def pools(draw, op_type, fills, for_onnx_runtime=False):
     sizes, geometry = draw(windows(for_onnx_runtime))
     x = draw(fills)(draw(generators), (*draw(st.sampled_from([(1, 1), (2, 3), (1, 17)])), *sizes))
     options = draw(st.fixed_dictionaries(POOLS[op_type]))
-    return Node(op_type, x, layout=draw(layouts), ceil_mode=draw(flags), **geometry, **options)
+    ceil_mode = draw(flags)
+    assume(not (ceil_mode and options.get("count_include_pad") and max(geometry["dilations"]) > 1))
+    return Node(op_type, x, layout=draw(layouts), ceil_mode=ceil_mode, **geometry, **options)
 
 
 @st.composite
@@ -68,8 +71,21 @@ def test_an_index_never_names_a_padded_tap(value):
         pytest.param((1, 2, 2), {"kernel_shape": [5], "pads": [2, 2]}, id="a window wider than the image"),
         pytest.param((1, 2, 2), {"kernel_shape": [3], "strides": [2], "ceil_mode": 1}, id="only a partial window"),
         pytest.param((1, 2, 4), {"kernel_shape": [2], "strides": [2], "pads": [0, 1], "ceil_mode": 1}, id="a lost one"),
+        pytest.param((1, 2, 2), {"kernel_shape": [2], "pads": [3, 3]}, id="a window wholly in the padding"),
         pytest.param((1, 2, 18, 18), {"kernel_shape": [17, 17]}, id="more taps than a chain"),
     ],
 )
 def test_unusual_windows(op_type, shape, attributes):
     assert_follows_oracle(Node(op_type, normal(np.random.default_rng(0), shape), **attributes))
+
+
+def test_a_window_wholly_in_the_padding_has_no_index():
+    node = Node("MaxPool", np.float32([[[5], [7]]]), kernel_shape=[2], dilations=[2], pads=[2, 1], outputs=2)
+    assert_follows_oracle(node)
+    assert node.run()[1].tolist() == [[[0, -1], [1, -1]]]
+
+
+def test_the_average_whose_divisor_is_disputed_is_refused():
+    x = np.ones((1, 1, 6), np.float32)
+    with pytest.raises(atc_det.AtcError, match="E21003"):
+        Node("AveragePool", x, kernel_shape=[2], strides=[2], dilations=[2], ceil_mode=1, count_include_pad=1).run()
