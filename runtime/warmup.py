@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError
+from atc_det.runtime.kernels.formulas import rectify
+from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators import convolution, indexing, integer_products, matrices, normalisation, pools
 from atc_det.runtime.operators.quantisation import quantise_dynamically
@@ -37,8 +39,13 @@ def _elementwise(plan: Plan) -> None:
         for target in FLOAT32, INT64, INT32, BOOL:
             evaluate(plan, term(x).cast(target))
         publish(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
+    a = term(plan.empty([2], FLOAT32))
+    for chain in a + a + a, a * a + a, a / a + a, a * a * a, (a / a).map(erf) + a:
+        evaluate(plan, chain)
+    for chain in a + a, a + a + a:
+        evaluate(plan, chain.map(rectify))
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
-    for declared, kind in itertools.product(OPERATORS.values(), (FLOAT32, INT64)):
+    for declared, kind in itertools.product(OPERATORS.values(), _NEVER):
         required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]
         is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.TERM for i, p in enumerate(required))
         if declared.is_elementwise and is_plain and kind in declared.types and declared.name not in _NEVER[kind]:
@@ -62,8 +69,7 @@ def _products(plan: Plan) -> None:
     for weight in weights:
         matrices.matmul(plan, x, weight, chain_length=0)
     as_panels(plan, x)
-    for summation in EXACT_SUM, TREE_SUM:
-        attend(plan, x, Product(x, 0, unchanged), summation, unchanged, Product(x, 0, unchanged))
+    attend(plan, x, Product(x, 0, unchanged), unchanged, Product(x, 0, unchanged))
     convolution.convolve(plan, image, plan.empty([16, 1, 3, 3], FLOAT32), group=16, chain_length=0)
     pools.max_pool(plan, image, kernel_shape=[2, 2], outputs=1)
     pools.average_pool(plan, image, kernel_shape=[2, 2])

@@ -18,6 +18,7 @@ from tests.support import (
     level_options,
     named_model,
     onnx_runtime,
+    open_named,
     relative_error,
     rows,
 )
@@ -90,10 +91,11 @@ def test_other_processors_agree(case, target):
     assert digests(case.artifacts[2], case.sample_file, **target) == case.sample_digests(2)
 
 
-def test_the_comparison_can_fail(case):
-    """Level 1 differs from level 2 only by adding in float32, in another order."""
+def test_the_comparison_can_fail():
+    """Level 1 differs from level 2 here only by adding the tokens' states in float32, in another order."""
+    plain, strict = (open_named("encoder", level).run(None, named_model("encoder")[1]) for level in (1, 2))
     with pytest.raises(AssertionError, match="elements differ"):
-        assert_same_bytes(case.session(1).run(None, case.feeds), case.session(2).run(None, case.feeds))
+        assert_same_bytes(plain, strict)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 targets")

@@ -127,6 +127,7 @@ def _groups(segment: Segment, constants: Mapping[str, Stored]) -> Iterator[list[
         is_fed = takes_feed or (is_fed and len(group) > 1)
         is_product = any(isinstance(constants.get(name), Panelled) for name in node.inputs)
         has_residual = "epilogue" in node.attributes and node.inputs[-1] not in constants
+        is_fed = is_fed and not is_product
         if is_product and (has_residual or len(group) >= _LONG_BLOCK):
             yield group
             group = []
@@ -142,7 +143,9 @@ def _stored_form(stored: Stored, is_known: bool, slots: dict[Buffer, int]) -> An
 
 def _node_key(node: Node, numbers: Mapping[str, int]) -> Hashable:
     attributes = tuple((name, _attribute_key(value)) for name, value in node.attributes.items())
-    return node.op_type, attributes, *(tuple(numbers[name] for name in names) for names in (node.inputs, node.outputs))
+    inputs, outputs = ([numbers[name] for name in names] for names in (node.inputs, node.outputs))
+    # Exporters write a sum of sizes either way round from one layer to the next.
+    return node.op_type, attributes, tuple(sorted(inputs) if node.op_type == "Add" else inputs), tuple(outputs)
 
 
 def _attribute_key(value: Any) -> Hashable:

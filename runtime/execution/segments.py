@@ -109,7 +109,11 @@ def _is_plain(x: Array) -> bool:
 
 
 def _as_operand(stored: Constant) -> Tensor | Panelled:
-    return Panelled.of(stored) if isinstance(stored, PackedWeight) else constant(stored)
+    if isinstance(stored, PackedWeight):
+        return Panelled.of(stored)
+    if stored.ndim == stored.itemsize == 1 and stored.size > 1 and (stored == stored[0]).all():
+        return constant(stored[0]).broadcast_to(stored.shape)  # So that planning can see a zero point of all zeros.
+    return constant(stored)
 
 
 def _fed(shape: Shape, dtype: DType, contents: bytes | None) -> Tensor:

@@ -14,8 +14,7 @@ from atc_det.runtime.kernels.native.primitives import Pointer
 from atc_det.runtime.kernels.panels import Right
 from atc_det.runtime.kernels.product import TILE_ROWS, Left, block_memory, block_stride, multiply_block
 from atc_det.runtime.kernels.program import run_program
-from atc_det.runtime.kernels.reduction import Reducer
-from atc_det.runtime.kernels.rows import softmax_row
+from atc_det.runtime.kernels.rows import softmax_rows
 
 # What a task's scores and results may take of its scratch memory, in elements.
 ROOM = 640 << 10
@@ -35,7 +34,6 @@ def attend(
     scratch: Pointer,
     queries: Left,
     keys: Stage,
-    summation: Reducer,
     after_softmax: Pointer,
     values: Stage,
     rows: int,
@@ -48,8 +46,7 @@ def attend(
         scratch, queries, keys.right, keys.depth, keys.restarts, batch, (top, height, 0, length), scores, stride
     )
     run_program(keys.epilogue, scratch, first_row, height, 0, length, scores, stride)
-    for row in range(height):
-        softmax_row(summation, scores + row * stride, scores + row * stride, length)
+    softmax_rows(scores, scores, stride, height, length)
     run_program(after_softmax, scratch, first_row, height, 0, length, scores, stride)
 
     walks = stack(np.int64, 9)

@@ -1,25 +1,29 @@
-"""Softmax and normalisation of dense rows, each row finished while it is in cache.
+"""Softmax, normalisation and dynamic quantisation of dense rows, each row finished while it is in cache.
 
-They perform exactly the roundings of the decompositions in `operators/normalisation.py`.
+They perform exactly the roundings of the decompositions in `operators/`. Their sums are correctly rounded at both
+levels, since that costs them next to nothing.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from atc_det.runtime.kernels.formulas import add, maximum, minimum
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import load, store
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer, Vec
-from atc_det.runtime.kernels.native.simd import splat, sqrt, where
+from atc_det.runtime.kernels.native.memory import load, stack, store
+from atc_det.runtime.kernels.native.primitives import LANES, Pointer, Scalar, Vec
+from atc_det.runtime.kernels.native.simd import any_lane, convert, fabs, lane, lane_numbers, rint, splat, sqrt, where
 from atc_det.runtime.kernels.program import run_program
-from atc_det.runtime.kernels.reduction import Reducer, load_padded, merge_lanes, sum_row
+from atc_det.runtime.kernels.reduction import EXACT_SUM, load_padded, merge_lanes, sum_row
+
+# Rows go through each phase in groups, so that one row's wait for its sum overlaps the work on the next.
+_GROUP = 8
 
 
 class Rows(NamedTuple):
     source: Pointer
     out: Pointer
-    epilogue: Pointer
     total: int
     length: int
     share: int
@@ -33,47 +37,118 @@ def _larger(a: Vec, b: Vec) -> Vec:
 
 @inlined
 def _row_maximum(x: Pointer, length: int) -> Vec:
-    lowest = largest = splat(-np.inf, x)
-    for at in range(0, length, LANES):
-        largest = _larger(largest, load_padded(x + at, length - at, lowest))
-    return merge_lanes(_larger, largest)
+    lowest = even = odd = splat(-np.inf, x)
+    whole = length // (2 * LANES) * (2 * LANES)
+    for at in range(0, whole, 2 * LANES):
+        even, odd = _larger(even, load(x + at)), _larger(odd, load(x + (at + LANES)))
+    for at in range(whole, length, LANES):
+        even = _larger(even, load_padded(x + at, length - at, lowest))
+    return merge_lanes(_larger, _larger(even, odd))
 
 
 @inlined
-def _finish_rows(rows: Rows, scratch: Pointer, top: int, bottom: int) -> None:
-    run_program(rows.epilogue, scratch, top, bottom - top, 0, rows.length, rows.out + top * rows.length, rows.length)
+def _first(x: Vec, count: int) -> Vec:
+    return x if count >= LANES else where(lane_numbers() < count, x, 0)
+
+
+@inlined
+def _rounded(total: Scalar, magnitude: Scalar, terms: Pointer, length: int) -> Scalar:
+    """The exact sum of a row, from its sum in float64 lanes if that leaves no doubt."""
+    # A term passes through at most this many additions, each off by 2^-53 of the magnitudes; the rest is to spare.
+    bound = magnitude * (length // LANES + 8) * 2.0**-51
+    low, high = np.float32(total - bound), np.float32(total + bound)
+    return high + np.float32(0) if low == high else lane(sum_row(EXACT_SUM, terms, length), 0)
+
+
+@inlined
+def _total(lanes: Vec) -> Scalar:
+    return lane(merge_lanes(add, lanes), 0)
 
 
 @compiled
-def softmax_row(summation: Reducer, out: Pointer, x: Pointer, length: int) -> None:
-    largest = _row_maximum(x, length)
-    for at in range(0, length, LANES):
-        store(out + at, exp(load(x + at, length - at) - largest), length - at)
-    total = sum_row(summation, out, length)
-    for at in range(0, length, LANES):
-        store(out + at, load(out + at, length - at) / total, length - at)
+def softmax_rows(out: Pointer, x: Pointer, stride: int, height: int, length: int) -> None:
+    noted = stack(np.float32, _GROUP)
+    for top in range(0, height, _GROUP):
+        count = min(_GROUP, height - top)
+        for row in range(count):
+            noted[row] = lane(_row_maximum(x + (top + row) * stride, length), 0)
+        for row in range(count):
+            source, target, largest = x + (top + row) * stride, out + (top + row) * stride, noted[row]
+            sums = splat(0, np.float64)
+            for at in range(0, length, LANES):
+                powers = _first(exp(load(source + at, length - at) - largest), length - at)
+                store(target + at, powers, length - at)
+                sums = sums + convert(powers, np.float64)
+            total = _total(sums)
+            noted[row] = _rounded(total, total, target, length)
+        for row in range(count):
+            target, divisor = out + (top + row) * stride, noted[row]
+            for at in range(0, length, LANES):
+                store(target + at, load(target + at, length - at) / divisor, length - at)
 
 
 @compiled
-def softmax(task: int, scratch: Pointer, rows: Rows, summation: Reducer) -> int:
-    top, bottom, length = task * rows.share, min(rows.total, (task + 1) * rows.share), rows.length
-    for row in range(top, bottom):
-        softmax_row(summation, rows.out + row * length, rows.source + row * length, length)
-    _finish_rows(rows, scratch, top, bottom)
+def softmax(task: int, scratch: Pointer, rows: Rows, epilogue: Pointer) -> int:
+    top, length = task * rows.share, rows.length
+    height, out = min(rows.share, rows.total - top), rows.out + top * length
+    softmax_rows(out, rows.source + top * length, length, height, length)
+    run_program(epilogue, scratch, top, height, 0, length, out, length)
+    return 0
+
+
+@inlined
+def _mean(x: Pointer, length: int) -> Scalar:
+    sums, magnitudes = splat(0, np.float64), splat(0, np.float64)
+    for at in range(0, length, LANES):
+        wide = convert(load(x + at, length - at), np.float64)
+        sums, magnitudes = sums + wide, magnitudes + fabs(wide)
+    return _rounded(_total(sums), _total(magnitudes), x, length) / np.float32(length)
+
+
+@inlined
+def _variance(squares: Pointer, x: Pointer, mean: Scalar, length: int) -> Scalar:
+    sums = splat(0, np.float64)
+    for at in range(0, length, LANES):
+        deviation = _first(load(x + at, length - at) - mean, length - at)
+        store(squares + at, deviation * deviation, length - at)
+        sums = sums + convert(deviation * deviation, np.float64)
+    total = _total(sums)
+    return _rounded(total, total, squares, length) / np.float32(length)
+
+
+@compiled
+def standardise(task: int, scratch: Pointer, rows: Rows, epilogue: Pointer, epsilon: Pointer, centres: int) -> int:
+    end, length = min(rows.total, (task + 1) * rows.share), rows.length
+    means, variances = stack(np.float32, _GROUP), stack(np.float32, _GROUP)
+    for top in range(task * rows.share, end, _GROUP):
+        count, x, out = min(_GROUP, end - top), rows.source + top * length, rows.out + top * length
+        for row in range(count):
+            means[row] = _mean(x + row * length, length) if centres else np.float32(0)
+        for row in range(count):
+            variances[row] = _variance(out + row * length, x + row * length, means[row], length)
+        for row in range(count):
+            mean, spread = means[row], sqrt(splat(variances[row], x) + epsilon[0])
+            for at in range(row * length, (row + 1) * length, LANES):
+                left = (row + 1) * length - at
+                store(out + at, (load(x + at, left) - mean) / spread, left)
+        run_program(epilogue, scratch, top, count, 0, length, out, length)
     return 0
 
 
 @compiled
-def standardise(task: int, scratch: Pointer, rows: Rows, summation: Reducer, epsilon: Pointer, centres: int) -> int:
-    top, bottom, length = task * rows.share, min(rows.total, (task + 1) * rows.share), rows.length
-    for row in range(top, bottom):
-        x, out = rows.source + row * length, rows.out + row * length
-        mean = sum_row(summation, x, length) / length if centres else splat(0, x)
+def quantise(task: int, scratch: Pointer, rows: Rows, scales: Pointer, zero_points: Pointer) -> int:
+    for row in range(task * rows.share, min(rows.total, (task + 1) * rows.share)):
+        x, out, length = rows.source + row * rows.length, rows.out + row * rows.length, rows.length
+        low = high = splat(0, x)
+        has_nan = low != low
         for at in range(0, length, LANES):
-            deviation = load(x + at, length - at) - mean
-            store(out + at, deviation * deviation, length - at)
-        spread = sqrt(sum_row(summation, out, length) / length + epsilon[0])
+            values = load(x + at, length - at)
+            low, high, has_nan = where(low < values, low, values), _larger(high, values), has_nan | (values != values)
+        low = merge_lanes(minimum, low)
+        step = (merge_lanes(maximum, high) - low) / 255
+        scale = splat(np.nan, x) if any_lane(has_nan) else where(step == 0, 1, step)
+        zero_point = convert(rint(-low / scale), out)
+        scales[row], zero_points[row] = lane(scale, 0), lane(zero_point, 0)
         for at in range(0, length, LANES):
-            store(out + at, (load(x + at, length - at) - mean) / spread, length - at)
-    _finish_rows(rows, scratch, top, bottom)
+            store(out + at, convert(rint(load(x + at, length - at) / scale) + convert(zero_point, x), out), length - at)
     return 0

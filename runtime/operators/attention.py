@@ -20,7 +20,7 @@ def attention_block(plan: Plan, *inputs: Tensor, body: Graph) -> Tensor:
         keys, mixed = (
             Product(x, kw["chain_length"], kw.get("epilogue", unchanged)) for x, kw in ((k, first), (v, last))
         )
-        if result := attend(plan, q, keys, middle["summation"], middle.get("epilogue", unchanged), mixed):
+        if result := attend(plan, q, keys, middle.get("epilogue", unchanged), mixed):
             return result
     for node in body.nodes:
         (values[node.outputs[0]],) = plan_node(plan, node, [values[name] for name in node.inputs])

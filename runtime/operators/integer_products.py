@@ -68,7 +68,7 @@ def _stored_zero(weight: Panelled, given: Tensor | None, spread_out: Term) -> Te
 def _less_zero_points(
     sums: Term, columns: Term, a_zero: Term, b_zero: Term | None, row_sums: Callable[[], Term], depth: int
 ) -> Term:
-    sums -= a_zero * columns
+    sums += -a_zero * columns
     return sums if b_zero is None else sums - b_zero * (row_sums() - a_zero * depth)
 
 

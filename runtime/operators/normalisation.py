@@ -34,7 +34,7 @@ def softmax(
 ) -> Tensor:
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     if has_dense_rows(x, over.axes):
-        return by_rows(plan, rows.softmax, x, over.axes, epilogue, summation)
+        return by_rows(plan, rows.softmax, x, over.axes, epilogue)
     powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(exp)))
     return evaluate(plan, epilogue(powers / over.sum(powers)))
 
@@ -70,7 +70,7 @@ def _moments(over: Over, x: Term, centres: bool = True) -> tuple[Term, Term]:
 
 def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, centres: bool = True) -> Tensor:
     if has_dense_rows(x, over.axes):
-        arguments = over.summation, constant(epsilon, FLOAT32), centres
+        arguments = constant(epsilon, FLOAT32), centres
         return by_rows(over.plan, rows.standardise, x, over.axes, epilogue, *arguments)
     mean, variance = _moments(over, term(x), centres)
     return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))

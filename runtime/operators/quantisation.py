@@ -4,12 +4,13 @@ from typing import Literal
 
 from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels import formulas, rows
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import INTEGERS, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.reductions import has_dense_rows
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, UINT8, DType, Tensor, replaced
 from atc_det.runtime.planning.terms import Operand, Term, term, where
 
@@ -77,6 +78,12 @@ def quantise_dynamically(
 ) -> list[Tensor]:
     """`per` is ours. With a row or a sample, the scale and zero point keep the axes that they span, with size 1."""
     over = Over(plan, range({"tensor": 0, "sample": 1, "row": max(x.rank - 1, 0)}[per], x.rank))
+    if per != "tensor" and has_dense_rows(x, over.axes):
+        length, kept = over.count(term(x)), [1 if axis in over.axes else size for axis, size in enumerate(x.shape)]
+        y, scale, zero_point = plan.empty(x.shape, UINT8), plan.empty(kept, FLOAT32), plan.empty(kept, UINT8)
+        work = rows.Rows(x, y, scale.size, length, plan.share(scale.size, length))
+        plan.call(rows.quantise, ceil_div(work.total, work.share), work, scale, zero_point)
+        return [y, scale, zero_point]
     low, high = over.min(term(x)).map(formulas.minimum, 0), over.max(term(x)).map(formulas.maximum, 0)
     step = (high - low) / 255
     scale = evaluate(plan, where(step.equals(0), step.like(1), step))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import elementwise
+from atc_det.runtime.kernels.combined import COMBINED
 from atc_det.runtime.kernels.native import cache
 from atc_det.runtime.kernels.program import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
-from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
+from atc_det.runtime.planning.tensor import FLOAT32, INT32, DType, Tensor, merge_axes
 from atc_det.runtime.planning.terms import Formula, Term
 
 Program = list[int | Tensor]
@@ -20,6 +21,8 @@ Program = list[int | Tensor]
 _LOOPS: dict[int, Callable[..., int]] = {1: elementwise.unary, 2: elementwise.binary, 3: elementwise.ternary}
 # A transposing copy touches one cache line per column, so its tiles are kept narrow.
 _STRIDED_TILE_WIDTH = 64
+# For other types the extra kernels are not worth compiling.
+_COMBINED_TYPES = FLOAT32, INT32
 
 
 class _Operand(NamedTuple):
@@ -64,6 +67,21 @@ def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> P
     return [assembler.instructions, width, len(runs), *(run[0] for run in runs), *assembler.words]
 
 
+def _combined(root: Term, leaves: Container[Term]) -> Term:
+    """The same roundings in fewer instructions. The outer formulas are commutative, so either argument will do."""
+    terms = [x for x in post_order(root, leaves.__contains__) if x not in leaves and x.formula]
+    uses, made = Counter(argument for x in terms for argument in x.arguments), dict[Term, Term]()
+    for x in terms:
+        formula, arguments = x.formula, [made.get(argument, argument) for argument in x.arguments]
+        for index, (old, new) in enumerate(zip(x.arguments, arguments, strict=True)):
+            if old in made and uses[old] == 1 and x.dtype in _COMBINED_TYPES and (x.formula, new.formula) in COMBINED:
+                del arguments[index]
+                formula, arguments = COMBINED[x.formula, new.formula], [*new.arguments, *arguments]
+                break
+        made[x] = Term(x.shape, x.dtype, None, formula, tuple(arguments))
+    return made.get(root, root)
+
+
 class _Assembler:
     def __init__(self, rank: int) -> None:
         self.instructions = 0
@@ -72,6 +90,7 @@ class _Assembler:
         self._free = list(reversed(range(REGISTERS)))
 
     def store(self, root: Term, target: _Operand, leaves: dict[Term, _Operand]) -> None:
+        root = _combined(root, leaves)
         terms = list(post_order(root, leaves.__contains__))
         places = {
             x: leaves.get(x) or _Operand(IN_BLOCK, 0, x.dtype, 1, self._no_strides)

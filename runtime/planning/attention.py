@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from atc_det.runtime.kernels import attention, product
 from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -23,9 +22,7 @@ class Product(NamedTuple):
     epilogue: Epilogue
 
 
-def attend(
-    plan: Plan, q: Tensor, keys: Product, summation: Reducer, after_softmax: Epilogue, values: Product
-) -> Tensor | None:
+def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values: Product) -> Tensor | None:
     """Softmax(q keys) values, over the last axis; or None, with nothing planned, if the kernel cannot take them."""
     k, v = keys.right, values.right
     if any(x.dtype != FLOAT32 or x.rank < 2 or x.size == 0 for x in (q, k, v)):
@@ -52,7 +49,7 @@ def attend(
         right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, len(batch)) for x in (k, v))
         scoring = attention.Stage(right_k, depth, keys.chain_length, length, first)
         mixing = attention.Stage(right_v, length, values.chain_length, width, last)
-        arguments = left_operand(q, len(batch), 1), scoring, summation, second, mixing, rows, task_rows
+        arguments = left_operand(q, len(batch), 1), scoring, second, mixing, rows, task_rows
         plan.call(attention.attend, batches * ceil_div(rows, task_rows), *arguments)
 
     # Laid out like the queries, the heads are joined again with no copy.

@@ -61,7 +61,7 @@ def by_rows(
 
     def launch(program: Program, out: Tensor) -> None:
         share = plan.share(count, 4 * length)
-        plan.call(kernel, ceil_div(count, share), rows.Rows(x, out, program, count, length, share), *arguments)
+        plan.call(kernel, ceil_div(count, share), rows.Rows(x, out, count, length, share), program, *arguments)
 
     def arrange(tensor: Tensor) -> Tensor:
         return reshape(plan, tensor, [*x.shape[:first], length])

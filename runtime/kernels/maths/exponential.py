@@ -13,8 +13,10 @@ from atc_det.runtime.kernels.native.simd import (
     copysign,
     fabs,
     fma,
+    scale_by_power_of_two,
     where,
 )
+from atc_det.runtime.kernels.native.target import HAS_AVX512
 
 _LOG2_E = 1.4426950216293335
 _WIDE_LOG2_E = 1.4426950408889634
@@ -76,6 +78,8 @@ def exp(x: Vec) -> Vec:
     vanishes = x < -104.0
     # Masked scores compute e^0 instead, because a product that underflows is slow on Intel.
     n, r, p = _reduce(where(vanishes, 0.0, where(x > 89.0, 89.0, x)))
+    if HAS_AVX512:
+        return where(vanishes, 0.0, scale_by_power_of_two(fma(r, p, 1.0), bitcast(n, np.float32) - _ROUNDER))
     # Two factors reach both the subnormals and infinity, and only the second one rounds.
     half = n >> 1
     return where(vanishes, 0.0, fma(r, p, 1.0) * _two_to(half) * _two_to(n - half))

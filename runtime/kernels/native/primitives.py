@@ -14,6 +14,7 @@ LANES = 16
 
 # These exist only in compiled code, where Numba checks their types.
 Vec: TypeAlias = Any
+Scalar: TypeAlias = Any
 Pointer: TypeAlias = Any
 Function: TypeAlias = Any
 

@@ -134,13 +134,21 @@ def convert(e: Emitter, x: Typed, like: Typed) -> Any:
     if _is_float(source) and _is_float(target):
         return (e.builder.fpext if target.bitwidth > source.bitwidth else e.builder.fptrunc)(x.value, vector)
     if _is_float(source):
-        name = "fptosi" if target.signed else "fptoui"
-        return e.call(f"llvm.{name}.sat.{suffix(vector)}.{suffix(x.value.type)}", vector, x.value)
+        return _saturated(e, x.value, target, vector)
     if _is_float(target):
         return (e.builder.sitofp if _is_signed(source) else e.builder.uitofp)(x.value, vector)
     if vector.element.width <= x.value.type.element.width:
         return e.builder.trunc(x.value, vector)
     return (e.builder.sext if _is_signed(source) else e.builder.zext)(x.value, vector)
+
+
+def _saturated(e: Emitter, x: Any, target: Any, vector: Any) -> Any:
+    """LLVM's own saturating conversion takes the lanes one by one."""
+    result = (e.builder.fptosi if target.signed else e.builder.fptoui)(x, vector)
+    for sign, edge, value in (">=", target.maxval + 1, target.maxval), ("<=", target.minval, target.minval):
+        is_beyond = e.builder.fcmp_ordered(sign, x, x.type([float(edge)] * LANES))
+        result = e.builder.select(is_beyond, vector([value] * LANES), result)
+    return e.builder.select(e.builder.fcmp_unordered("uno", x, x), vector(None), result)
 
 
 @primitive(lambda x, like: VectorType(element_of(like)))
@@ -194,3 +202,11 @@ def emit_multiply_add(e: Emitter, a: Any, b: Any, c: Any) -> Any:
     if isinstance(a.type.element, ir.IntType):
         return e.builder.add(e.builder.mul(a, b), c)
     return e.call(f"llvm.fma.{suffix(a.type)}", a.type, a, b, c)
+
+
+@primitive(_common)
+def scale_by_power_of_two(e: Emitter, x: Typed, exponent: Typed) -> Any:
+    """float32, rounded once. Only AVX-512 has it."""
+    every_lane, current_rounding = ir.IntType(LANES)(-1), ir.IntType(32)(4)
+    arguments = x.value, exponent.value, x.value, every_lane, current_rounding
+    return e.call("llvm.x86.avx512.mask.scalef.ps.512", x.value.type, *arguments)
