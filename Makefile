@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint models test-large test-sweep bench
+.PHONY: demo test lint models test-large test-sweep test-arm bench
 
 demo: $(READY)
 	$(BIN)/python -m models.demo
@@ -28,12 +28,23 @@ test-large: $(READY) models
 test-sweep: $(READY)
 	$(BIN)/python -m pytest -m sweep -n 2 -rP
 
+# CASES names some of the golden cases; the default is all of them.
+test-arm: .venv-arm/.ready
+	.ci/arm-python -m tests.golden.check --jobs 2 $(CASES)
+
 bench: $(READY) models
 	$(BIN)/python -m models.benchmark
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The same versions as the host's, so that only the processor differs.
+.venv-arm/.ready: $(READY) .ci/arm-python
+	rm -rf .venv-arm/site
+	HOST_PYTHON=$(BIN)/python .ci/arm-python install \
+		$$($(BIN)/python -m pip list --format=freeze | grep -iE '^(llvmlite|ml.dtypes|numba|numpy)==')
 	touch $@
 
 .venv-export/.ready: models/export-requirements.txt

@@ -1,0 +1,42 @@
+"""Sets the calling thread's floating-point mode through the C library, as a careless native library would."""
+
+import ctypes
+import platform
+from contextlib import contextmanager
+
+import numpy as np
+
+# Which 32-bit word of glibc's fenv_t is MXCSR or FPCR, and each mode's bits there.
+_WORD, _BITS = {
+    "x86_64": (7, {"flush_subnormals": 0x8040, "round_upward": 0x4000}),
+    "aarch64": (0, {"flush_subnormals": 1 << 24, "round_upward": 1 << 22}),
+}[platform.machine()]
+MODES = list(_BITS)
+
+_Environment = ctypes.c_uint32 * 8
+_libm = ctypes.CDLL("libm.so.6")
+_ONE, _BELOW_HALF_A_UNIT, _SMALLEST_NORMAL = np.float32([1, 2.0**-30, 2.0**-126])
+_SUBNORMAL = np.float32(2.0**-140)
+
+
+@contextmanager
+def float_mode(mode):
+    before = _Environment()
+    _libm.fegetenv(before)
+    changed = _Environment(*before)
+    changed[_WORD] |= _BITS[mode]
+    _libm.fesetenv(changed)
+    try:
+        yield
+    finally:
+        _libm.fesetenv(before)
+
+
+def modes_in_force():
+    """Judged by what arithmetic does, not by the register."""
+    with np.errstate(all="ignore"):
+        flushes_results = (_SMALLEST_NORMAL / 2).view(np.uint32) == 0
+        flushes_operands = _SUBNORMAL * 2**30 == 0
+        rounds_upward = _ONE + _BELOW_HALF_A_UNIT > _ONE
+    seen = {"flush_subnormals": flushes_results and flushes_operands, "round_upward": rounds_upward}
+    return [mode for mode in MODES if seen[mode]]

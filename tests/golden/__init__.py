@@ -1,0 +1,1 @@
+"""Committed artifacts, with the digests that every processor and every later release must reproduce."""

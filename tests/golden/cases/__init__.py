@@ -1,0 +1,26 @@
+"""Each case is a function that adds nodes to a builder. The committed files, not these, are what is promised."""
+
+from tests.golden.cases import composites, control, elementwise, images, kernels, movement, products, sums
+
+CASES = {
+    case.__name__: case
+    for case in (
+        kernels.arithmetic_kernels,
+        kernels.other_kernels,
+        elementwise.float32,
+        elementwise.float64,
+        elementwise.integers,
+        elementwise.casts,
+        products.products,
+        products.quantisation,
+        sums.reductions,
+        sums.norms,
+        images.images,
+        movement.movement,
+        control.control_flow,
+        control.noise,
+        composites.composites,
+        control.opset8,
+        movement.opset9,
+    )
+}

@@ -1,0 +1,38 @@
+"""Two cases that reach every kernel entry point with few compilations, for targets that compile slowly."""
+
+import numpy as np
+
+from tests.golden.builder import element_type
+from tests.golden.values import corners, floats, hard_sums
+
+
+def arithmetic_kernels(b):
+    x = b.normal_feed(7, 300)
+    b.node("Relu", b.inner("MatMul", x, b.normal_weight(300, 19)))
+    b.node("MatMul", x, b.normal_feed(300, 5))
+    b.node("Softmax", x)
+    b.node("LayerNormalization", x, b.normal_weight(300), b.normal_weight(300))
+    b.node("ReduceSum", b.feed(hard_sums(np.float32)), [1])
+    b.node("ReduceSum", b.feed(hard_sums(np.float32).T), [0])
+    b.node("CumSum", x, 1)
+    b.node("ScatterElements", x, b.feed([[0, 1], [0, 1], [0, 6]]), b.normal_feed(3, 2), reduction="add")
+
+
+def other_kernels(b):
+    edge = corners(np.float32)
+    left, right, x = b.feed(edge[:, None]), b.feed(edge), b.feed(floats(b.random, np.float32))
+    b.each("Add Mul Div Max", left, right)
+    b.node("Mod", left, right, fmod=1)
+    b.each("Exp Sqrt Round", x)
+    b.node("Clip", x, np.float32(-0.0), np.float32(2))
+    for dtype in np.int32, np.float16:
+        b.node("Cast", x, to=element_type(dtype))
+    image = b.normal_feed(1, 2, 6, 6)
+    b.node("MaxPool", image, kernel_shape=[2, 2])
+    b.node("Det", image)
+    b.node("RoiAlign", image, b.feed([[0.3, 1.2, 4.1, 5]], np.float32), b.feed([0]), output_height=2, output_width=2)
+    b.node("MaxRoiPool", image, b.feed([[0, 0.3, 1.2, 4.1, 5]], np.float32), pooled_shape=[2, 2])
+    b.node("Gather", x, b.feed([5, -1, 0]))
+    b.node("ScatterND", x, b.feed([[3], [7], [3]]), b.normal_feed(3))
+    b.node("TopK", x, [40], outputs=2)
+    b.node("NonMaxSuppression", b.normal_feed(1, 12, 4), b.normal_feed(1, 2, 12), [6], np.float32([0.2]))

@@ -1,0 +1,69 @@
+"""Runs the golden artifacts and compares digests. It imports neither onnx nor pytest, so it runs on a bare target."""
+
+import argparse
+import hashlib
+import json
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import atc_det
+
+DATA = Path(__file__).parent / "data"
+DIGESTS = DATA / "digests.json"
+
+
+def committed_digests():
+    return json.loads(DIGESTS.read_text())
+
+
+def digest(array):
+    return hashlib.sha256(f"{array.dtype.name}{list(array.shape)}".encode() + array.tobytes()).hexdigest()
+
+
+def run_case(case, artifact=None):
+    """The digest of each output, from the committed artifact unless another is given."""
+    session = atc_det.InferenceSession(artifact or DATA / f"{case}.om", threads=2)
+    with np.load(DATA / f"{case}.npz") as stored:
+        feeds = dict(stored)
+    for value in session.get_inputs():
+        if value.type == "tensor(bfloat16)":  # An .npz file holds these as uint16.
+            feeds[value.name] = feeds[value.name].view(ml_dtypes.bfloat16)
+    results = zip(session.get_outputs(), session.run(None, feeds), strict=True)
+    return {value.name: digest(array) for value, array in results}
+
+
+def differing_outputs(case, artifact=None):
+    found, expected = run_case(case, artifact), committed_digests()[case]
+    return [name for name in expected | found if found.get(name) != expected.get(name)]
+
+
+def report(case):
+    start = time.monotonic()
+    wrong = differing_outputs(case)
+    verdict = f"DIFFERS in {', '.join(wrong)}" if wrong else "same"
+    print(f"{case}: {verdict} ({time.monotonic() - start:.0f} s)", flush=True)
+    return not wrong
+
+
+def main():
+    known = list(committed_digests())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="the default is all of them")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes share the cases and the kernel cache")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(known):
+        parser.error(f"{sorted(unknown)} are not among {known}")
+    # Forked, because an emulated interpreter cannot start another.
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        verdicts = list(pool.map(report, options.cases or known))
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

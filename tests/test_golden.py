@@ -1,0 +1,112 @@
+"""The committed digests hold for old artifacts and new compilations, on any processor and in any mode."""
+
+import inspect
+import pkgutil
+import re
+from importlib import import_module
+
+import onnx
+import pytest
+
+import atc_det.runtime.operators  # noqa: F401
+from atc_det.passes.expand import EXPANDED
+from atc_det.runtime import artifact, kernels
+from atc_det.runtime.operators.registry import OPERATORS, find
+from tests.float_modes import MODES, float_mode, modes_in_force
+from tests.golden import check, make
+from tests.golden.cases import CASES
+from tests.golden.check import DATA, committed_digests, differing_outputs
+from tests.processes import GENERIC, HASWELL, python
+from tests.support import ROOT
+
+each_case = pytest.mark.parametrize("case", CASES)
+
+
+@each_case
+def test_the_committed_artifact_gives_the_digests(case):
+    assert differing_outputs(case) == []
+
+
+@each_case
+def test_compiling_the_source_again_gives_the_digests(case, tmp_path):
+    assert differing_outputs(case, make.compile_case(case, tmp_path)) == []
+
+
+@each_case
+@pytest.mark.parametrize("mode", MODES)
+def test_the_callers_float_mode_changes_nothing_and_is_kept(case, mode, tmp_path):
+    assert modes_in_force() == []
+    with float_mode(mode):
+        assert modes_in_force() == [mode]
+        assert differing_outputs(case) == []
+        assert differing_outputs(case, make.compile_case(case, tmp_path)) == []
+        assert modes_in_force() == [mode]
+
+
+@pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
+def test_other_processors_give_the_digests(processor):
+    assert python("-m", "tests.golden.check", **processor).stdout.count(": same") == len(CASES)
+
+
+def test_every_committed_case_is_tested():
+    assert set(committed_digests()) == set(CASES) == {path.stem for path in DATA.glob("*.om")}
+
+
+def source_operators():
+    return {node.op_type for case in CASES for node in onnx.load(DATA / f"{case}.onnx").graph.node}
+
+
+def test_every_operator_is_in_a_case():
+    nodes = (node for case in CASES for node in artifact.read(DATA / f"{case}.om").graph.all_nodes())
+    emitted = {find(node.domain, node.op_type)[0].name for node in nodes}
+    assert {name for name, declared in OPERATORS.items() if declared.has_recipe} - emitted == set()
+    assert OPERATORS.keys() - emitted - source_operators() == set()
+
+
+def test_every_expanded_operator_is_in_a_case():
+    assert EXPANDED - source_operators() == set()
+
+
+def entry_points():
+    """The compiled functions that begin as a kernel does, with a task number and the scratch memory."""
+    found = set()
+    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+        for value in vars(import_module(module.name)).values():
+            if function := getattr(value, "py_func", None):
+                parameters = list(inspect.signature(function).parameters.values())
+                if len(parameters) > 1 and parameters[0].annotation is int and parameters[1].name == "scratch":
+                    found.add(f"{function.__module__}.{function.__qualname__}")
+    return found
+
+
+def test_the_cases_that_ci_runs_on_arm_reach_every_kernel_without_onnx():
+    cases = re.search(r'make test-arm CASES="(.*)"', (ROOT / ".ci" / "run").read_text())[1].split()
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["onnx", "onnx_ir", "onnxruntime", "pydantic", "pytest", "typer"]))
+from atc_det.runtime.kernels.native import cache, jit
+from tests.golden.check import run_case
+address = cache.address
+cache.address = lambda kernel, kinds: print(jit.describe(kernel)) or address(kernel, kinds)
+for case in sys.argv[1:]:
+    run_case(case)
+"""
+    assert set(python("-c", script, *cases).stdout.split()) == entry_points()
+
+
+def test_the_checker_fails_and_names_an_output_that_differs(monkeypatch, capfd):
+    digests = committed_digests()
+    name = next(iter(digests["opset9"]))
+    digests["opset9"][name] = "0" * 64
+    monkeypatch.setattr(check, "committed_digests", lambda: digests)
+    assert not check.report("opset9")
+    assert f"DIFFERS in {name} (" in capfd.readouterr().out
+
+
+def test_the_generator_replaces_only_what_is_named(monkeypatch):
+    written = []
+    monkeypatch.setattr(make, "write_case", written.append)
+    for named in [], ["noise"]:
+        monkeypatch.setattr("sys.argv", ["make", *named])
+        make.main()
+        assert written == named
