@@ -11,12 +11,15 @@ import onnx_ir as ir
 from atc_det import __version__
 from atc_det.logs import logging_at
 from atc_det.options import Options, parse_options
-from atc_det.passes.load import load
-from atc_det.passes.pipeline import run_passes
-from atc_det.passes.save import save
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.files import is_same_file
+from atc_det.runtime.float_environment import default_float_environment
+
+with default_float_environment():  # Importing works out the recipes' constants.
+    from atc_det.passes.load import load
+    from atc_det.passes.pipeline import run_passes
+    from atc_det.passes.save import save
 
 _logger = logging.getLogger("atc_det")
 
@@ -30,7 +33,7 @@ def compile_with(options: Options) -> Path:
     path = options.artifact_path
     if is_same_file(path, options.model):
         raise AtcError(Code.BAD_OPTION, f"The output {str(path)!r} would replace the model. Choose another --output.")
-    with logging_at(options.log):
+    with logging_at(options.log), default_float_environment():
         for notice in options.notices:
             _logger.warning("%s", notice)
         try:

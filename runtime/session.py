@@ -14,6 +14,7 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
+from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
 
 MAX_THREADS = 1024
@@ -36,9 +37,10 @@ class InferenceSession:
         if self.level == 0:
             self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
         else:
-            from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
+            with default_float_environment():  # Importing works out the recipes' constants.
+                from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
 
-            self._engine = Executor(self._graph, threads)
+                self._engine = Executor(self._graph, threads)
 
     @property
     def level(self) -> int:

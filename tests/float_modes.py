@@ -6,12 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-# Which 32-bit word of glibc's fenv_t is MXCSR or FPCR, and each mode's bits there.
-_WORD, _BITS = {
-    "x86_64": (7, {"flush_subnormals": 0x8040, "round_upward": 0x4000}),
-    "aarch64": (0, {"flush_subnormals": 1 << 24, "round_upward": 1 << 22}),
-}[platform.machine()]
-MODES = list(_BITS)
+# Which 32-bit word of glibc's fenv_t is MXCSR or FPCR, the bits there that flush, and FE_UPWARD.
+_WORD, _FLUSH_BITS, _UPWARD = {"x86_64": (7, 0x8040, 0x800), "aarch64": (0, 1 << 24, 1 << 22)}[platform.machine()]
+MODES = ["flush_subnormals", "round_upward"]
 
 _Environment = ctypes.c_uint32 * 8
 _libm = ctypes.CDLL("libm.so.6")
@@ -23,9 +20,12 @@ _SUBNORMAL = np.float32(2.0**-140)
 def float_mode(mode):
     before = _Environment()
     _libm.fegetenv(before)
-    changed = _Environment(*before)
-    changed[_WORD] |= _BITS[mode]
-    _libm.fesetenv(changed)
+    if mode == "round_upward":
+        _libm.fesetround(_UPWARD)
+    else:
+        changed = _Environment(*before)
+        changed[_WORD] |= _FLUSH_BITS
+        _libm.fesetenv(changed)
     try:
         yield
     finally:

@@ -43,6 +43,20 @@ def test_the_callers_float_mode_changes_nothing_and_is_kept(case, mode, tmp_path
         assert modes_in_force() == [mode]
 
 
+@pytest.mark.parametrize("first_use", ["InferenceSession", "compile"])
+def test_a_mode_set_before_the_first_import_changes_nothing(first_use, tmp_path):
+    script = f"""
+from tests.float_modes import float_mode, modes_in_force
+with float_mode("round_upward"):
+    import atc_det
+    from tests.golden.check import differing_outputs
+    atc_det.{first_use}
+    print(differing_outputs("float64"), modes_in_force())
+"""
+    # With no bytecode to load, the literals are parsed in that mode too.
+    assert python("-c", script, PYTHONPYCACHEPREFIX=str(tmp_path)).stdout == "[] ['round_upward']\n"
+
+
 @pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
 def test_other_processors_give_the_digests(processor):
     assert python("-m", "tests.golden.check", **processor).stdout.count(": same") == len(CASES)
