@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from atc_det.runtime.element_types import BFLOAT16, dtype_name, to_runtime
 from atc_det.runtime.errors import AtcError, Code
@@ -28,6 +29,9 @@ def _expected(graph: Graph) -> str:
 
 
 def _checked(declared: ValueInfo, feed: Any) -> Any:
+    is_exact = type(feed) is np.ndarray and declared.dtype is not None and feed.dtype == declared.dtype
+    if is_exact and _fits(declared, feed):
+        return feed
     kind, _, inner = declared.type.removesuffix(")").partition("(")
     if kind == "optional":
         return None if feed is None else _checked(replace(declared, type=inner), feed)
@@ -50,9 +54,12 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
     array = to_runtime(np.asarray(feed))
     if array.dtype.newbyteorder("=") != dtype and not (inner == "string" and array.dtype.kind in "UT"):
         raise refuse(f"has the type {dtype_name(array.dtype)}", f"Convert it with .astype({spelling}).")
-    if declared.shape is not None and (
-        array.ndim != len(declared.shape)
-        or any(isinstance(size, int) and size != given for size, given in zip(declared.shape, array.shape, strict=True))
-    ):
+    if not _fits(declared, array):
         raise refuse(f"has the shape {list(array.shape)}", "Feed an array of that shape.")
     return array.astype(dtype, copy=False)
+
+
+def _fits(declared: ValueInfo, array: NDArray[Any]) -> bool:
+    if declared.shape is None or len(declared.shape) != array.ndim:
+        return declared.shape is None
+    return all(size == given for size, given in zip(declared.shape, array.shape, strict=True) if type(size) is int)

@@ -130,24 +130,18 @@ def test_bytes_are_multiplied_in_quads(op_type, x, w, attributes, types, tmp_pat
 
 
 def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
-    layers = "".join(
-        f"p{i} = MatMul(x{i}, w{i})  s{i} = Mul(p{i}, c{i})  x{i + 1} = Add(s{i}, x{i})\n" for i in range(9)
-    )
-    weights = {f"w{i}": normal(20, 20) for i in range(9)} | {
-        f"c{i}": np.array(0.5 if i == 5 else 0.25, "f4") for i in range(9)
-    }
-    session, expected = (
-        open_session(parse(f"g (float[N, 20] x0) => (float[N, 20] x9) {{ {layers} }}", weights=weights)),
-        normal(3, 20),
-    )
-    planned, plan_node = [], blocks.plan_node
-    monkeypatch.setattr(
-        blocks, "plan_node", lambda plan, node, inputs: planned.append(node) or plan_node(plan, node, inputs)
-    )
+    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(8))
+    layer = f"t0_# = Neg(x#)  {turns}  p# = MatMul(t8_#, w#)  s# = Mul(p#, c#)  x@ = Add(s#, x#)\n"
+    layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(9))
+    weights = {f"w{i}": normal(20, 20) for i in range(9)}
+    weights |= {f"c{i}": np.array(0.5 if i == 5 else 0.25, np.float32) for i in range(9)}
+    session = open_session(parse(f"g (float[N, 20] x0) => (float[N, 20] x9) {{ {layers} }}", weights=weights))
+    planned, plan_node, expected = [], blocks.plan_node, normal(3, 20)
+    monkeypatch.setattr(blocks, "plan_node", lambda *arguments: planned.append(1) or plan_node(*arguments))
     (actual,) = session.run(None, {"x0": expected})
-    assert len(planned) == 3  # Most layers, the one with another factor, and the last.
+    assert len(planned) == 3 * 10  # Most layers, the one with another factor, and the last.
     for i in range(9):
-        expected = run_node("MatMul", [expected, weights[f"w{i}"]], weights=[1]) * weights[f"c{i}"] + expected
+        expected = run_node("MatMul", [-expected, weights[f"w{i}"]], weights=[1]) * weights[f"c{i}"] + expected
     assert_same_bytes(actual, expected)
 
 

@@ -24,7 +24,7 @@ Stored: TypeAlias = Tensor | Panelled
 
 # Operators take short cuts for some constants of this size, such as an index or an exponent.
 _SMALL_BYTES = 64
-_LONG_BLOCK = 64
+_SHORT_BLOCK, _LONG_BLOCK = 8, 64
 
 
 class Form(NamedTuple):
@@ -117,20 +117,19 @@ def _groups(segment: Segment, constants: Mapping[str, Stored]) -> Iterator[list[
 
     A block ends with a residual sum. One also begins where a feed joins in, as a KV cache does with its new shape.
     """
-    fed, group, is_fed = set(segment.reads), list[Node](), False
+    fed, group, fed_here = set(segment.reads), list[Node](), set[str]()
     for node in segment.nodes:
-        takes_feed = not fed.isdisjoint(node.inputs)
-        if takes_feed and group and not is_fed:
+        joining = fed.intersection(node.inputs) - fed_here
+        if joining and len(group) >= _SHORT_BLOCK:
             yield group
-            group = []
+            group, fed_here = [], set()
         group.append(node)
-        is_fed = takes_feed or (is_fed and len(group) > 1)
+        fed_here |= joining
         is_product = any(isinstance(constants.get(name), Panelled) for name in node.inputs)
         has_residual = "epilogue" in node.attributes and node.inputs[-1] not in constants
-        is_fed = is_fed and not is_product
-        if is_product and (has_residual or len(group) >= _LONG_BLOCK):
+        if is_product and len(group) >= (_SHORT_BLOCK if has_residual else _LONG_BLOCK):
             yield group
-            group = []
+            group, fed_here = [], set()
     if group or not segment.nodes:
         yield group
 

@@ -19,7 +19,7 @@ from atc_det.runtime.kernels.native.system import (
 
 # A step is (kernel address, index of its first word, task count). Its counters have a cache line to themselves.
 STEP_WORDS, COUNTER_WORDS = 3, 8
-_CLAIMED, _FINISHED, _FAILED, ENDED_AT = range(4)
+_CLAIMED, _FINISHED, _FAILED, ENDED_AT, _FROM_FRONT, _FROM_BACK = range(6)
 _SPINS_BEFORE_YIELDING = 200
 
 
@@ -35,19 +35,23 @@ def _wait(counter: Pointer, target: int) -> None:
 
 
 @compiled
-def walk(task: int, scratch: Pointer, steps: Pointer, count: int, words: Pointer, counters: Pointer) -> int:
-    """Returns the number of steps that succeeded. A step fails when one of its tasks returns non-zero."""
+def walk(from_back: int, scratch: Pointer, steps: Pointer, count: int, words: Pointer, counters: Pointer) -> int:
+    """Returns the number of steps that succeeded. A step fails when one of its tasks returns non-zero.
+
+    Threads take tasks from both ends, so that each tends to read the rows that it wrote in the step before.
+    """
     callers_mode = exchange_float_mode(STANDARD_FLOAT_MODE)
     done = 0
     while done < count:
         step, counter = steps + STEP_WORDS * done, counters + COUNTER_WORDS * done
-        claimed = fetch_add(counter + _CLAIMED, 1)
-        while claimed < step[2]:
-            if call_kernel(step[0], words + step[1], claimed, scratch) != 0:
+        while fetch_add(counter + _CLAIMED, 1) < step[2]:
+            task = (
+                step[2] - 1 - fetch_add(counter + _FROM_BACK, 1) if from_back else fetch_add(counter + _FROM_FRONT, 1)
+            )
+            if call_kernel(step[0], words + step[1], task, scratch) != 0:
                 fetch_add(counter + _FAILED, 1)
             if fetch_add(counter + _FINISHED, 1) == step[2] - 1:
                 counter[ENDED_AT] = nanoseconds()
-            claimed = fetch_add(counter + _CLAIMED, 1)
         _wait(counter + _FINISHED, step[2])
         if load_acquire(counter + _FAILED) != 0:
             break

@@ -25,6 +25,8 @@ def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
         len({(x.dtype, x.rank, replaced(x.shape, axis, 0)) for x in parts}) == 1,
         f"the shapes {[list(x.shape) for x in parts]} cannot be joined along axis {axis}",
     )
+    if largest.rank == 1 and all(x.buffer.array is not None for x in parts):  # A shape, most often.
+        return constant(np.concatenate([x.value() for x in parts]))
     out = plan.empty(replaced(largest.shape, axis, sum(x.shape[axis] for x in parts)), largest.dtype, largest.order)
     start = 0
     for x in parts:

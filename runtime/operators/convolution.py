@@ -52,7 +52,7 @@ def convolve(
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
-        return slide(plan, window_view(plan, x, axes, 0), weighted_sum, finish, by_tap)
+        return slide(plan, x, axes, 0, weighted_sum, finish, by_tap)
 
     if isinstance(w, Tensor):
         w = grouped_filters(w, group)

@@ -34,13 +34,14 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    windows = window_view(plan, x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32)), axes, -np.inf)
-    result = slide(plan, windows, largest, lambda maxima: maxima.cast(x.dtype))
-    return [result, _indices_of(plan, x, axes, windows, storage_order)] if outputs > 1 else [result]
+    floats = x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32))
+    result = slide(plan, floats, axes, -np.inf, largest, lambda maxima: maxima.cast(x.dtype))
+    return [result, _indices_of(plan, floats, axes, storage_order)] if outputs > 1 else [result]
 
 
-def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], windows: Tensor, is_column_major: int) -> Tensor:
+def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], is_column_major: int) -> Tensor:
     """Where each maximum lies in the flattened input. Of equal ones, the first in row-major order counts."""
+    windows = window_view(plan, x, axes, -np.inf)
     labels = window_view(plan, positions(plan, x.size).split(x.shape), axes, np.iinfo(INT64).max)
     over = Over(plan, range(x.rank - 1, windows.rank - 1))
     found = over.result(over.find(term(windows), over.max(term(windows)), term(labels)), keepdims=0)
@@ -79,7 +80,7 @@ def average_pool(
 ) -> Tensor:
     axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
-    return slide(plan, window_view(plan, x, axes, 0), ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
+    return slide(plan, x, axes, 0, ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 
 
 def _counted_taps(axis: Axis, include_pad: int) -> Array:
@@ -111,7 +112,7 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return slide(plan, window_view(plan, evaluate(plan, _powers(x, p)), axes, 0), ordered_sum, lambda x: _root(x, p))
+    return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, ordered_sum, lambda x: _root(x, p))
 
 
 @operator("GlobalAveragePool", FLOATS, recipe=True)

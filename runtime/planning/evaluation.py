@@ -26,9 +26,6 @@ def evaluate(plan: Plan, x: Term) -> Tensor:
 
 def assign(plan: Plan, out: Tensor, x: Term) -> None:
     """Writes `x`, broadcast, through the view `out`."""
-    if out.buffer.array is not None and x.tensor is not None and out.size < _SMALL_TILE:
-        out.value()[...] = x.tensor.broadcast_to(out.shape).value()  # A shape's pieces are not worth a tape.
-        return
     _run(plan, x, out, {source: leaf.broadcast_to(out.shape) for source, leaf in _leaves(plan, x).items()})
 
 
@@ -121,8 +118,10 @@ def _leaves(plan: Plan, root: Term) -> dict[Term, Tensor]:
 def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> None:
     if out.size == 0:
         return
-    tensors = [x.pick(out.order) for x in (out, *leaves.values())]
-    *rows, columns = merge_axes(tensors[0].shape, *(x.strides for x in tensors)) or [[1] * (len(tensors) + 1)]
+    tensors, order = [out, *leaves.values()], out.order
+    *rows, columns = merge_axes(
+        *([sizes[axis] for axis in order] for sizes in (out.shape, *(x.strides for x in tensors)))
+    ) or [[1] * (len(tensors) + 1)]
     is_transposing = any(stride not in (0, 1) for stride in columns[1:])
     if is_transposing:  # Tiles run down the axis along which the source is dense.
         rows.sort(key=lambda run: 1 in run[1:])

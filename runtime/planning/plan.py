@@ -74,7 +74,7 @@ class Plan:
             self._words[position] = 8 * len(self._words)
             self._links.append((position, None))
             for word in table:
-                self._write(word, tables)
+                self._words.append(word) if type(word) is int else self._write(word, tables)
         if problem:
             self._problems[self.step_count] = problem
         self._steps.append((cache.address(kernel, kinds), first, tasks))

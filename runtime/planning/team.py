@@ -60,8 +60,8 @@ class Job:
         self._memory = steps, words, counters, memory
         self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
 
-    def join(self) -> int:
-        return _walk()(self._arguments, 0, _scratch.address)
+    def join(self, from_back: int = 0) -> int:
+        return _walk()(self._arguments, from_back, _scratch.address)
 
     def step_seconds(self) -> list[float]:
         ends = np.maximum.accumulate([self._made_at, *self._counters[tape.ENDED_AT :: tape.COUNTER_WORDS]])
@@ -77,14 +77,14 @@ class _Team:
     def invite(self, job: Job, helpers: int) -> None:
         with self._lock:
             while self._size < helpers:
-                threading.Thread(target=self._serve, name="atc-det", daemon=True).start()
+                threading.Thread(target=self._serve, args=[self._size + 1], name="atc-det", daemon=True).start()
                 self._size += 1
         for _ in range(helpers):
             self._invitations.put(job)
 
-    def _serve(self) -> None:
+    def _serve(self, number: int) -> None:
         while True:
-            self._invitations.get().join()
+            self._invitations.get().join(number % 2)
 
 
 def _forget_team() -> None:

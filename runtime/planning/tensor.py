@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,9 +59,7 @@ class Tensor(NamedTuple):
     @property
     def order(self) -> Shape:
         """The axes from the outermost in memory to the innermost. Repeated and unit axes keep their place."""
-        real = [axis for axis in range(self.rank) if self.strides[axis] and self.shape[axis] > 1]
-        by_stride = iter(sorted(real, key=lambda axis: -abs(self.strides[axis])))
-        return tuple(next(by_stride) if axis in real else axis for axis in range(self.rank))
+        return _order(self.shape, self.strides)
 
     def axis(self, axis: int) -> int:
         return wrap_axis(axis, self.rank)
@@ -142,6 +141,13 @@ class Tensor(NamedTuple):
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
+@lru_cache(1024)
+def _order(shape: Shape, strides: Shape) -> Shape:
+    real = [axis for axis, size in enumerate(shape) if strides[axis] and size > 1]
+    by_stride = iter(sorted(real, key=lambda axis: -abs(strides[axis])))
+    return tuple(next(by_stride) if axis in real else axis for axis in range(len(shape)))
+
+
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     array = np.asarray(value, dtype, order="C")
     return Tensor(Buffer(array.nbytes, array), array.dtype, array.shape, dense_strides(array.shape))
@@ -183,6 +189,7 @@ def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]]
     return runs
 
 
+@lru_cache(1024)
 def broadcast(*shapes: Shape) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]

@@ -1,15 +1,20 @@
 """The geometry of convolutions and pools, and plans for the kernel that slides over it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import windows
+from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import pad, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import Shape, Tensor, constant
+from atc_det.runtime.planning.tensor import INT64, Array, Shape, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, Formula
 
 
@@ -85,6 +90,10 @@ def window_view(plan: Plan, x: Tensor, axes: Sequence[Axis], padding: float, den
     if any(before) or any(after) or (dense_channels and x.shape[1] > 1 and x.strides[1] != 1):
         order = channels_last(x.rank) if dense_channels else x.order
         x = pad(plan, x, before, after, constant(padding, x.dtype), order)
+    return _windows_of(x, axes)
+
+
+def _windows_of(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     steps = list(zip(axes, x.strides[2:], strict=True))
     return x.view(
         [x.shape[0], *(axis.outputs for axis in axes), *(axis.taps for axis in axes), x.shape[1]],
@@ -97,19 +106,53 @@ def window_view(plan: Plan, x: Tensor, axes: Sequence[Axis], padding: float, den
     )
 
 
-def slide(plan: Plan, view: Tensor, combine: Formula, epilogue: Epilogue, weights: Tensor | None = None) -> Tensor:
-    """Combines the taps of a `window_view` channel by channel."""
+def _padded_taps(axes: Sequence[Axis]) -> Array:
+    """A word for each position, with a bit for each tap that falls on the padding."""
+    taps = np.indices([axis.taps for axis in axes]).reshape(len(axes), -1)
+    bits, words = np.left_shift(1, np.arange(taps.shape[1])), []
+    for axis, own in zip(axes, taps, strict=True):
+        places = np.arange(axis.outputs)[:, None] * axis.stride + own * axis.dilation - axis.before
+        words.append((((places < 0) | (places >= axis.size)) * bits).sum(axis=1))
+    return np.asarray(reduce(np.bitwise_or.outer, words))
+
+
+def slide(
+    plan: Plan,
+    x: Tensor,
+    axes: Sequence[Axis],
+    padding: float,
+    combine: Formula,
+    epilogue: Epilogue,
+    weights: Tensor | None = None,
+) -> Tensor:
+    """Combines each window's taps, channel by channel. Small windows need no padded copy."""
+    if math.prod(axis.taps for axis in axes) < 64 and (x.shape[1] == 1 or x.strides[1] == 1):
+        corner = -sum(axis.before * stride for axis, stride in zip(axes, x.strides[2:], strict=True))
+        view, outside = _windows_of(x.view(x.shape, x.strides, corner), axes), constant(_padded_taps(axes), INT64)
+    else:
+        view, outside = window_view(plan, x, axes, padding), constant(0, INT64)
     first_tap, channels = view.rank // 2, view.shape[-1]
     taps = view.pick(range(first_tap, view.rank - 1))
     steps = [[index * stride for index in range(size)] for size, stride in zip(taps.shape, taps.strides, strict=True)]
     offsets = [sum(parts) for parts in itertools.product(*steps)]
-    source = windows.Windows(view, view.walk(range(first_tap)), offsets, len(offsets), weights or view)
+    filler = constant([padding] * LANES, x.dtype)
+    source = windows.Windows(
+        view,
+        view.walk(range(first_tap)),
+        offsets,
+        len(offsets),
+        weights or filler,
+        int(bool(weights)),
+        outside,
+        outside.size,
+        filler,
+    )
     shape = (view.shape[0], channels, *view.shape[1:first_tap])
     order = channels_last(len(shape))
 
     def launch(program: Program, out: Tensor) -> None:
         rows, task_columns = out.size // channels, min(channels, windows.MAX_TASK_COLUMNS)
-        task_rows = min(plan.share(rows, 4 * task_columns), windows.MAX_TASK_ROWS)
+        task_rows = min(ceil_div(plan.share(rows, 2 * task_columns), 4) * 4, windows.MAX_TASK_ROWS)
         tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
         plan.call(windows.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
 

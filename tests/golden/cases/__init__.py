@@ -7,6 +7,7 @@ CASES = {
     for case in (
         kernels.arithmetic_kernels,
         kernels.other_kernels,
+        kernels.fused_kernels,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,

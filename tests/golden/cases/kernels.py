@@ -1,4 +1,4 @@
-"""Two cases that reach every kernel entry point with few compilations, for targets that compile slowly."""
+"""Cases that reach every kernel entry point with few compilations, for targets that compile slowly."""
 
 import numpy as np
 
@@ -36,3 +36,19 @@ def other_kernels(b):
     b.node("ScatterND", x, b.feed([[3], [7], [3]]), b.normal_feed(3))
     b.node("TopK", x, [40], outputs=2)
     b.node("NonMaxSuppression", b.normal_feed(1, 12, 4), b.normal_feed(1, 2, 12), [6], np.float32([0.2]))
+
+
+def fused_kernels(b):
+    keys, values = b.normal_feed(70, 20), b.normal_feed(70, 5)
+    scores = b.inner("MatMul", b.normal_feed(50, 20), b.inner("Transpose", keys))
+    b.node("MatMul", b.inner("Softmax", scores), values)
+
+    x = b.normal_feed(3, 37)
+    deviation = b.inner("Sub", x, b.inner("ReduceMean", x, [-1]))
+    variance = b.inner("ReduceMean", b.inner("Mul", deviation, deviation), [-1])
+    b.node("Div", deviation, b.inner("Sqrt", b.inner("Add", variance, np.float32(1e-5))))
+
+    b.node("MatMul", x, b.weight(b.integers(np.int8, 37, 19), np.float32))  # Stored at half width.
+    steps, scale, zero_point = b.inner("DynamicQuantizeLinear", x, outputs=3)
+    sums = b.inner("MatMulInteger", steps, b.integers(np.int8, 37, 19), zero_point)
+    b.node("Mul", b.inner("Cast", sums, to=element_type(np.float32)), scale)
