@@ -137,7 +137,7 @@ def _groups(segment: Segment, constants: Mapping[str, Stored]) -> Iterator[list[
 def _stored_form(stored: Stored, is_known: bool, slots: dict[Buffer, int]) -> Any:
     if isinstance(stored, Tensor):
         return form_of(stored, is_known, slots)
-    return Panelled(*(form_of(part, False, slots) if isinstance(part, Tensor) else part for part in stored))  # type: ignore[arg-type]
+    return Panelled(*(form_of(part, is_known, slots) if isinstance(part, Tensor) else part for part in stored))  # type: ignore[arg-type]
 
 
 def _node_key(node: Node, numbers: Mapping[str, int]) -> Hashable:
