@@ -18,3 +18,18 @@ def test_a_shape_may_follow_from_a_packed_weight():
         weights={"w": np.eye(4, dtype=np.float32)[::-1].copy()},
     )
     assert_like_plain(model, {"x": normal(2, 3, 4, 5)})
+
+
+@pytest.mark.parametrize(
+    ("body", "mask"),
+    [
+        ("u = Add(s, m)  p = Softmax<axis = 3>(u)", (2, 1, 5, 5)),
+        ("u = Add(s, m)  p = Softmax<axis = -4>(u)", (2, 1, 5, 5)),
+        ("u = Add(s, m)  p = Softmax<axis = 2>(u)", (2, 1, 5, 5)),
+        ("u = Cast<to = 11>(s)  r = Softmax(u)  d = Cast<to = 11>(m)  t = Mul(r, d)  p = Cast<to = 1>(t)", (5,)),
+    ],
+)
+def test_attention_whose_scores_change_rank_or_type(body, mask):
+    inputs = f"float[3, 5, 4] q, float[3, 4, 5] k, float[3, 5, 4] v, float{list(mask)} m"
+    model = parse(f"g ({inputs}) => (float[] y) {{ s = MatMul(q, k)  {body}  y = MatMul(p, v) }}")
+    assert_like_plain(model, {"q": normal(3, 5, 4), "k": normal(3, 4, 5), "v": normal(3, 5, 4), "m": normal(*mask)})

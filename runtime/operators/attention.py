@@ -2,7 +2,7 @@
 
 from atc_det.runtime.graph import Graph
 from atc_det.runtime.operators.dispatch import bind, plan_node
-from atc_det.runtime.operators.normalisation import softmax_axes
+from atc_det.runtime.operators.normalisation import softmax_axis
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.attention import Product, attend
 from atc_det.runtime.planning.plan import Plan
@@ -15,8 +15,8 @@ def attention_block(plan: Plan, *inputs: Tensor, body: Graph) -> Tensor:
     """`body` is MatMul, Softmax and MatMul. They run one by one where the fused kernel cannot take their shapes."""
     values = dict(zip((value.name for value in body.inputs), inputs, strict=True))
     ((q, k), first), (_, middle), ((_, v), last) = (bind(n, [*map(values.get, n.inputs)]) for n in body.nodes)
-    rank = max(q.rank, k.rank)
-    if softmax_axes(rank, middle.get("axis"), middle["opset"]) == range(rank - 1, rank):
+    # Not wrapped: a mask may add axes that the product lacks.
+    if softmax_axis(middle.get("axis"), middle["opset"]) in (-1, max(q.rank, k.rank) - 1):
         keys, mixed = (
             Product(x, kw["chain_length"], kw.get("epilogue", unchanged)) for x, kw in ((k, first), (v, last))
         )

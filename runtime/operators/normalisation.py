@@ -20,12 +20,15 @@ from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, un
 _EPSILON = 1e-5
 
 
+def softmax_axis(axis: int | None, opset: int) -> int:
+    default = 1 if opset < 13 else -1
+    return default if axis is None else axis
+
+
 def softmax_axes(rank: int, axis: int | None, opset: int) -> range:
     """Before opset 13, all the axes from `axis` on count as one."""
-    if opset < 13:
-        return range(wrap_axis(1 if axis is None else axis, rank), rank)
-    first = wrap_axis(-1 if axis is None else axis, rank)
-    return range(first, first + 1)
+    first = wrap_axis(softmax_axis(axis, opset), rank)
+    return range(first, rank if opset < 13 else first + 1)
 
 
 @operator("Softmax", FLOATS, recipe=True)

@@ -29,12 +29,15 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
         return None
     batch, (rows, depth), (length, width) = broadcast(q.shape[:-2], k.shape[:-2]), q.shape[-2:], v.shape[-2:]
     scores = Term((*batch, rows, length), FLOAT32)
-    results = [epilogue(scores) for epilogue in (keys.epilogue, after_softmax)]
+    results = []
+    for epilogue in keys.epilogue, after_softmax:  # The second may not take `scores` if the first changes their type.
+        results.append(epilogue(scores))
+        if (results[-1].shape, results[-1].dtype) != (scores.shape, FLOAT32):
+            return None
     row_elements = length + width + 2 * (product.TILE_COLUMNS + LANES)
     if (
         k.shape[-2:] != (depth, length)
         or broadcast(batch, v.shape[:-2]) != batch
-        or any((x.shape, x.dtype) != (scores.shape, FLOAT32) for x in results)
         or 2 * product.TILE_ROWS * row_elements > attention.ROOM
     ):
         return None
