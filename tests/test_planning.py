@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_same_bytes, open_session, parse
+from atc_det.runtime.errors import AtcError
+from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.test_fusions import normal, plain_session
 
 
@@ -33,3 +34,17 @@ def test_attention_whose_scores_change_rank_or_type(body, mask):
     inputs = f"float[3, 5, 4] q, float[3, 4, 5] k, float[3, 5, 4] v, float{list(mask)} m"
     model = parse(f"g ({inputs}) => (float[] y) {{ s = MatMul(q, k)  {body}  y = MatMul(p, v) }}")
     assert_like_plain(model, {"q": normal(3, 5, 4), "k": normal(3, 4, 5), "v": normal(3, 5, 4), "m": normal(*mask)})
+
+
+@pytest.mark.parametrize("weights", [[], [1, 3]])
+def test_a_row_of_zero_points_leaves_a_vector_a_vector(weights):
+    a, b, zeros = np.uint8([1, 2]), np.uint8([[3, 4, 5], [6, 7, 8]]), np.uint8([[1, 2, 3]])
+    assert_same_bytes(run_node("MatMulInteger", [a, b, None, zeros], weights=weights), np.int32([12, 12, 12]))
+
+
+@pytest.mark.parametrize("weights", [[], [1]])
+@pytest.mark.parametrize("shapes", [((1, 4), ()), ((), (4, 1)), ((), (1, 1, 4))])
+def test_zero_points_are_for_rows_and_columns(shapes, weights):
+    inputs = [np.ones(shape, np.uint8) for shape in ((4, 4), (4, 4), *shapes)]
+    with pytest.raises(AtcError, match="zero point"):
+        run_node("MatMulInteger", inputs, weights=weights)

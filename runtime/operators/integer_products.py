@@ -90,6 +90,12 @@ def integer_matmul(
     *,
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
+    for zero, shape, k in (a_zero_point, a.shape, -1), (b_zero_point, b.shape, -2):
+        if zero and zero.rank > 1:
+            require(
+                zero.rank <= len(shape) and zero.shape[k] == 1,
+                f"a zero point of shape {list(zero.shape)} does not fit an operand of {list(shape)}",
+            )
     if isinstance(b, Tensor):
         left, right = _centred(plan, a, a_zero_point, -2), _centred(plan, b, b_zero_point, -1)
         return matmul(plan, left, right, chain_length=0, epilogue=epilogue)
@@ -99,6 +105,8 @@ def integer_matmul(
         a.shape[-1:] == (depth,) and a.dtype.itemsize == 1, f"{list(a.shape)} and {list(b.shape)} cannot be multiplied"
     )
     assert column_sums is not None
+    if b_zero_point and b_zero_point.rank == 2:  # Its row would add an axis to a vector's sums.
+        b_zero_point = b_zero_point.at(0, 0)
     a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
     left, b_zero = _quads(plan, a), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
 
