@@ -64,8 +64,9 @@ def publish(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
 def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], value: Tensor, order: Shape) -> Tensor:
     out = inner = plan.empty([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype, order)
     for axis, size in enumerate(x.shape):
-        assign(plan, inner.narrow(axis, 0, before[axis]), term(value))
-        assign(plan, inner.narrow(axis, before[axis] + size, after[axis]), term(value))
+        for start, count in (0, before[axis]), (before[axis] + size, after[axis]):
+            if count:  # `value` may vary along an axis that is not padded.
+                assign(plan, inner.narrow(axis, start, count), term(value))
         inner = inner.narrow(axis, before[axis], size)
     assign(plan, inner, term(x))
     return out
