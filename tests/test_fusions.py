@@ -148,7 +148,8 @@ def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
 @pytest.mark.parametrize("weights", [[], [1]])
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4160, 2), (7, 9001, 33)])
 def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weights):
-    inputs = [normal(rows, depth), normal(depth, columns), normal(columns)]
+    random = np.random.default_rng(1)  # Its own: with some data, a single sum rounds alike at both levels.
+    inputs = [random.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, columns), columns)]
     one, many, strict = (
         run_node("Gemm", inputs, level, threads, weights=weights) for level, threads in ((1, 1), (1, 8), (2, 1))
     )
