@@ -98,7 +98,7 @@ decoder (
 ) => (
     float[batch, new, 50] logits, float[batch, 2, total, 8] "present.0.key", float[batch, 2, total, 8] "present.0.value"
 )
-<int64[2] axes12 = {1, 2}, int64[1] axis2 = {2}, float[4] rates = {1, 0.1, 0.01, 0.001}>
+<int64[2] axes12 = {1, 2}, int64[1] axis2 = {2}, int64[1] single = {1}, float[4] rates = {1, 0.1, 0.01, 0.001}>
 {
     x = Gather(vocabulary, input_ids)
     normal = RMSNormalization(x, gain)
@@ -113,7 +113,10 @@ decoder (
     q_turned = RotaryEmbedding<num_heads = 4>(q, cos, sin)
     k_turned = RotaryEmbedding<num_heads = 2>(k, cos, sin)
     is_real = Cast<to = 9>(attention_mask)
-    mask = Unsqueeze(is_real, axes12)
+    keys_mask = Unsqueeze(is_real, axes12)
+    queries = Shape<start = 1, end = 2>(input_ids)
+    tall = Concat<axis = 0>(queries, single)
+    mask = Expand(keys_mask, tall)
     mixed, "present.0.key", "present.0.value" = Attention<is_causal = 1, q_num_heads = 4, kv_num_heads = 2>(
         q_turned, k_turned, v, mask, "past_key_values.0.key", "past_key_values.0.value"
     )

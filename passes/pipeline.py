@@ -14,6 +14,7 @@ from atc_det.passes.fuse_attention import fuse_attention
 from atc_det.passes.fuse_norms import fuse_norms
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
+from atc_det.passes.integer_qdq import integer_qdq
 from atc_det.passes.lower import lower
 from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
@@ -31,6 +32,7 @@ PIPELINE = [
     mark_source,
     normalise,
     widen,
+    integer_qdq,
     quantise_rows,
     lower,
     fold,

@@ -66,7 +66,9 @@ def _on_onnx_runtime(model: Path, feeds: dict[str, Any], threads: int) -> Callab
         try:
             return session.run(None, feeds)
         except Exception as error:  # Its exceptions share no base class.
-            raise AtcError(Code.BAD_FEED, f"{brief(error)}. Check that --model is the artifact's source.") from None
+            raise AtcError(
+                Code.BAD_FEED, f"{brief(error)}. Name the artifact's source, or leave out --model."
+            ) from None
 
     return call
 

@@ -7,6 +7,7 @@ import typer
 
 from atc_det.commands.run import Feeds
 from atc_det.commands.terminal import printable, say
+from atc_det.runtime.errors import AtcError, Code
 
 
 def warmup_command(
@@ -22,6 +23,8 @@ def warmup_command(
     from atc_det.runtime.warmup import compile_common_kernels
     from atc_det.sample_feeds import sample_feeds
 
+    if feeds and not artifact:
+        raise AtcError(Code.MISSING_OPTION, "--input feeds an artifact. Name the .om file too.")
     cache.require_writable()
     if artifact:
         session = InferenceSession(artifact)

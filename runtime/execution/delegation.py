@@ -40,7 +40,7 @@ def open_file(
 
 
 def brief(error: Exception) -> str:
-    text = " ".join(str(error).removeprefix("[ONNXRuntimeError] : ").split())
+    text = " ".join(str(error).removeprefix("[ONNXRuntimeError] : ").split()).rstrip(".")
     return text if len(text) <= 400 else f"{text[:100]} ... {text[-295:]}"
 
 

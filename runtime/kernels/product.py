@@ -61,13 +61,14 @@ class _Work(NamedTuple):
 def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
     block, (ahead, across, down) = work.block + top * work.stride, work.ahead
     sums = load_tile(rows, panels, block, work.stride) if work.mode == _CONTINUE else zero_tile(rows, panels)
-    # Each of the first tiles asks for one of the next panels.
-    is_fetching = ahead != 0 and top < TILE_ROWS * len(panels)
-    wanted = pointer_to(ahead + top // TILE_ROWS * across if is_fetching else address_of(rows[0]), np.uint8)
-    pace = down if is_fetching else 0
-    for k in range(work.depth):
-        prefetch(wanted + k * pace)
-        sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
+    if ahead != 0 and top < TILE_ROWS * len(panels):  # Each of the first tiles asks for one of the next panels.
+        wanted = pointer_to(ahead + top // TILE_ROWS * across, np.uint8)
+        for k in range(work.depth):
+            prefetch(wanted + k * down)
+            sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
+    else:
+        for k in range(work.depth):
+            sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
     earlier = load_tile(rows, panels, block, work.stride) if work.mode == _RESTART else zero_tile(rows, panels)
     store_tile(block, work.stride, add_tiles(earlier, sums))

@@ -43,7 +43,8 @@ def quantisations(draw, for_peer):
     sizes, options = granularity(draw, shape)
     x = draw(fills(for_peer))(random, shape)
     zero = whole(random, sizes, draw(one_of(np.uint8, np.int8, np.int16))) if draw(flags) else None
-    x = np.rint(x * 8) / 8 if not for_peer and draw(flags) else x
+    with np.errstate(over="ignore"):
+        x = np.rint(x * 8) / 8 if not for_peer and draw(flags) else x
     return Node("QuantizeLinear", x, scales(random, sizes), zero, layout=draw(layouts), **options)
 
 

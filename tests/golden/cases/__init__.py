@@ -14,6 +14,7 @@ CASES = {
         elementwise.casts,
         products.products,
         products.quantisation,
+        products.qdq,
         sums.reductions,
         sums.norms,
         images.images,

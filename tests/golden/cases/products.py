@@ -91,3 +91,17 @@ def quantisation(b):
     of_output = np.float32(0.11), np.uint8(128)
     b.node("QLinearMatMul", codes, *of_input, weights, *of_weight, *of_output)
     b.node("QLinearConv", image, *of_input, filters, *of_weight, *of_output, np.int32([900, -4000, 7]))
+
+
+def qdq(b):
+    def dequantised(steps, scale, zero_point, **attributes):
+        return b.inner("DequantizeLinear", steps, np.float32(scale), zero_point, **attributes)
+
+    def weight(*shape):
+        return dequantised(
+            b.integers(np.int8, *shape), np.abs(b.normal(shape[0])), b.integers(np.int8, shape[0]), axis=0
+        )
+
+    rows, image = (dequantised(b.feed(b.integers(np.uint8, *s)), 0.03, np.uint8(120)) for s in ((3, 301), (2, 5, 4, 4)))
+    b.node("Gemm", rows, weight(7, 301), b.normal(7), transB=1)
+    b.node("Conv", image, weight(6, 5, 3, 3), b.normal(6), pads=[1, 1, 1, 1])

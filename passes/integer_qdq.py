@@ -1,0 +1,89 @@
+"""Multiplies the integers themselves where both operands of a MatMul, Gemm or Conv are dequantised bytes. Needs: types.
+
+Leaves: an exact integer product, then `float32(sums) * (x_scale * w_scale) + bias`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from atc_det.passes.graphs import SOURCE_NAME, constant_of, sources_of
+
+_BYTES = ir.DataType.INT8, ir.DataType.UINT8
+# More terms than this could overflow int32.
+_MOST_TERMS = 2**31 // 255**2
+
+
+class _Dequantised(NamedTuple):
+    steps: ir.Value
+    scale: np.ndarray[Any, Any]
+    zero_point: ir.Value | None
+    axis: int
+
+
+def integer_qdq(model: ir.Model, level: int) -> None:
+    for graph in list(model.graphs()):
+        for node in list(graph):
+            if node.domain == "" and node.op_type in ("MatMul", "Gemm", "Conv"):
+                x, w = map(_dequantised, node.inputs[:2])
+                if x and w and x.scale.size == 1 and _suits(node, w):
+                    _rewrite(graph, node, x, w)
+    common.NameFixPass()(model)
+    common.RemoveUnusedNodesPass()(model)
+
+
+def _dequantised(value: ir.Value | None) -> _Dequantised | None:
+    node = value.producer() if value and value.dtype == ir.DataType.FLOAT else None
+    if node is None or (node.domain, node.op_type) != ("", "DequantizeLinear") or node.attributes.get_int("block_size"):
+        return None
+    steps, scale, zero_point = node.inputs[0], constant_of(node.inputs[1]), (*node.inputs, None)[2]
+    if steps is None or steps.dtype not in _BYTES or scale is None or scale.dtype != np.float32 or scale.ndim > 1:
+        return None
+    return _Dequantised(steps, scale, zero_point, node.attributes.get_int("axis", 1))
+
+
+def _output_axis(node: ir.Node) -> int:
+    return 0 if node.op_type == "Conv" or node.attributes.get_int("transB") else 1
+
+
+def _suits(node: ir.Node, w: _Dequantised) -> bool:
+    """The weight must be stored, and have one scale or one for each output channel."""
+    weight, axis = constant_of(w.steps), _output_axis(node)
+    if weight is None or (weight.ndim < 3 if node.op_type == "Conv" else weight.ndim != 2):
+        return False
+    is_plain = not node.attributes.get_int("transA") and all(
+        node.attributes.get_float(name) in (None, 1) for name in ("alpha", "beta")
+    )
+    is_by_channel = w.scale.size == weight.shape[axis] and w.axis in (axis, axis - weight.ndim)
+    terms = math.prod(size for other, size in enumerate(weight.shape) if other != axis)
+    return is_plain and terms <= _MOST_TERMS and (w.scale.size == 1 or is_by_channel)
+
+
+def _rewrite(graph: ir.Graph, node: ir.Node, x: _Dequantised, w: _Dequantised) -> None:
+    nodes: list[ir.Node] = []
+
+    def add(op_type: str, dtype: ir.DataType | None, *inputs: Any, **attributes: Any) -> ir.Value:
+        operands = [stored(each) if isinstance(each, np.ndarray) else each for each in inputs]
+        nodes.append(ir.node(op_type, operands, attributes, metadata_props={SOURCE_NAME: sources_of(node)[0]}))
+        nodes[-1].outputs[0].dtype = dtype or ir.DataType.FLOAT
+        return nodes[-1].outputs[0]
+
+    def stored(array: np.ndarray[Any, Any]) -> ir.Value:
+        value = ir.val(f"{node.outputs[0].name}/qdq{len(graph.initializers)}", const_value=ir.tensor(array))
+        graph.register_initializer(value)
+        return value
+
+    is_conv, bias = node.op_type == "Conv", (*node.inputs, None)[2]
+    assert w.steps.const_value is not None
+    by_channel = [-1, *[1] * (len(w.steps.const_value.shape) - 2)]
+    weight = add("Transpose", w.steps.dtype, w.steps) if node.attributes.get_int("transB") else w.steps
+    product, attributes = ("ConvInteger", dict(node.attributes)) if is_conv else ("MatMulInteger", {})
+    sums = add(product, ir.DataType.INT32, x.steps, weight, x.zero_point, w.zero_point, **attributes)
+    scale = add("Mul", None, x.scale.reshape(()), w.scale.reshape(by_channel))
+    result = add("Mul", None, add("Cast", None, sums, to=ir.DataType.FLOAT), scale)
+    if bias:
+        result = add("Add", None, result, add("Reshape", None, bias, np.array(by_channel)) if is_conv else bias)
+    ir.convenience.replace_nodes_and_values(graph, node, [node], nodes, node.outputs, [result])
