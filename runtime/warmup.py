@@ -73,6 +73,7 @@ def _products(plan: Plan) -> None:
     convolution.convolve(plan, image, plan.empty([16, 1, 3, 3], FLOAT32), group=16, chain_length=0)
     pools.max_pool(plan, image, kernel_shape=[2, 2], outputs=1)
     pools.average_pool(plan, image, kernel_shape=[2, 2])
+    quantise_dynamically(plan, x, outputs=3)
     steps, _, zero_point = quantise_dynamically(plan, x, per="row", outputs=3)
     integer_products.integer_matmul(plan, steps, _packed(np.ones((32, 32), np.uint8)), zero_point, constant(1, UINT8))
 

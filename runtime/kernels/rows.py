@@ -135,20 +135,44 @@ def standardise(task: int, scratch: Pointer, rows: Rows, epilogue: Pointer, epsi
     return 0
 
 
+@inlined
+def _range(x: Pointer, length: int) -> tuple[Vec, Vec]:
+    """min(x, 0) and max(x, 0), but for the sign of a zero."""
+    low = high = splat(0, x)
+    has_nan = low != low
+    for at in range(0, length, LANES):
+        values = load(x + at, length - at)
+        low, high, has_nan = where(low < values, low, values), _larger(high, values), has_nan | (values != values)
+    if any_lane(has_nan):
+        return splat(np.nan, x), splat(np.nan, x)
+    return merge_lanes(minimum, low), merge_lanes(maximum, high)
+
+
 @compiled
-def quantise(task: int, scratch: Pointer, rows: Rows, scales: Pointer, zero_points: Pointer) -> int:
+def measure(task: int, scratch: Pointer, rows: Rows) -> int:
+    """Writes the two ends of each row's range."""
     for row in range(task * rows.share, min(rows.total, (task + 1) * rows.share)):
-        x, out, length = rows.source + row * rows.length, rows.out + row * rows.length, rows.length
-        low = high = splat(0, x)
-        has_nan = low != low
+        low, high = _range(rows.source + row * rows.length, rows.length)
+        rows.out[2 * row], rows.out[2 * row + 1] = lane(low, 0), lane(high, 0)
+    return 0
+
+
+@compiled
+def quantise(task: int, scratch: Pointer, rows: Rows, scales: Pointer, zero_points: Pointer, is_given: int) -> int:
+    """Finds each row's scale and zero point, unless one of each is given for all."""
+    for row in range(task * rows.share, min(rows.total, (task + 1) * rows.share)):
+        x, out, length, own = (
+            rows.source + row * rows.length,
+            rows.out + row * rows.length,
+            rows.length,
+            0 if is_given else row,
+        )
+        if not is_given:
+            low, high = _range(x, length)
+            step = (high - low) / 255
+            step = where(step == 0, 1, step)
+            scales[row], zero_points[row] = lane(step, 0), lane(convert(rint(-low / step), out), 0)
+        scale, zero_point = scales[own], np.float32(zero_points[own])
         for at in range(0, length, LANES):
-            values = load(x + at, length - at)
-            low, high, has_nan = where(low < values, low, values), _larger(high, values), has_nan | (values != values)
-        low = merge_lanes(minimum, low)
-        step = (merge_lanes(maximum, high) - low) / 255
-        scale = splat(np.nan, x) if any_lane(has_nan) else where(step == 0, 1, step)
-        zero_point = convert(rint(-low / scale), out)
-        scales[row], zero_points[row] = lane(scale, 0), lane(zero_point, 0)
-        for at in range(0, length, LANES):
-            store(out + at, convert(rint(load(x + at, length - at) / scale) + convert(zero_point, x), out), length - at)
+            store(out + at, convert(rint(load(x + at, length - at) / scale) + zero_point, out), length - at)
     return 0

@@ -1,5 +1,6 @@
 """Between floats and quantised integers."""
 
+import math
 from typing import Literal
 
 from atc_det.runtime.element_types import DTYPE_OF_NUMBER
@@ -8,7 +9,7 @@ from atc_det.runtime.kernels import formulas, rows
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import INTEGERS, operator
-from atc_det.runtime.planning.evaluation import evaluate, positions
+from atc_det.runtime.planning.evaluation import assign, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import has_dense_rows
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, UINT8, DType, Tensor, replaced
@@ -78,15 +79,26 @@ def quantise_dynamically(
 ) -> list[Tensor]:
     """`per` is ours. With a row or a sample, the scale and zero point keep the axes that they span, with size 1."""
     over = Over(plan, range({"tensor": 0, "sample": 1, "row": max(x.rank - 1, 0)}[per], x.rank))
-    if per != "tensor" and has_dense_rows(x, over.axes):
-        length, kept = over.count(term(x)), [1 if axis in over.axes else size for axis, size in enumerate(x.shape)]
-        y, scale, zero_point = plan.empty(x.shape, UINT8), plan.empty(kept, FLOAT32), plan.empty(kept, UINT8)
-        work = rows.Rows(x, y, scale.size, length, plan.share(scale.size, length))
-        plan.call(rows.quantise, ceil_div(work.total, work.share), work, scale, zero_point)
+    y, spread_axes = plan.empty(x.shape, UINT8), [x.rank - 1] if per == "tensor" else over.axes
+    work = None
+    if x.rank and x.size and has_dense_rows(x, spread_axes):
+        length = math.prod(x.shape[axis] for axis in spread_axes)
+        work = rows.Rows(x, y, x.size // length, length, plan.share(x.size // length, length))
+    if work and per != "tensor":
+        kept = [1 if axis in over.axes else size for axis, size in enumerate(x.shape)]
+        scale, zero_point = plan.empty(kept, FLOAT32), plan.empty(kept, UINT8)
+        plan.call(rows.quantise, ceil_div(work.total, work.share), work, scale, zero_point, False)
         return [y, scale, zero_point]
-    low, high = over.min(term(x)).map(formulas.minimum, 0), over.max(term(x)).map(formulas.maximum, 0)
+    ends = x
+    if work:
+        ends = plan.empty([*x.shape[:-1], 2], FLOAT32)
+        plan.call(rows.measure, ceil_div(work.total, work.share), work._replace(out=ends))
+    low, high = over.min(term(ends)).map(formulas.minimum, 0), over.max(term(ends)).map(formulas.maximum, 0)
     step = (high - low) / 255
     scale = evaluate(plan, where(step.equals(0), step.like(1), step))
     zero_point = evaluate(plan, quantised(-low / term(scale), 0, UINT8))
-    y = evaluate(plan, quantised(term(x) / term(scale), term(zero_point), UINT8))
+    if work:
+        plan.call(rows.quantise, ceil_div(work.total, work.share), work, scale, zero_point, True)
+    else:
+        assign(plan, y, quantised(term(x) / term(scale), term(zero_point), UINT8))
     return [y, *(part.split(()) if per == "tensor" else part for part in (scale, zero_point))]

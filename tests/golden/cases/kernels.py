@@ -52,3 +52,4 @@ def fused_kernels(b):
     steps, scale, zero_point = b.inner("DynamicQuantizeLinear", x, outputs=3)
     sums = b.inner("MatMulInteger", steps, b.integers(np.int8, 37, 19), zero_point)
     b.node("Mul", b.inner("Cast", sums, to=element_type(np.float32)), scale)
+    b.node("DynamicQuantizeLinear", b.normal_feed(3, 37), outputs=3)
