@@ -8,10 +8,8 @@ _PAUSE_SECONDS = 0.15
 
 
 def take_turns(calls: Sequence[Callable[[], object]], turns: int, seconds: float) -> list[list[list[float]]]:
-    """For each engine and turn, the times of its calls. Each engine is first called twice, untimed."""
-    for call in (*calls, *calls):
-        call()
-    rounds = [[_turn(call, seconds) for call in calls] for _ in range(turns)]
+    """For each engine and turn, the times of its calls. Each engine first takes a turn that does not count."""
+    rounds = [[_turn(call, seconds) for call in calls] for _ in range(1 + turns)][1:]
     return [list(own) for own in zip(*rounds, strict=True)]
 
 

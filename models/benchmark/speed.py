@@ -14,7 +14,7 @@ CHART = Path(__file__).parents[2] / "docs" / "performance.svg"
 def measure(workload: Workload) -> list[float]:
     model, feeds = real_model(workload.model)
     opened = engines.ours(model), engines.ours(model, 1), engines.onnx_runtime(model), engines.openvino(model)
-    times = medians([workload.prepare(engine, feeds) for engine in opened], turns=7 if workload.units == 1 else 3)
+    times = medians([workload.prepare(engine, feeds) for engine in opened], turns=9 if workload.units == 1 else 3)
     return [seconds * 1e3 / workload.units for seconds in times]
 
 

@@ -41,9 +41,20 @@ def attend(
 ) -> int:
     batch, part = split_index(task, (rows + task_rows - 1) // task_rows)
     top, height, length = part * task_rows, min(task_rows, rows - part * task_rows), keys.columns
+    no_wishes = stack(np.int64, 1)
+    no_wishes[0] = 0
     scores, stride, first_row = block_memory(scratch, queries.data), block_stride(length), batch * rows + top
     multiply_block(
-        scratch, queries, keys.right, keys.depth, keys.restarts, batch, (top, height, 0, length), scores, stride
+        scratch,
+        no_wishes,
+        queries,
+        keys.right,
+        keys.depth,
+        keys.restarts,
+        batch,
+        (top, height, 0, length),
+        scores,
+        stride,
     )
     run_program(keys.epilogue, scratch, first_row, height, 0, length, scores, stride)
     softmax_rows(scores, scores, stride, height, length)
@@ -54,6 +65,8 @@ def attend(
         walks[index] = word
     probabilities, area = Left(scores, walks, walks + 3, walks + 6), (0, height, 0, values.columns)
     block, block_step = scores + (height + TILE_ROWS) * stride, block_stride(values.columns)
-    multiply_block(scratch, probabilities, values.right, length, values.restarts, batch, area, block, block_step)
+    multiply_block(
+        scratch, no_wishes, probabilities, values.right, length, values.restarts, batch, area, block, block_step
+    )
     run_program(values.epilogue, scratch, first_row, height, 0, values.columns, block, block_step)
     return 0

@@ -19,6 +19,7 @@ from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, 
 from atc_det.runtime.kernels.panels import Right, pack
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets, offset_at
+from atc_det.runtime.kernels.wishes import LINE_BYTES, LIST_WORDS, list_wishes, next_wish
 
 # Part of the arithmetic: where a chain restarts, it does so after this many terms.
 CHAIN_LENGTH = 256
@@ -26,7 +27,7 @@ CHAIN_LENGTH = 256
 # These decide speed alone. A tile fills the register file: 12 of AVX2's 16, 24 of the 32 of AVX-512 and Arm.
 TILE_ROWS = 6
 TILE_COLUMNS = LANES * (4 if HAS_AVX512 else 1)
-MAX_TASK_ROWS, MAX_TASK_ROW_BYTES = 264, 1024
+MAX_TASK_ROWS, TASK_ROW_BYTES = 264, 1024
 _PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
 # Up to this many rows, narrow weights are widened in registers; for more, once into scratch memory.
@@ -55,16 +56,21 @@ class _Work(NamedTuple):
     stride: int
     mode: int
     ahead: tuple[int, int, int]
+    wishes: Pointer
 
 
 @inlined
 def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
     block, (ahead, across, down) = work.block + top * work.stride, work.ahead
     sums = load_tile(rows, panels, block, work.stride) if work.mode == _CONTINUE else zero_tile(rows, panels)
-    if ahead != 0 and top < TILE_ROWS * len(panels):  # Each of the first tiles asks for one of the next panels.
-        wanted = pointer_to(ahead + top // TILE_ROWS * across, np.uint8)
+    # Each of the first tiles asks for one of the next panels, and the others for what the epilogue will touch.
+    is_first = ahead != 0 and top < TILE_ROWS * len(panels)
+    wanted, pace = (
+        (ahead + top // TILE_ROWS * across, down) if is_first else (next_wish(work.wishes, work.depth), LINE_BYTES)
+    )
+    if wanted != 0:
         for k in range(work.depth):
-            prefetch(wanted + k * down)
+            prefetch(pointer_to(wanted + k * pace, np.uint8))
             sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
     else:
         for k in range(work.depth):
@@ -101,6 +107,7 @@ def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
 @compiled
 def multiply_block(
     scratch: Pointer,
+    wishes: Pointer,
     a: Left,
     b: Right,
     depth: int,
@@ -139,7 +146,7 @@ def multiply_block(
                     upcoming = (start - column) // LANES * b.panel_stride + (first + count) * LANES
                 size = item_bytes(b.data)
                 ahead = address_of(panels + upcoming) if b.is_packed else 0, b.panel_stride * size, LANES * size
-                work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead)
+                work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead, wishes)
                 if in_place:
                     _strip_of(panels + first * LANES, b.panel_stride, columns, work)
                 else:
@@ -174,6 +181,8 @@ def multiply(
     batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
     top, height, left, width = area = rectangle(share, *grid)
     block, stride = block_memory(scratch, a.data), block_stride(width)
-    multiply_block(scratch, a, b, depth, restarts, batch, area, block, stride)
+    wishes = stack(np.int64, LIST_WORDS)
+    list_wishes(wishes, epilogue, batch * rows + top, height, left, width)
+    multiply_block(scratch, wishes, a, b, depth, restarts, batch, area, block, stride)
     run_program(epilogue, scratch, batch * rows + top, height, left, width, block, stride)
     return 0

@@ -16,6 +16,8 @@ from atc_det.runtime.planning.terms import Epilogue, term
 # Multiply-adds below which a task is not worth a second thread.
 _SMALLEST_TASK = 1 << 17
 _FEWEST_TASK_ROWS = 30
+# In elements.
+_CACHED_WEIGHTS, _WIDEST_ROWS, _STRETCH = 1 << 18, 1024, 1 << 15
 
 
 class Panelled(NamedTuple):
@@ -114,7 +116,10 @@ def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int,
     """Blocks as large as the caches allow, cut further until every thread has several."""
     row_tiles, column_tiles = ceil_div(rows, product.TILE_ROWS), ceil_div(columns, product.TILE_COLUMNS)
     down = ceil_div(row_tiles, product.MAX_TASK_ROWS // product.TILE_ROWS)
-    across = ceil_div(column_tiles, product.MAX_TASK_ROW_BYTES // item_bytes // product.TILE_COLUMNS)
+    across = ceil_div(column_tiles, product.TASK_ROW_BYTES // item_bytes // product.TILE_COLUMNS)
+    # Whole rows make the result one stretch of memory, which is the fastest to write. The weights must stay in cache.
+    if depth * columns <= _CACHED_WEIGHTS and columns <= _WIDEST_ROWS and batches * rows * columns >= 16 * _STRETCH:
+        return min(_STRETCH // columns // product.TILE_ROWS * product.TILE_ROWS, product.MAX_TASK_ROWS), columns
     worth_it = batches * max(rows, product.TILE_ROWS) * columns * depth // _SMALLEST_TASK
     wanted = min(worth_it, 6 * threads) if threads > 1 else 1
     while True:
