@@ -41,14 +41,18 @@ PHONEMES = [  # In espeak's IPA, so that espeak itself is not needed.
 
 
 def tokenise(folder: Path, repository: str, texts: Sequence[str], side: Literal["left", "right"] = "right") -> Feeds:
-    shutil.copyfile(hf_hub_download(repository, "tokenizer.json"), folder / "tokenizer.json")
+    settings = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
+    (folder / "tokenizer.json").write_text(json.dumps(settings | {"padding": None}))  # Some pad to a fixed length.
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.enable_padding(direction=side)
-    rows = tokenizer.encode_batch(list(texts))
-    return {
-        "input_ids": np.array([row.ids for row in rows], np.int64),
-        "attention_mask": np.array([row.attention_mask for row in rows], np.int64),
-    }
+    return padded([tokenizer.encode(text).ids for text in texts], side)
+
+
+def padded(rows: Sequence[Sequence[int]], side: Literal["left", "right"]) -> Feeds:
+    lengths = np.array([[len(row)] for row in rows])
+    mask = np.arange(lengths.max())[:: -1 if side == "left" else 1] < lengths
+    ids = np.zeros(mask.shape, np.int64)
+    ids[mask] = np.concatenate(rows)
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
 
 
 def phonemes(texts: Sequence[str], scales: Sequence[float]) -> Feeds:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 import atc_det
-from models.fetch import Feeds, real_model
+from models.fetch import Feeds, padded, real_model
 
 NEW_TOKENS = 40
 
@@ -37,11 +37,8 @@ class Decoder:
 
 
 def generate(session: Any, prompts: Sequence[Sequence[int]], count: int) -> list[list[int]]:
-    width = max(map(len, prompts))
-    ids = np.array([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts], np.int64)
-    mask = np.array([np.arange(width) >= width - len(prompt) for prompt in prompts], np.int64)
     decoder = Decoder(session, len(prompts))
-    tokens = [decoder.feed(ids, mask)[:, -1:].argmax(-1)]
+    tokens = [decoder.feed(*padded(prompts, "left").values())[:, -1:].argmax(-1)]
     while len(tokens) < count:
         tokens.append(decoder.feed(tokens[-1]).argmax(-1))
     return list(np.hstack(tokens).tolist())
@@ -50,7 +47,6 @@ def generate(session: Any, prompts: Sequence[Sequence[int]], count: int) -> list
 def main(name: str, *texts: str) -> None:
     model, _ = real_model(name)
     tokenizer = Tokenizer.from_file(str(model.with_name("tokenizer.json")))
-    tokenizer.no_padding()
     with tempfile.TemporaryDirectory() as folder:
         session = atc_det.InferenceSession(
             atc_det.compile(model, f"{folder}/model", deterministic=1, deterministic_level=2)
