@@ -65,7 +65,7 @@ def test_a_model_past_2_gb(level, tmp_path):
     size = 17_000  # Each of the two matrices is 1.16 GB.
     model = parse(f"g (float[1, {size}] x) => (float[1, {size}] y) {{ h = MatMul(x, a)  y = MatMul(h, b) }}")
     weights = np.memmap(tmp_path / "weights", np.float32, "w+", shape=(2, size, size))
-    weights[0, np.arange(size), np.arange(size)[::-1]], weights[1, np.arange(size), np.arange(size)] = 2, 3
+    weights[0, np.arange(size), np.arange(size)[::-1]], weights[1, np.arange(size), np.arange(size)] = 1.1, 3.3
     weights.flush()
     for index, name in enumerate("ab"):
         tensor = model.graph.initializer.add(
@@ -79,7 +79,9 @@ def test_a_model_past_2_gb(level, tmp_path):
         np.arange(size, dtype="f4"),
     )
     assert path.stat().st_size > 2**31
-    assert_same_bytes(atc_det.InferenceSession(path).run(None, {"x": x[None]}), [x[None, ::-1] * 6])
+    assert_same_bytes(
+        atc_det.InferenceSession(path).run(None, {"x": x[None]}), [x[None, ::-1] * np.float32(1.1) * np.float32(3.3)]
+    )
     assert main(["inspect", str(path), f"--onnx={tmp_path / 'graph.onnx'}"]) == 0
     onnx.checker.check_model(tmp_path / "graph.onnx")
     for file in tmp_path.iterdir():
