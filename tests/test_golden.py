@@ -100,10 +100,11 @@ import sys
 sys.modules.update(dict.fromkeys(["onnx", "onnx_ir", "onnxruntime", "pydantic", "pytest", "typer"]))
 from atc_det.runtime.kernels.native import cache, jit
 from tests.golden.check import run_case
-address = cache.address
-cache.address = lambda kernel, kinds: print(jit.describe(kernel)) or address(kernel, kinds)
+address, reached = cache.address, set()
+cache.address = lambda kernel, kinds: reached.add(jit.describe(kernel)) or address(kernel, kinds)
 for case in sys.argv[1:]:
     run_case(case)
+print(*reached)
 """
     assert set(python("-c", script, *cases).stdout.split()) == entry_points()
 

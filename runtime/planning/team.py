@@ -99,5 +99,6 @@ os.register_at_fork(after_in_child=_forget_team)
 def run(job: Job, threads: int) -> int:
     """Returns the number of steps that succeeded. The caller works too, and never waits for a helper to arrive."""
     if threads > 1:
+        _walk()  # Loaded here, where a failure reaches the caller.
         _team.invite(job, threads - 1)
     return job.join()
