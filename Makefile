@@ -33,7 +33,7 @@ test-sweep: $(READY)
 
 # CASES names some of the golden cases; the default is all of them.
 test-arm: .venv-arm/.ready
-	.ci/arm-python -m tests.golden.check --jobs 2 $(CASES)
+	.ci/arm-python -m tests.golden.check --jobs 3 $(CASES)
 
 bench: $(READY) models
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
