@@ -11,7 +11,7 @@ from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, Weight,
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, contract
+from atc_det.runtime.planning.products import Panelled, columns_of, contract
 from atc_det.runtime.planning.tensor import Shape, Tensor
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, unchanged
 from atc_det.runtime.planning.windows import Axis, channels_last, geometry, slide, window_view
@@ -92,7 +92,7 @@ def grouped_filters(w: Tensor, groups: int) -> Tensor:
 def multiply_windows(plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue) -> Tensor:
     """[group, sample, positions..., taps..., channel] by grouped or packed filters."""
     rank, groups = windows.rank // 2 - 1, windows.shape[0]
-    order, columns = channels_last(rank + 2), w.columns if isinstance(w, Panelled) else w.shape[-1]
+    order, columns = channels_last(rank + 2), columns_of(w)
     return contract(
         plan,
         windows,

@@ -11,7 +11,7 @@ from atc_det.runtime.operators.indexing import within
 from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, as_panels, contract
+from atc_det.runtime.planning.products import Panelled, as_panels, columns_of, contract
 from atc_det.runtime.planning.tensor import DType, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged, where
 
@@ -74,7 +74,7 @@ Step: TypeAlias = Callable[[Tensor, Sequence[Tensor]], Sequence[Term]]
 
 
 def _affine(plan: Plan, x: Tensor, w: Tensor | Panelled, bias: Tensor | None, chain_length: int) -> Tensor:
-    shape = (*x.shape[:-1], w.columns if isinstance(w, Panelled) else w.shape[1])
+    shape = (*x.shape[:-1], columns_of(w))
     epilogue = (lambda product: product + term(bias)) if bias else unchanged
     return contract(plan, x, w, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=epilogue)
 

@@ -39,6 +39,10 @@ class Panelled(NamedTuple):
         require(self.layout == layout, f"the weight is packed as {self.layout}, not as {layout}")
 
 
+def columns_of(b: Tensor | Panelled) -> int:
+    return b.columns if isinstance(b, Panelled) else b.shape[-1]
+
+
 def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> product.Left:
     first_depth = a.rank - depth_axes
     return product.Left(
@@ -94,7 +98,7 @@ def contract(
     require(
         has_quads or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
     )
-    first_depth, columns = a.rank - depth_axes, b.columns if isinstance(b, Panelled) else b.shape[-1]
+    first_depth, columns = a.rank - depth_axes, columns_of(b)
     rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
     if depth == 0:
         return evaluate(plan, epilogue(term(constant(0, a.dtype).broadcast_to(shape))))

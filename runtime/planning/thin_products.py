@@ -3,7 +3,7 @@
 from atc_det.runtime.kernels.reduction import TREE_SUM
 from atc_det.runtime.planning.evaluation import evaluate, reshape
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, contract
+from atc_det.runtime.planning.products import Panelled, columns_of, contract
 from atc_det.runtime.planning.reductions import reduce
 from atc_det.runtime.planning.tensor import Shape, Tensor
 from atc_det.runtime.planning.terms import Epilogue, term, unchanged
@@ -14,13 +14,13 @@ _LONG, _PARTS, _THIN_ROWS, _THIN_COLUMNS = 4096, 16, 24, 64
 
 
 def is_thin(a: Tensor, b: Tensor | Panelled) -> bool:
-    depth, columns = a.shape[-1], b.columns if isinstance(b, Panelled) else b.shape[-1]
+    depth, columns = a.shape[-1], columns_of(b)
     return depth >= _LONG and 0 < a.size <= _THIN_ROWS * depth and 0 < columns <= _THIN_COLUMNS
 
 
 def split_product(plan: Plan, a: Tensor, b: Tensor | Panelled, shape: Shape, epilogue: Epilogue) -> Tensor:
     """a[rows..., k] by b[k, columns]."""
-    depth, columns = a.shape[-1], b.columns if isinstance(b, Panelled) else b.shape[-1]
+    depth, columns = a.shape[-1], columns_of(b)
     a = reshape(plan, a, [a.size // depth, depth])
     if isinstance(b, Tensor) and a.shape[0] * columns <= FEW_OUTPUTS:
         products = evaluate(plan, term(a.split([a.shape[0], 1, depth])) * term(b.pick([1, 0])))
