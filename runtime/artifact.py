@@ -6,7 +6,7 @@ import os
 import struct
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +14,7 @@ from atc_det.runtime.encoding import Decoder, Encoder
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.files import reading, replacing
 from atc_det.runtime.graph import Graph
+from atc_det.runtime.shape_limits import ShapeLimits
 
 FORMAT_VERSION = 1
 NUMERICS_VERSION = 1
@@ -36,14 +37,18 @@ class Manifest:
     source_sha256: str
     opsets: dict[str, int]
     producer: str
+    shape_limits: ShapeLimits = field(default_factory=ShapeLimits)
     format: int = FORMAT_VERSION
     numerics: int = NUMERICS_VERSION
 
 
 @dataclass(frozen=True)
 class Artifact:
+    """Once read, `contents` maps the whole file, and stays as it was if another file takes its path."""
+
     manifest: Manifest
     graph: Graph
+    contents: memoryview = field(default=memoryview(b""), repr=False, compare=False)
 
 
 def write(artifact: Artifact, path: Path) -> None:
@@ -97,10 +102,11 @@ def read(path: Path) -> Artifact:
         try:
             with zipfile.ZipFile(file) as archive:
                 manifest = _manifest(json.loads(archive.read(_MANIFEST)), path)
-                graph = Decoder(_map(file, archive.getinfo(_DATA))).graph(json.loads(archive.read(_GRAPH)))
+                contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                graph = Decoder(_data_of(contents, archive.getinfo(_DATA))).graph(json.loads(archive.read(_GRAPH)))
         except (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise refuse(f"is inconsistent ({error})") from error
-    return Artifact(manifest, graph)
+    return Artifact(manifest, graph, contents)
 
 
 def _manifest(entry: dict[str, Any], path: Path) -> Manifest:
@@ -110,10 +116,11 @@ def _manifest(entry: dict[str, Any], path: Path) -> Manifest:
                 Code.NEWER_ARTIFACT,
                 f"{str(path)!r} has {key} version {entry[key]}, and this release stops at {newest}. Upgrade atc-det.",
             )
-    return Manifest(**{field.name: entry[field.name] for field in fields(Manifest)})
+    limits = ShapeLimits.from_json(entry["shape_limits"]) if "shape_limits" in entry else ShapeLimits()
+    known = {each.name: entry[each.name] for each in fields(Manifest) if each.name != "shape_limits"}
+    return Manifest(**known, shape_limits=limits)
 
 
-def _map(file: BinaryIO, member: zipfile.ZipInfo) -> memoryview:
-    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(mapping, member.header_offset))
-    return memoryview(mapping)[start : start + member.file_size]
+def _data_of(contents: memoryview, member: zipfile.ZipInfo) -> memoryview:
+    start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(contents, member.header_offset))
+    return contents[start : start + member.file_size]

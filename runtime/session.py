@@ -1,8 +1,11 @@
 """The runtime's public face."""
 
+import hashlib
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,8 +17,10 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
+from atc_det.runtime.files import replacing
 from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
+from atc_det.runtime.shape_limits import ShapeLimits
 
 MAX_THREADS = 1024
 SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
@@ -28,12 +33,13 @@ class InferenceSession:
     """
 
     def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+        self._chosen_threads = threads
         threads = _usable_processors() if threads is None else _whole("threads", threads, 1, MAX_THREADS)
         if not isinstance(path, str | os.PathLike):
             raise AtcError(Code.BAD_OPTION, f"The path is a {type(path).__name__}. Pass the path of an .om file.")
         self._threads = threads
-        loaded = artifact.read(Path(path))
-        self._graph, self._manifest = loaded.graph, loaded.manifest
+        self._artifact = artifact.read(Path(path))
+        self._graph, self._manifest = self._artifact.graph, self._artifact.manifest
         self._engine: Any
         if self.level == 0:
             self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
@@ -51,6 +57,20 @@ class InferenceSession:
     @property
     def threads(self) -> int:
         return self._threads
+
+    @property
+    def shape_limits(self) -> ShapeLimits:
+        """The ranges and profiles that the artifact was compiled for."""
+        return deepcopy(self._manifest.shape_limits)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the artifact's file."""
+        return hashlib.sha256(self._artifact.contents).hexdigest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the whole artifact, so it opens on a machine that lacks the file."""
+        return _reopen, (bytes(self._artifact.contents), self._chosen_threads)
 
     def get_inputs(self) -> list[ValueInfo]:
         return deepcopy(list(self._graph.user_inputs))
@@ -72,6 +92,7 @@ class InferenceSession:
         """
         names = self._chosen(output_names)
         feeds = checked_feeds(self._graph, input_feed)
+        self._manifest.shape_limits.enforce({name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)})
         self._check_randomness(seed, stream, sample_ids)
         try:
             if self.level == 0:
@@ -107,6 +128,13 @@ class InferenceSession:
                 raise AtcError(Code.BAD_OPTION, "sample_ids is not a list. Pass one whole number for each row.")
             for sample_id in sample_ids:
                 _whole("A sample id", sample_id, 0, 2**64 - 1)
+
+
+def _reopen(contents: bytes, threads: int | None) -> InferenceSession:
+    with tempfile.TemporaryDirectory() as folder:
+        with replacing(path := Path(folder, "model.om")) as file:
+            file.write(contents)
+        return InferenceSession(path, threads)
 
 
 def _whole(name: str, value: object, lowest: int, highest: int) -> int:

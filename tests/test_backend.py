@@ -46,4 +46,4 @@ def test_the_operator_page_is_current():
 
 
 def test_the_manual_lists_every_error_code():
-    assert set(re.findall(r"E\d{5}", (ROOT / "docs" / "options.md").read_text())) == set(Code)
+    assert set(re.findall(r"E\d{5}", (ROOT / "docs" / "errors.md").read_text())) == set(Code)

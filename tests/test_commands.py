@@ -1,56 +1,16 @@
 """The command line: options, closing lines, files and error messages."""
 
-import hashlib
 import shutil
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import onnx
 import pytest
 
 import atc_det
-from atc_det.commands.main import main
 from atc_det.runtime import artifact
+from tests.command_line import LEVEL_2, assert_refused, files
 from tests.processes import python
-from tests.support import EXAMPLES, assert_same_bytes, compile_model, parse
-
-LEVEL_2 = "--deterministic=1", "--deterministic_level=2"
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def atc(tmp_path, monkeypatch, capsys, caplog):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(EXAMPLES / "encoder.onnx", "x.onnx")
-    shutil.copy(EXAMPLES / "encoder.npz", "feeds.npz")
-
-    def run(*words):
-        caplog.clear()
-        status = main([str(word) for word in words])
-        out, err = capsys.readouterr()
-        return Result(status, out, "".join(f"{message}\n" for message in caplog.messages) + err)
-
-    return run
-
-
-def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-
-def assert_refused(atc, words, code, *phrases):
-    before = files()
-    status, out, err = atc(*words)
-    assert status == 255
-    assert err.startswith(f"{code}: ") and "Traceback" not in err and len(err) < 700, err
-    assert all(phrase in err for phrase in phrases), err
-    assert out.startswith("ATC run failed") == (not words or words[0] not in ("run", "inspect"))
-    assert files() == before
+from tests.support import EXAMPLES, parse
 
 
 @pytest.mark.parametrize(
@@ -177,61 +137,6 @@ def test_dump_graph_writes_valid_onnx_after_each_pass(atc, monkeypatch):
     monkeypatch.setenv("DUMP_GE_GRAPH", "2")
     atc("--model=x.onnx", *LEVEL_2)
     assert len(list(Path().glob("x.*_*.onnx"))) == len(kinds)
-
-
-def test_run_writes_arrays_and_prints_their_digests(atc):
-    atc("--model=x.onnx", *LEVEL_2)
-    status, out, _ = atc("run", "x.om", "--input", "feeds.npz", "--output", "out", "--threads", "3")
-    written = np.load("out/embedding.npy")
-    assert status == 0 and out.split()[:2] == [hashlib.sha256(written.tobytes()).hexdigest(), "embedding"]
-    assert_same_bytes([written], atc_det.InferenceSession("x.om").run(None, dict(np.load("feeds.npz"))))
-
-
-def test_output_names_stay_text(atc):
-    names = ["../up", "/root", "a/b", "a_b", "A_B", "\x1b[31m", "é" * 300]
-    model = parse(f"g (float[2] x) => ({', '.join(f'float[2] y{i}' for i in range(7))}) {{}}")
-    for index, (name, output) in enumerate(zip(names, model.graph.output, strict=True)):
-        output.name = name
-        model.graph.node.append(onnx.helper.make_node("LeakyRelu", ["x"], [name], alpha=float(index)))
-    np.save("x.npy", np.float32([-1, -1]))
-    path, before = compile_model(model, "."), set(files())
-    status, out, _ = atc("run", path, "--input=x.npy", "--output=out")
-    written = set(files()) - before
-    assert status == 0 and "\x1b" not in out + atc("inspect", path).out
-    assert {file.parent for file in written} == {Path("out")}
-    assert sorted(-np.load(file)[0] for file in written) == list(range(7))
-
-
-@pytest.mark.parametrize(
-    ("change", "code", "phrase"),
-    [
-        ({"attention_mask": None}, "E23001", "'attention_mask' is missing"),
-        ({"mask": np.ones(1)}, "E23001", "'mask' is not an input"),
-        ({"input_ids": np.ones((8, 21))}, "E23001", "astype(numpy.int64)"),
-        ({"input_ids": np.ones(21, np.int64)}, "E23001", "shape [21]"),
-        ({"input_ids": np.array([{}])}, "E23001", "plain arrays"),
-        ({"input_ids": np.ones((8, 20), np.int64)}, "E23002", "do not broadcast"),
-        ({"input_ids": np.full((8, 21), 100)}, "E23002", "out of range"),
-    ],
-)
-def test_wrong_feeds(atc, change, code, phrase):
-    atc("--model=x.onnx", *LEVEL_2)
-    np.savez("bad.npz", **{name: v for name, v in (dict(np.load("feeds.npz")) | change).items() if v is not None})
-    assert_refused(atc, ["run", "x.om", "--input=bad.npz", "--output=out"], code, phrase)
-
-
-@pytest.mark.parametrize(("level", "product"), [(0, "MatMul"), (1, "DetMatMul"), (2, "StrictMatMul")])
-def test_inspect_writes_valid_onnx(atc, level, product):
-    atc("--model=x.onnx", f"--deterministic={int(level > 0)}", f"--deterministic_level={level}")
-    status, out, _ = atc("inspect", "x.om", "--onnx", "graph.onnx")
-    assert status == 0 and f"Level {level}" in out and "input_ids: int64 [batch, tokens]" in out
-    onnx.checker.check_model("graph.onnx", full_check=True)
-    graph = onnx.load("graph.onnx").graph
-    assert ("atc_det" if level else "", product) in {(node.domain, node.op_type) for node in graph.node}
-    emitted, source = (
-        {t.name: onnx.numpy_helper.to_array(t) for t in g.initializer} for g in (graph, onnx.load("x.onnx").graph)
-    )
-    assert_same_bytes(emitted["up"], source["up"])
 
 
 def test_a_real_process_exits_with_255_and_no_traceback(tmp_path):

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import atc_det
-from atc_det.export import to_onnx
+from atc_det.inspection.export import to_onnx
 from atc_det.passes import pipeline
 from atc_det.passes.save import save
 from atc_det.runtime import artifact

@@ -27,9 +27,9 @@ def bench_command(
     """Time an artifact: latency, throughput and a profile by node. Without --input it makes up one sample."""
     import numpy as np
 
-    from atc_det import tensor_files
+    from atc_det.data import tensor_files
+    from atc_det.data.sample_feeds import sample_feeds
     from atc_det.runtime.session import InferenceSession
-    from atc_det.sample_feeds import sample_feeds
     from atc_det.timing import take_turns
 
     session = InferenceSession(artifact, threads)

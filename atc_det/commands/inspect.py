@@ -34,7 +34,7 @@ def inspect_command(
         raise AtcError(Code.BAD_OPTION, f"{str(onnx)!r} would replace the artifact. Choose another --onnx.")
     loaded = artifact.read(path)
     if onnx:
-        from atc_det.export import to_onnx
+        from atc_det.inspection.export import to_onnx
         from atc_det.passes.save import save
 
         save(to_onnx(loaded), onnx)

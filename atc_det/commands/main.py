@@ -9,11 +9,14 @@ import typer
 
 from atc_det import __version__
 from atc_det.commands.arguments import normalise
+from atc_det.commands.batch import batch_command
 from atc_det.commands.bench import bench_command
+from atc_det.commands.compare import compare_command
 from atc_det.commands.compile import compile_command
 from atc_det.commands.inspect import inspect_command
 from atc_det.commands.run import run_command
 from atc_det.commands.terminal import say
+from atc_det.commands.verify import verify_command
 from atc_det.commands.warmup import warmup_command
 from atc_det.runtime.errors import AtcError, Code
 
@@ -30,6 +33,9 @@ app = typer.Typer(
 app.command("compile")(compile_command)
 app.command("run")(run_command)
 app.command("inspect")(inspect_command)
+app.command("verify")(verify_command)
+app.command("compare")(compare_command)
+app.command("batch")(batch_command)
 app.command("bench")(bench_command)
 app.command("warmup")(warmup_command)
 

@@ -27,7 +27,7 @@ def run_command(
     ] = None,
 ) -> None:
     """Run an artifact, and print each output's SHA-256."""
-    from atc_det import tensor_files
+    from atc_det.data import tensor_files
     from atc_det.runtime.session import InferenceSession
 
     session = InferenceSession(artifact, threads)

@@ -17,11 +17,11 @@ def warmup_command(
     feeds: Feeds = None,
 ) -> None:
     """Fill the kernel cache ahead, as for a container image: with the common kernels, or with an artifact's."""
-    from atc_det import tensor_files
+    from atc_det.data import tensor_files
+    from atc_det.data.sample_feeds import sample_feeds
     from atc_det.runtime.kernels.native import cache
     from atc_det.runtime.session import InferenceSession
     from atc_det.runtime.warmup import compile_common_kernels
-    from atc_det.sample_feeds import sample_feeds
 
     if feeds and not artifact:
         raise AtcError(Code.MISSING_OPTION, "--input feeds an artifact. Name the .om file too.")

@@ -1,0 +1,1 @@
+"""Converts many models in one command."""

@@ -1,0 +1,1 @@
+"""Puts the promises to the test, and finds the node at fault."""

@@ -1,0 +1,1 @@
+"""Feeds and results: their files, their batches, and runs over data sets."""

@@ -1,0 +1,1 @@
+"""What an artifact holds: as a report, an ONNX file or a page."""
