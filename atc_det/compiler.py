@@ -18,6 +18,7 @@ from atc_det.runtime.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
     from atc_det.passes.load import load
+    from atc_det.passes.outline import outline
     from atc_det.passes.pipeline import run_passes
     from atc_det.passes.save import save
 
@@ -46,15 +47,18 @@ def compile_with(options: Options) -> Path:
 
 def _build(options: Options) -> artifact.Artifact:
     numbers = itertools.count()
+    outlines: list[bytes] = []
 
     def report(stage: str, model: ir.Model) -> None:
         _logger.info("After %s: %d nodes", stage, len(model.graph))
+        if stage == "check" or (stage == "inline" and has_functions):
+            outlines.append(outline(model))
         if options.dump_folder:
             save(model, options.dump_folder / f"{options.artifact_path.stem}.{next(numbers):02}_{stage}.onnx")
 
     model, sha256 = load(options.model)
+    has_functions = bool(model.functions)
     graph = run_passes(model, options.level, report)
     opsets = dict(sorted(model.opset_imports.items()))
-    return artifact.Artifact(
-        artifact.Manifest(options.level, options.recorded(), sha256, opsets, f"atc-det {__version__}"), graph
-    )
+    manifest = artifact.Manifest(options.level, options.recorded(), sha256, opsets, f"atc-det {__version__}")
+    return artifact.Artifact(manifest, graph, outline=outlines[-1])

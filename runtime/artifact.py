@@ -19,7 +19,7 @@ from atc_det.runtime.shape_limits import ShapeLimits
 FORMAT_VERSION = 1
 NUMERICS_VERSION = 1
 
-_MANIFEST, _GRAPH, _DATA = "manifest.json", "graph.json", "data.bin"
+_MANIFEST, _GRAPH, _OUTLINE, _DATA = "manifest.json", "graph.json", "outline.json", "data.bin"
 _PAGE = 4096
 _LOCAL_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the name and of the extra fields.
 _ZIP64_FIELD_BYTES = 20
@@ -44,11 +44,15 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Artifact:
-    """Once read, `contents` maps the whole file, and stays as it was if another file takes its path."""
+    """Once read, `contents` maps the whole file, and stays as it was if another file takes its path.
+
+    `outline` is the JSON text of the source graph's structure, or empty. Only `inspect` parses it.
+    """
 
     manifest: Manifest
     graph: Graph
     contents: memoryview = field(default=memoryview(b""), repr=False, compare=False)
+    outline: bytes | memoryview = field(default=b"", repr=False, compare=False)
 
 
 def write(artifact: Artifact, path: Path) -> None:
@@ -58,6 +62,8 @@ def write(artifact: Artifact, path: Path) -> None:
         with zipfile.ZipFile(file, "w") as archive:
             for name, document in documents.items():
                 archive.writestr(_member(name), json.dumps(document, separators=(",", ":")))
+            if artifact.outline:
+                archive.writestr(_member(_OUTLINE), artifact.outline)
             data = _member(_DATA)
             header = _LOCAL_HEADER.size + len(_DATA) + _PADDING_FIELD.size + _ZIP64_FIELD_BYTES
             padding = -(file.tell() + header) % _PAGE
@@ -104,9 +110,10 @@ def read(path: Path) -> Artifact:
                 manifest = _manifest(json.loads(archive.read(_MANIFEST)), path)
                 contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
                 graph = Decoder(_data_of(contents, archive.getinfo(_DATA))).graph(json.loads(archive.read(_GRAPH)))
+                outline = _data_of(contents, archive.getinfo(_OUTLINE)) if _OUTLINE in archive.namelist() else b""
         except (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise refuse(f"is inconsistent ({error})") from error
-    return Artifact(manifest, graph, contents)
+    return Artifact(manifest, graph, contents, outline)
 
 
 def _manifest(entry: dict[str, Any], path: Path) -> Manifest:

@@ -40,7 +40,7 @@ def test_a_stranger_can_read_a_weight(path):
     contents = path.read_bytes()
     assert contents.endswith(b"atc-det crc32 %08x" % zlib.crc32(contents[:-8]))
     with zipfile.ZipFile(path) as archive:
-        assert archive.namelist() == ["manifest.json", "graph.json", "data.bin"]
+        assert archive.namelist() == ["manifest.json", "graph.json", "outline.json", "data.bin"]
         entry, data = json.loads(archive.read("graph.json"))["constants"]["up"], archive.read("data.bin")
     assert contents.index(data) % 4096 == 0 and entry["offset"] % 64 == 0
     assert (entry["layout"], entry["axes"], entry["shape"]) == ("panels16", [1, 0], [48, 300])
