@@ -1,0 +1,158 @@
+"""Workers of a Dask distributed cluster."""
+
+import logging
+import pkgutil
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from distributed import Client, KilledWorker, SchedulerPlugin, WorkerPlugin
+
+from atc_det import __version__
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.workers import parcels
+from atc_det.workers.remote import RemoteWorkers, WorkerDied
+
+CONNECT_SECONDS = 5
+JOIN_SECONDS = 10  # For the first worker of a cluster that has just been started.
+RETURN_SECONDS = 60  # For a worker to come back once all have gone.
+_VERSION = "atc_det:__version__"
+
+
+class Cluster(RemoteWorkers):
+    def __init__(self, address: str) -> None:
+        if not address.strip():  # Dask would start a cluster of its own.
+            raise AtcError(Code.BAD_OPTION, "--scheduler is empty. Give an address such as tcp://HOST:8786.")
+        self._address = address.strip()
+        self._deserted_since: float | None = None
+        with ExitStack() as opened:
+            opened.enter_context(_quiet_dask())
+            with self._talking("cannot be reached"):
+                self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+            opened.callback(self._client.close)
+            with self._talking():
+                self.count = self._wait_for_workers()
+                self._require_this_release()
+                self._client.register_plugin(_Sweeper(self._client.id), name=self._client.id)
+            self._executor = self._client.get_executor(pure=False)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _distribute(self, key: str, parcel: bytes) -> None:
+        with self._talking():
+            plugin, name = _SharedValue(key, parcel), f"{self._client.id}/{key}"
+            try:
+                self._client.register_plugin(plugin, name=name)
+            except OSError:  # A worker died meanwhile.
+                self._client.register_plugin(plugin, name=name)
+
+    def _submit(self, parcel: bytes) -> Future[bytes]:
+        with self._talking():
+            future: Future[bytes] = self._executor.submit(_perform, __version__, parcel)
+        return future
+
+    def _reply(self, future: Future[bytes]) -> bytes:
+        with self._talking():
+            if not isinstance(future.exception(), KilledWorker):
+                return future.result()
+        raise WorkerDied("died")
+
+    def _check(self) -> None:
+        with self._talking():
+            if self._client.nthreads():
+                self._deserted_since = None
+                return
+        self._deserted_since = self._deserted_since or time.monotonic()
+        if time.monotonic() - self._deserted_since > RETURN_SECONDS:
+            raise self._unusable("has lost all its workers. Start them, and run the command again")
+
+    def _wait_for_workers(self) -> int:
+        try:
+            self._client.wait_for_workers(1, timeout=JOIN_SECONDS)
+        except TimeoutError:
+            raise self._unusable(f"has no workers. Start one with: dask worker {self._address}") from None
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def _require_this_release(self) -> None:
+        """Asks through the standard library, which is there even if atc-det is not."""
+        try:
+            _require_release("The scheduler", self._client.run_on_scheduler(pkgutil.resolve_name, _VERSION))
+        except ImportError as error:
+            _require_release("The scheduler", error)
+        for address, found in self._client.run(pkgutil.resolve_name, _VERSION, on_error="return").items():
+            if not isinstance(found, OSError):  # One that has just died does no harm.
+                _require_release(f"The worker {address}", found)
+
+    @contextmanager
+    def _talking(self, problem: str = "has stopped answering") -> Iterator[None]:
+        try:
+            yield
+        except AtcError:
+            raise
+        except Exception as error:  # Dask has no base class for its failures.
+            cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+            advice = "Check the address, as in tcp://HOST:8786, and that `dask scheduler` runs there"
+            raise self._unusable(f"{problem} ({cause}). {advice}") from error
+
+    def _unusable(self, problem: str) -> AtcError:
+        return AtcError(Code.NO_CLUSTER, f"The Dask scheduler at {self._address!r} {problem}.")
+
+
+def _require_release(who: str, found: object, wanted: str = __version__) -> None:
+    if found != wanted:
+        has = f"atc-det {found}" if isinstance(found, str) else "no atc-det"
+        raise AtcError(
+            Code.NO_CLUSTER, f"{who} has {has}, and this is {wanted}. Install the same release there and restart it."
+        )
+
+
+def _perform(version: str, parcel: bytes) -> bytes:
+    _require_release("A worker that joined later", __version__, version)
+    return parcels.perform(parcel)
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Dask logs tracebacks for failures that become coded errors here, and warns of any task past 10 MB."""
+    logger = logging.getLogger("distributed")
+    before = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        logger.setLevel(before)
+
+
+class _SharedValue(WorkerPlugin):  # type: ignore[misc]
+    """The scheduler gives a plugin to every worker, now and later. Scattered data would die with its workers."""
+
+    def __init__(self, key: str, parcel: bytes) -> None:
+        self._key, self._parcel = key, parcel
+
+    def setup(self, worker: Any) -> None:
+        parcels.hold(self._key, self._parcel)
+        self._parcel = b""
+
+    def teardown(self, worker: Any) -> None:
+        parcels.release(self._key)
+
+
+class _Sweeper(SchedulerPlugin):  # type: ignore[misc]
+    """Frees a client's shared values when it leaves, even if it was killed."""
+
+    def __init__(self, client: str) -> None:
+        self._client = client
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self._client:
+            for name in scheduler.worker_plugins:
+                if name.startswith(f"{client}/"):
+                    scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+            scheduler.loop.add_callback(scheduler.remove_plugin, client)

@@ -1,0 +1,45 @@
+"""What every kind of workers offers, and the kind that needs no other process."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+Result = TypeVar("Result")
+Tasks: TypeAlias = Iterable[tuple[Any, ...]]
+
+
+class Workers(Protocol):
+    count: int
+    """How many tasks run at once."""
+
+    def share(self, value: Any) -> Any:
+        """A handle to place anywhere in tasks' arguments, where it arrives as `value`. Each worker gets one copy."""
+
+    def map(self, function: Callable[..., Result], tasks: Tasks) -> Iterator[tuple[int, Result | Exception]]:
+        """Yields each task's index, with what `function(*task)` returned or raised, in order of completion.
+
+        Workers import `function` by its name. No more than twice `count` tasks are taken ahead of the results.
+        A task whose worker dies runs again alone, and yields E20006 if that worker dies too.
+        """
+
+    def close(self) -> None:
+        """Stops the tasks that are left."""
+
+
+def outcome_of(function: Callable[..., Result], *arguments: Any) -> Result | Exception:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return error
+
+
+class ThisProcess(Workers):
+    count = 1
+
+    def share(self, value: Any) -> Any:
+        return value
+
+    def map(self, function: Callable[..., Result], tasks: Tasks) -> Iterator[tuple[int, Result | Exception]]:
+        return ((index, outcome_of(function, *task)) for index, task in enumerate(tasks))
+
+    def close(self) -> None:
+        pass
