@@ -20,6 +20,7 @@ from atc_det.runtime.feeds import checked_feeds
 from atc_det.runtime.files import replacing
 from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
+from atc_det.runtime.machine import usable_processors
 from atc_det.runtime.shape_limits import ShapeLimits
 
 MAX_THREADS = 1024
@@ -34,7 +35,9 @@ class InferenceSession:
 
     def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
         self._chosen_threads = threads
-        threads = _usable_processors() if threads is None else _whole("threads", threads, 1, MAX_THREADS)
+        threads = (
+            min(usable_processors(), MAX_THREADS) if threads is None else _whole("threads", threads, 1, MAX_THREADS)
+        )
         if not isinstance(path, str | os.PathLike):
             raise AtcError(Code.BAD_OPTION, f"The path is a {type(path).__name__}. Pass the path of an .om file.")
         self._threads = threads
@@ -141,7 +144,3 @@ def _whole(name: str, value: object, lowest: int, highest: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         raise AtcError(Code.BAD_OPTION, f"{name} is {value!r}. Pass a whole number from {lowest} to {highest}.")
     return int(value)
-
-
-def _usable_processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

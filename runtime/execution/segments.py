@@ -13,6 +13,7 @@ from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.blocks import Block, BlockPlan, NodeError, blocks_of, form_of, plan_block
 from atc_det.runtime.execution.stages import Segment
 from atc_det.runtime.graph import Constant, Node
+from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.linker import Part, link
@@ -28,6 +29,7 @@ class _Planned:
     tape: Tape
     outputs: list[tuple[Shape, DType]]
     blocks: list[tuple[Block, BlockPlan]]
+    output_bytes: int
 
     def node_of(self, step: int) -> Node:
         for block, plan in self.blocks:
@@ -42,6 +44,10 @@ class Arenas:
 
     def __init__(self) -> None:
         self._idle: list[Array] = []
+
+    def shortfall(self, size: int) -> int:
+        """The bytes that borrowing `size` would add to the process."""
+        return max(size - sum(map(len, self._idle[-1:])), 0)
 
     @contextmanager
     def borrow(self, size: int) -> Iterator[Array]:
@@ -71,6 +77,7 @@ class SegmentRunner:
         arrays = [x if _is_plain(x) else np.array(x, order="C") for x in inputs]
         pairs = zip(arrays, self._are_known, strict=True)
         planned = self._planned(tuple((x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs))
+        claim(planned.output_bytes + self._arenas.shortfall(planned.tape.arena_bytes))
         outputs = [np.empty(shape, dtype) for shape, dtype in planned.outputs]
         with self._arenas.borrow(planned.tape.arena_bytes) as arena:
             try:
@@ -101,7 +108,9 @@ class SegmentRunner:
             plans.append((block, plan))
         ordered = [outputs[name] for name in self._segment.outputs]
         tape = link(parts, [*externals, *(x.buffer for x in ordered)])
-        return _Planned(tape, [(x.shape, x.dtype) for x in ordered], plans)
+        return _Planned(
+            tape, [(x.shape, x.dtype) for x in ordered], plans, sum(x.size * x.dtype.itemsize for x in ordered)
+        )
 
 
 def _is_plain(x: Array) -> bool:

@@ -10,6 +10,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.native import cache
 from atc_det.runtime.kernels.native.jit import Kind
 from atc_det.runtime.kernels.tape import STEP_WORDS
+from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.tape import ARENA_BASE, FIRST_EXTERNAL_BASE, WORDS_BASE, Tape
 from atc_det.runtime.planning.tensor import INT64, Buffer, DType, Tensor, dense_strides
@@ -138,6 +139,7 @@ class EagerPlan(Plan):
 
     def _allocate(self, nbytes: int) -> Buffer:
         require(nbytes <= self._largest_buffer, f"a result of {nbytes} bytes is too large to compute ahead")
+        claim(nbytes)
         return Buffer(nbytes, np.empty(nbytes, np.uint8))
 
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:

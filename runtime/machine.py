@@ -1,0 +1,81 @@
+"""How many processors and how much memory this process may use, in a container too."""
+
+import math
+import os
+import re
+import resource
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+_PROC = Path("/proc")
+# A control group's limit, its use, and the prefix of its subtree's lines in memory.stat: for version 2, then 1.
+_MEMORY_FILES = ("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_RECLAIMABLE = "active_file", "inactive_file", "slab_reclaimable"
+
+
+def usable_processors(proc: Path = _PROC) -> int:
+    """Those in the affinity mask, or fewer under a control group's quota, which is rounded up."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _groups(proc, "cpu"):
+        words = _text(group / "cpu.max") or f"{_text(group / 'cpu.cfs_quota_us')} {_text(group / 'cpu.cfs_period_us')}"
+        with suppress(ValueError, ZeroDivisionError):  # No quota is "max" in version 2, and -1 in version 1.
+            quota, period = map(int, words.split())
+            if quota > 0:
+                count = min(count, math.ceil(quota / period))
+    return count
+
+
+def free_memory(proc: Path = _PROC) -> Iterator[tuple[int, str]]:
+    """The bytes that can still be touched before the kernel kills a process, by each bound that there is."""
+    machine = _sizes(proc / "meminfo")
+    if "MemAvailable" in machine:
+        yield machine["MemAvailable"] + machine.get("SwapFree", 0), "the machine"
+    for group in _groups(proc, "memory"):
+        for limit_file, use_file, prefix in _MEMORY_FILES:
+            limit = _text(group / limit_file)
+            if limit.isdigit() and int(limit) < 1 << 62 and (used := _text(group / use_file)).isdigit():
+                parts = _sizes(group / "memory.stat")
+                cached = sum(parts.get(prefix + name, 0) for name in _RECLAIMABLE)
+                yield int(limit) - int(used) + cached, "the container's limit"
+
+
+def free_addresses() -> Iterator[tuple[int, str]]:
+    """The bytes that can still be allocated, by each `ulimit` that is set."""
+    for kind, use, name in (resource.RLIMIT_AS, "VmSize", "ulimit -v"), (resource.RLIMIT_DATA, "VmData", "ulimit -d"):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield limit - _sizes(_PROC / "self/status").get(use, 0), name
+
+
+def own_memory() -> int:
+    """The bytes that this process has touched, without mapped files such as an artifact's weights."""
+    sizes = _sizes(_PROC / "self/status")
+    return sizes.get("RssAnon", 0) + sizes.get("VmSwap", 0)
+
+
+@lru_cache(8)
+def _groups(proc: Path, controller: str) -> list[Path]:
+    """The folders of this process's control groups, and of those above them, whose limits hold too."""
+    memberships = re.findall(r"^\d+:([^:]*):(.*)$", _text(proc / "self/cgroup"), re.M)
+    mounts = re.findall(r"^(?:\S+ ){3}(\S+) (\S+) .*- cgroup(2?) \S+ (\S+)$", _text(proc / "self/mountinfo"), re.M)
+    found = []
+    for root, mount, is_unified, options in mounts:
+        for controllers, path in memberships:
+            is_ours = controller in controllers.split(",") and controller in options.split(",")
+            if not controllers if is_unified else is_ours:
+                inner = Path(path).relative_to(root) if Path(path).is_relative_to(root) else Path()
+                found += [Path(mount, folder) for folder in (inner, *inner.parents)]
+    return found
+
+
+def _sizes(path: Path) -> dict[str, int]:
+    lines = re.findall(r"^(\w+):?\s+(\d+)( kB)?$", _text(path), re.M)
+    return {name: int(number) * (1024 if unit else 1) for name, number, unit in lines}
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
