@@ -98,7 +98,7 @@ def test_unsupported_operators_are_listed_at_once(atc, level):
     [
         "--model x.onnx --deterministic 1 --deterministic_level 2 --framework 5",
         "-model=x.onnx -deterministic=1 -deterministic-level=2",
-        "compile --mod=x.onnx --deterministic=1 --deterministic_l=1 --deterministic_l=2",
+        "compile --model=x.onnx --fr=5 --deterministic=1 --deterministic_l=1 --deterministic_l=2",
     ],
 )
 def test_spellings(atc, words):

@@ -2,31 +2,63 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from atc_det.options import unknown_option
 from atc_det.runtime.errors import AtcError, Code
 
-_OPTION = re.compile(r"--?(?P<name>[A-Za-z][^=]*)(=(?P<value>.*))?", re.DOTALL)
+OPTION = re.compile(r"--?(?P<name>[A-Za-z][^=]*)(=(?P<value>.*))?", re.DOTALL)
 _HELP = ("-h", "--help", "-help")
+
+
+class Spelled(NamedTuple):
+    """One of a command's options, and the word by which typer knows it."""
+
+    word: str
+    option: Any
 
 
 def normalise(words: Sequence[str], group: Any) -> list[str]:
     if words and words[0] in _HELP:
         return ["--help"]
-    command, rest = ("compile", words) if not words or words[0].startswith("-") else (words[0], words[1:])
+    command, rest = split_command(words)
     if command not in group.commands:
         nearest = difflib.get_close_matches(command, group.commands, n=1)
         advice = f"Did you mean {nearest[0]}?" if nearest else "To compile a model, use --model=FILE."
         raise AtcError(Code.BAD_OPTION, f"There is no command {command!r}. {advice}")
-    options = [option for option in group.commands[command].params if option.param_type_name == "option"]
-    return [command, *_options(iter(rest), {option.opts[0].removeprefix("--"): option.is_flag for option in options})]
+    normalised = _options(iter(rest), options_of(group.commands[command]))
+    # A script's unset "$VARIABLE" is a blank word, and compiling takes no words but options.
+    return [command, *(word for word in normalised if word.strip() or command != "compile")]
 
 
-def _options(words: Iterator[str], is_flag: dict[str, bool]) -> Iterator[str]:
+def split_command(words: Sequence[str]) -> tuple[str, Sequence[str]]:
+    is_implied = not words or words[0].startswith("-") or not words[0].strip()
+    return ("compile", words) if is_implied else (words[0], words[1:])
+
+
+def options_of(command: Any) -> dict[str, Spelled]:
+    options = (option for option in command.params if option.param_type_name == "option")
+    return {_key(word): Spelled(word, option) for option in options for word in (*option.opts, *option.secondary_opts)}
+
+
+def find_option(name: str, known: dict[str, Spelled]) -> Spelled:
+    name = _key(name)
+    matches = [name] if name in known else [option for option in known if option.startswith(name)]
+    if not matches:
+        raise unknown_option(name, known)
+    if len(matches) > 1:
+        raise AtcError(Code.BAD_OPTION, f"--{name} could be --{' or --'.join(matches)}. Write it out.")
+    return known[matches[0]]
+
+
+def _key(word: str) -> str:
+    return word.lstrip("-").replace("-", "_")
+
+
+def _options(words: Iterator[str], known: dict[str, Spelled]) -> Iterator[str]:
     for word in words:
-        match = _OPTION.fullmatch(word)
+        match = OPTION.fullmatch(word)
         if word in _HELP:
             yield "--help"
         elif word == "--":
@@ -34,18 +66,12 @@ def _options(words: Iterator[str], is_flag: dict[str, bool]) -> Iterator[str]:
         elif match is None:
             yield word
         else:
-            name, value = _full_name(match["name"].replace("-", "_"), is_flag), match["value"]
-            if value is None and not is_flag[name]:
+            (name, option), value = find_option(match["name"], known), match["value"]
+            if value is None and not (option.is_flag or option.count):
                 value = next(words, "--")
                 if value.startswith("--"):
-                    raise AtcError(Code.MISSING_OPTION, f"--{name} has no value. Write --{name}=VALUE.")
-            yield f"--{name}" if value is None else f"--{name}={value}"
-
-
-def _full_name(name: str, known: Collection[str]) -> str:
-    matches = [name] if name in known else [option for option in known if option.startswith(name)]
-    if not matches:
-        raise unknown_option(name, known)
-    if len(matches) > 1:
-        raise AtcError(Code.BAD_OPTION, f"--{name} could be --{' or --'.join(matches)}. Write it out.")
-    return matches[0]
+                    raise AtcError(Code.MISSING_OPTION, f"{name} has no value. Write {name}=VALUE.")
+            if value is None:
+                yield name
+            else:
+                yield from [f"{name}={value}"] if name.startswith("--") else [name, value]

@@ -1,12 +1,16 @@
 """`atc-det --model ...`. Its options are made from `Options`, which also validates them."""
 
 import inspect
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
+from pydantic.fields import FieldInfo
 
 from atc_det.commands.terminal import printable, say
 from atc_det.options import Options, parse_options
+from atc_det.options.fields import about, choices
+from atc_det.options.meaning import COMPILE
 
 
 def compile_command(**given: str | None) -> None:
@@ -15,17 +19,27 @@ def compile_command(**given: str | None) -> None:
     from atc_det.compiler import compile_with  # After the options, so that a mistake in them is answered at once.
 
     path = compile_with(options)
-    say(f"ATC run success, wrote {printable(str(path))} at level {options.level}.")
+    level = f" at level {options.level}" if options.mode == COMPILE else ""
+    say(f"ATC run success, wrote {printable(str(path))}{level}.")
 
 
-compile_command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, typer.Option(f"--{name}", help=field.description, metavar="VALUE")],
-        )
-        for name, field in Options.model_fields.items()
-    ]
-)
+def option_parameters(skip: Collection[str] = ()) -> list[inspect.Parameter]:
+    """The compile options, as keyword parameters for a command's signature. Each gives a string or None."""
+    return [_parameter(name, field) for name, field in Options.model_fields.items() if name not in skip]
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    values = choices(field)
+    option = typer.Option(
+        f"--{name}",
+        help=field.description,
+        metavar="|".join(values) or about(field).placeholder,
+        rich_help_panel=about(field).group,
+        autocompletion=lambda: values,
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
+    )
+
+
+compile_command.__signature__ = inspect.Signature(option_parameters())  # type: ignore[attr-defined]

@@ -4,15 +4,18 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
 from atc_det import __version__
+from atc_det.commands import completion
 from atc_det.commands.arguments import normalise
 from atc_det.commands.batch import batch_command
 from atc_det.commands.bench import bench_command
 from atc_det.commands.compare import compare_command
 from atc_det.commands.compile import compile_command
+from atc_det.commands.help_text import GroupedCommand, Program
 from atc_det.commands.inspect import inspect_command
 from atc_det.commands.run import run_command
 from atc_det.commands.terminal import say
@@ -24,31 +27,28 @@ FAILED = 255
 
 app = typer.Typer(
     name="atc-det",
+    cls=Program,
     help="Compiles ONNX models into artifacts whose outputs keep their bytes, and runs them. "
     "With no command it compiles: atc-det --model x.onnx --deterministic=1 --deterministic_level=2",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("compile")(compile_command)
-app.command("run")(run_command)
-app.command("inspect")(inspect_command)
-app.command("verify")(verify_command)
-app.command("compare")(compare_command)
-app.command("batch")(batch_command)
-app.command("bench")(bench_command)
-app.command("warmup")(warmup_command)
+app.command("compile", cls=GroupedCommand)(compile_command)
+app.command("run", cls=GroupedCommand)(run_command)
+app.command("inspect", cls=GroupedCommand)(inspect_command)
+app.command("verify", cls=GroupedCommand)(verify_command)
+app.command("compare", cls=GroupedCommand)(compare_command)
+app.command("batch", cls=GroupedCommand)(batch_command)
+app.command("bench", cls=GroupedCommand)(bench_command)
+app.command("warmup", cls=GroupedCommand)(warmup_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     group = typer.main.get_group(app)
     try:
-        if words == ["--version"]:
-            say(f"atc-det {__version__}")
-            return 0
-        with group.make_context("atc-det", normalise(words, group)) as context:
-            group.invoke(context)
+        _dispatch(words, group)
         sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code
@@ -62,6 +62,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say(f"ATC run failed, see {coded.code} above.")
         return FAILED
     return 0
+
+
+def _dispatch(words: list[str], group: Any) -> None:
+    first, _, value = (words[0] if words else "").partition("=")
+    first = f"--{first.lstrip('-').replace('_', '-')}" if first.startswith("-") else first
+    if instruction := os.environ.get(completion.VARIABLE):
+        completion.answer(instruction, group)
+    elif first == "--version":
+        say(f"atc-det {__version__}")
+    elif first in completion.SET_UP:
+        completion.set_up(first, value or "".join(words[1:2]))
+    else:
+        with group.make_context("atc-det", normalise(words, group)) as context:
+            group.invoke(context)
 
 
 def _coded(error: BaseException) -> AtcError:

@@ -1,0 +1,172 @@
+"""What the declared options mean together: the rules between them, the files they name and what they ask for."""
+
+import json
+import os
+import platform
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from atc_det.options.declaration import ONNX, Declaration
+from atc_det.options.fields import Group, about, as_number
+from atc_det.options.fusion_switches import Switches, read_switches
+from atc_det.options.lists import OUTPUT_TYPES
+from atc_det.options.shapes import profiles_of
+from atc_det.passes.request import SWITCHABLE, Preprocessing, Profile, Ranges, Request
+from atc_det.runtime.errors import AtcError, Code
+
+COMPILE, DESCRIBE, CHECK = 0, 1, 3
+
+_OTHER_FRAMEWORKS = {0: "Caffe", 1: "MindSpore", 3: "TensorFlow"}
+_DYNAMIC_LISTS = "dynamic_batch_size", "dynamic_image_size", "dynamic_dims"
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+class Options(Declaration):
+    """Made by `parse_options`. In mode 1, `model` is the file that `om` names."""
+
+    _profiles: tuple[Profile, ...] = ()
+    _preprocessing: tuple[Preprocessing, ...] = ()
+    _switches: Switches = Switches()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_source(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """These come before a missing --model, which would mislead."""
+        _check_framework(given.get("framework", ONNX))
+        for name in _given_in(Group.REFUSED, given):
+            if not (name.startswith("is_") and re.fullmatch(r"(\s*false\s*,?)+", str(given[name]).lower())):
+                raise AtcError(Code.BAD_OPTION, f"--{name} is refused. {cls.model_fields[name].description}")
+        mode = as_number(given.get("mode", COMPILE))
+        if type(mode) is not int or mode not in (COMPILE, DESCRIBE, CHECK):
+            raise AtcError(
+                Code.BAD_OPTION,
+                f"--mode={mode!r} is refused. Use 0 to compile, 1 to describe --om in --json, or 3 to check a model.",
+            )
+        if mode != DESCRIBE:
+            return given
+        if missing := next((name for name in ("om", "json") if not given.get(name)), None):
+            raise AtcError(Code.MISSING_OPTION, f"--mode=1 needs --{missing}. Add --{missing}=FILE.")
+        return given | {"model": given["om"]}
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.deterministic_level is not None and bool(self.deterministic) != bool(self.deterministic_level):
+            given = f"--deterministic={self.deterministic}" if "deterministic" in self.model_fields_set else None
+            raise AtcError(
+                Code.BAD_OPTION,
+                f"--deterministic_level={self.deterministic_level} does not go with {given or 'no --deterministic'}. "
+                "Use --deterministic=1 with --deterministic_level=1 or 2, "
+                "or --deterministic=0 with --deterministic_level=0.",
+            )
+        self._profiles = self._listed_profiles()
+        if self.insert_op_conf:
+            from atc_det.options.aipp import read_preprocessing  # Only this needs protobuf.
+
+            self._preprocessing = read_preprocessing(self.insert_op_conf)
+        if self.fusion_switch_file:
+            self._switches = read_switches(self.fusion_switch_file)
+        return self
+
+    def _listed_profiles(self) -> tuple[Profile, ...]:
+        given = [name for name in (*_DYNAMIC_LISTS, "input_shape_range") if getattr(self, name)]
+        if len(given) > 1:
+            raise AtcError(Code.EXCLUSIVE_OPTIONS, f"--{' and --'.join(given)} exclude each other. Keep one.")
+        if not given or self.input_shape_range:
+            return ()
+        if not self.input_shape:
+            raise AtcError(Code.MISSING_OPTION, f"--{given[0]} needs --input_shape. Add it, with -1 where sizes vary.")
+        return profiles_of(self.input_shape, given[0], getattr(self, given[0]))
+
+    @property
+    def level(self) -> int:
+        return self.deterministic_level or int(self.deterministic)
+
+    @property
+    def artifact_path(self) -> Path:
+        path = self.output or Path(self.model.stem)
+        if path.name in ("", ".."):
+            path /= self.model.stem
+        return path if path.suffix == ".om" else Path(f"{path}.om")
+
+    @property
+    def platform_path(self) -> Path:
+        """The name that ATC gives to a model with open dimensions."""
+        machine, path = platform.machine().lower(), self.artifact_path
+        return path.with_name(f"{path.stem}_linux_{_ARCHITECTURES.get(machine, machine)}.om")
+
+    @property
+    def needs_platform_path(self) -> bool:
+        is_open = any(low != high for axes in self._input_shapes.values() for low, high in axes)
+        return bool(self.soc_version) and is_open and not self._profiles
+
+    @property
+    def report_path(self) -> Path | None:
+        return self.check_report or (Path("check_result.json") if self.mode == CHECK else None)
+
+    @property
+    def dump_folder(self) -> Path | None:
+        return self.dump_graph or (Path() if os.environ.get("DUMP_GE_GRAPH") else None)
+
+    @property
+    def _input_shapes(self) -> Ranges:
+        return (self.input_shape or {}) | (self.input_shape_range or {})
+
+    @property
+    def request(self) -> Request:
+        return Request(
+            input_shapes=self._input_shapes,
+            profiles=self._profiles,
+            outputs=self.out_nodes or (),
+            output_types={name: OUTPUT_TYPES[kind] for name, kind in (self.output_type or {}).items()},
+            float16_inputs=self.input_fp16_nodes or (),
+            preprocessing=self._preprocessing,
+            switched_off=self._switches.off,
+        )
+
+    @property
+    def notices(self) -> list[str]:
+        notices = []
+        if self.deterministic and self.deterministic_level is None:
+            notices.append("--deterministic=1 has no --deterministic_level, so it compiles at level 1.")
+        if idle := _given_in(Group.NO_EFFECT, self.model_fields_set):
+            notices.append(
+                f"These options have no effect here: --{', --'.join(idle)}. "
+                "atc-det computes on CPUs, in the model's own types."
+            )
+        if self.mode != DESCRIBE and (self.om or self.json):
+            notices.append("--om and --json have no effect without --mode=1.")
+        if foreign := self._switches.foreign:
+            notices.append(
+                f"These fusion switches name no pass of atc-det's, and have no effect: {', '.join(map(repr, foreign))}."
+                f" Its passes are {', '.join(SWITCHABLE)}."
+            )
+        if self._switches.off and self.level == 0:
+            notices.append("Fusion switches have no effect at level 0, which leaves the graph to ONNX Runtime.")
+        return notices
+
+    def recorded(self) -> dict[str, Any]:
+        """What the manifest keeps: one spelling of each value, and in place of a file's path, what it says."""
+        settled = {
+            "deterministic_level": self.level,
+            "insert_op_conf": json.loads(json.dumps([*map(asdict, self._preprocessing)])) or None,
+            "fusion_switch_file": dict.fromkeys(self._switches.off, "off") or None,
+        }
+        return self.model_dump(mode="json") | settled
+
+
+def _given_in(group: Group, given: Any) -> list[str]:
+    return [name for name, field in Declaration.model_fields.items() if name in given and about(field).group is group]
+
+
+def _check_framework(value: Any) -> None:
+    number = as_number(value)
+    if type(number) is not int or number != ONNX:
+        name = _OTHER_FRAMEWORKS.get(number) if isinstance(number, int) else None
+        problem = f"means {name}, which atc-det cannot read" if name else "names no framework"
+        raise AtcError(
+            Code.BAD_FRAMEWORK, f"--framework={number!r} {problem}. Export the model to ONNX and use --framework=5."
+        )

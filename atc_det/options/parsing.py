@@ -1,0 +1,42 @@
+"""Turns what a user gave into `Options`, or into a coded error."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from atc_det.options.meaning import Options
+from atc_det.options.fields import Group, about
+from atc_det.options.lists import unquoted
+from atc_det.runtime.errors import AtcError, Code
+
+# Scripts pass these empty when a variable is unset, and ATC then takes them as not given.
+_MAY_BE_EMPTY = Group.SHAPES, Group.GRAPH, Group.NO_EFFECT, Group.REFUSED
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    """None stands for an option that was not given. Configuration files are read here, once."""
+    values = {}
+    for name, value in given.items():
+        if name not in Options.model_fields:
+            raise unknown_option(name, Options.model_fields)
+        value = unquoted(value) if isinstance(value, str) else value
+        is_empty = isinstance(value, str | list | tuple | dict) and not value
+        if value is not None and not (is_empty and about(Options.model_fields[name]).group in _MAY_BE_EMPTY):
+            values[name] = value
+    try:
+        return Options(**values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        if fault["type"] == "missing":
+            raise AtcError(Code.MISSING_OPTION, f"--{name} is missing. Add --{name}=FILE.") from None
+        advice = fault["msg"].removeprefix("Value error, ").replace("Input should be", "It must be").rstrip(".")
+        raise AtcError(Code.BAD_OPTION, f"--{name} cannot be {repr(fault['input'])[:200]}. {advice}.") from None
+
+
+def unknown_option(name: str, known: Iterable[str]) -> AtcError:
+    nearest = difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0.5)
+    advice = f"Did you mean --{nearest[0]}?" if nearest else "Run with --help for the options."
+    return AtcError(Code.BAD_OPTION, f"There is no option {f'--{name}'!r}. {advice}")

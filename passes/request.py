@@ -1,0 +1,44 @@
+"""What the options ask of the passes, as plain data. It imports no onnx, so that reading options stays quick."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from atc_det.runtime.shape_limits import Range
+
+OPEN: Range = (0, None)
+Ranges: TypeAlias = dict[str, tuple[Range, ...]]
+Profile: TypeAlias = dict[str, tuple[int, ...]]
+
+# The passes that may be switched off. ALL stands for the first three.
+FUSIONS = "fuse_norms", "fuse", "fuse_attention"
+SWITCHABLE = *FUSIONS, "fold", "pack", "schedule"
+
+# Keys of a model's `meta`: the request, and the ShapeLimits that come of it.
+REQUEST, SHAPE_LIMITS = "request", "shape_limits"
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """One `aipp_op`. `input` is a place or a name. Pairs are (height, width), and a size of 0 was not given."""
+
+    input: int | str
+    source_size: tuple[int, ...]
+    crop_start: tuple[int, ...] | None
+    crop_size: tuple[int, ...] | None
+    swap_red_and_blue: bool
+    mean: tuple[float, ...]
+    minimum: tuple[float, ...]
+    scale: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Names are as the user wrote them, until `resolve_names`. In `output_types`, the empty name is every output."""
+
+    input_shapes: Ranges = field(default_factory=dict)
+    profiles: tuple[Profile, ...] = ()
+    outputs: tuple[str, ...] = ()
+    output_types: dict[str, str] = field(default_factory=dict)
+    float16_inputs: tuple[str, ...] = ()
+    preprocessing: tuple[Preprocessing, ...] = ()
+    switched_off: tuple[str, ...] = ()
