@@ -1,5 +1,6 @@
 """Workers of a Dask distributed cluster."""
 
+import asyncio
 import logging
 import pkgutil
 import time
@@ -9,7 +10,8 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from distributed import Client, KilledWorker, SchedulerPlugin, WorkerPlugin
+from distributed import Client, KilledWorker, SchedulerPlugin, Security, WorkerPlugin
+from distributed.comm import connect
 
 from atc_det import __version__
 from atc_det.runtime.errors import AtcError, Code
@@ -31,6 +33,7 @@ class Cluster(RemoteWorkers):
         with ExitStack() as opened:
             opened.enter_context(_quiet_dask())
             with self._talking("cannot be reached"):
+                asyncio.run(_greet(self._address))
                 self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
             opened.callback(self._client.close)
             with self._talking():
@@ -95,12 +98,18 @@ class Cluster(RemoteWorkers):
         except AtcError:
             raise
         except Exception as error:  # Dask has no base class for its failures.
-            cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+            cause = (str(error) or "no answer").splitlines()[0][:200]
             advice = "Check the address, as in tcp://HOST:8786, and that `dask scheduler` runs there"
             raise self._unusable(f"{problem} ({cause}). {advice}") from error
 
     def _unusable(self, problem: str) -> AtcError:
         return AtcError(Code.NO_CLUSTER, f"The Dask scheduler at {self._address!r} {problem}.")
+
+
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that accepts and then says nothing, as a web server's does."""
+    connecting = connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
+    await (await asyncio.wait_for(connecting, CONNECT_SECONDS)).close()
 
 
 def _require_release(who: str, found: object, wanted: str = __version__) -> None:
