@@ -1,33 +1,24 @@
-"""The .om file: an uncompressed ZIP archive whose weights can be mapped. docs/artifact.md specifies it."""
+"""The .om file, which docs/artifact.md specifies. Kernels use raw pointers, so reading one trusts nothing in it."""
 
 import json
-import mmap
-import os
-import struct
-import zipfile
-import zlib
-from dataclasses import asdict, dataclass, field, fields
+import re
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from atc_det.runtime.encoding import Decoder, Encoder
-from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime import archive
+from atc_det.runtime.consistency import check_graph, check_shape_limits
+from atc_det.runtime.decoding import decode_graph, decode_shape_limits
+from atc_det.runtime.documents import InconsistentError, expect, get, typed, wrong
+from atc_det.runtime.encoding import Encoder
+from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.files import reading, replacing
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.float_environment import default_float_environment
+from atc_det.runtime.graph import FAMILIES, Graph
 from atc_det.runtime.shape_limits import ShapeLimits
 
 FORMAT_VERSION = 1
 NUMERICS_VERSION = 1
-
-_MANIFEST, _GRAPH, _OUTLINE, _DATA = "manifest.json", "graph.json", "outline.json", "data.bin"
-_PAGE = 4096
-_LOCAL_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the name and of the extra fields.
-_ZIP64_FIELD_BYTES = 20
-_PADDING_FIELD = struct.Struct("<HH")
-_PADDING_ID = 0xD935
-# The archive's comment, and so the file's last bytes: this label and the CRC-32 of all that precedes its digits.
-_CHECKSUM_LABEL, _CHECKSUM_DIGITS = b"atc-det crc32 ", 8
-_READ_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -57,77 +48,62 @@ class Artifact:
 
 def write(artifact: Artifact, path: Path) -> None:
     encoder = Encoder()
-    documents = {_MANIFEST: asdict(artifact.manifest), _GRAPH: encoder.graph(artifact.graph)}
+    entries = {archive.MANIFEST: asdict(artifact.manifest), archive.GRAPH: encoder.graph(artifact.graph)}
+    documents: dict[str, bytes | memoryview] = {
+        name: json.dumps(entry, separators=(",", ":")).encode() for name, entry in entries.items()
+    }
+    if artifact.outline:
+        documents[archive.OUTLINE] = artifact.outline
     with replacing(path) as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, document in documents.items():
-                archive.writestr(_member(name), json.dumps(document, separators=(",", ":")))
-            if artifact.outline:
-                archive.writestr(_member(_OUTLINE), artifact.outline)
-            data = _member(_DATA)
-            header = _LOCAL_HEADER.size + len(_DATA) + _PADDING_FIELD.size + _ZIP64_FIELD_BYTES
-            padding = -(file.tell() + header) % _PAGE
-            data.extra = _PADDING_FIELD.pack(_PADDING_ID, padding) + bytes(padding)
-            with archive.open(data, "w", force_zip64=True) as member:
-                for blob in encoder.blobs():
-                    member.write(blob.data)
-            data.extra = b""  # The directory needs no padding.
-            archive.comment = _CHECKSUM_LABEL + bytes(_CHECKSUM_DIGITS)
-        file.write(_checksum(file))
-
-
-def _member(name: str) -> zipfile.ZipInfo:
-    member = zipfile.ZipInfo(name)  # Dated 1980, so that compiling twice gives the same file.
-    member.create_system, member.external_attr = 3, 0o100644 << 16
-    return member
-
-
-def _checksum(file: BinaryIO) -> bytes:
-    """Leaves the file at the checksum's digits."""
-    remaining, crc = file.seek(0, os.SEEK_END) - _CHECKSUM_DIGITS, 0
-    file.seek(0)
-    while remaining > 0 and (chunk := file.read(min(remaining, _READ_BYTES))):
-        remaining, crc = remaining - len(chunk), zlib.crc32(chunk, crc)
-    return b"%08x" % crc
+        archive.write(file, documents, (blob.data for blob in encoder.blobs()))
 
 
 def read(path: Path) -> Artifact:
-    def refuse(problem: str) -> AtcError:
-        return AtcError(
-            Code.BAD_ARTIFACT, f"{str(path)!r} {problem}. Compile the ONNX model with: atc-det --model FILE"
-        )
-
     with reading(path, "artifact") as file:
-        start = file.read(_LOCAL_HEADER.size + len(_MANIFEST))
-        if start.startswith(b"IMOD"):
-            raise refuse("is an offline model for Ascend hardware, which atc-det cannot run")
-        if not (start.startswith(b"PK\3\4") and start.endswith(_MANIFEST.encode())):
-            raise refuse("is not an atc-det artifact")
-        if _checksum(file) != file.read():
-            raise refuse("is truncated or altered: its checksum does not match")
+        problem = archive.objection(file)
         try:
-            with zipfile.ZipFile(file) as archive:
-                manifest = _manifest(json.loads(archive.read(_MANIFEST)), path)
-                contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-                graph = Decoder(_data_of(contents, archive.getinfo(_DATA))).graph(json.loads(archive.read(_GRAPH)))
-                outline = _data_of(contents, archive.getinfo(_OUTLINE)) if _OUTLINE in archive.namelist() else b""
-        except (zipfile.BadZipFile, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-            raise refuse(f"is inconsistent ({error})") from error
-    return Artifact(manifest, graph, contents, outline)
+            if problem is None:
+                return _checked(archive.Archive(file), path)
+        except InconsistentError as error:
+            problem = f"is inconsistent: {error}"
+    raise AtcError(Code.BAD_ARTIFACT, f"{str(path)!r} {problem}. Compile the ONNX model with: atc-det --model FILE")
+
+
+def _checked(members: archive.Archive, path: Path) -> Artifact:
+    manifest = _manifest(members.document(archive.MANIFEST), path)
+    members.check_layout()  # After the version, since a newer format may have other members.
+    graph = decode_graph(members.document(archive.GRAPH), members.member(archive.DATA))
+    check_graph(graph, manifest.level)
+    check_shape_limits(manifest.shape_limits, graph)
+    if manifest.level:
+        with default_float_environment():  # Importing works out the recipes' constants.
+            from atc_det.runtime.operators.conformance import check_nodes  # Level 0 never loads Numba.
+
+        try:
+            check_nodes(graph, manifest.level)
+        except OperandError as error:
+            raise AtcError(Code.NEWER_ARTIFACT, f"{str(path)!r} cannot run: {error}. Upgrade atc-det.") from None
+    outline = members.member(archive.OUTLINE) if members.has(archive.OUTLINE) else b""
+    return Artifact(manifest, graph, members.contents, outline)
 
 
 def _manifest(entry: dict[str, Any], path: Path) -> Manifest:
     for key, newest in ("format", FORMAT_VERSION), ("numerics", NUMERICS_VERSION):
-        if entry[key] > newest:
+        if (version := get(entry, key, int)) > newest:
             raise AtcError(
                 Code.NEWER_ARTIFACT,
-                f"{str(path)!r} has {key} version {entry[key]}, and this release stops at {newest}. Upgrade atc-det.",
+                f"{str(path)!r} has {key} version {version}, and this release stops at {newest}. Upgrade atc-det.",
             )
-    limits = ShapeLimits.from_json(entry["shape_limits"]) if "shape_limits" in entry else ShapeLimits()
-    known = {each.name: entry[each.name] for each in fields(Manifest) if each.name != "shape_limits"}
-    return Manifest(**known, shape_limits=limits)
-
-
-def _data_of(contents: memoryview, member: zipfile.ZipInfo) -> memoryview:
-    start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(contents, member.header_offset))
-    return contents[start : start + member.file_size]
+        expect(version > 0, f"there is no {key} version {version}")
+    level, options, sha256 = get(entry, "level", int), get(entry, "options", dict), get(entry, "source_sha256", str)
+    expect(level == 0 or level in FAMILIES, f"there is no level {level}")
+    expect("seed" in options, "its options lack the seed")
+    if options["seed"] is not None and not 0 <= typed(options["seed"], int, "the seed") < 2**64:
+        raise wrong("the seed", options["seed"], "a whole number of 64 bits")
+    if not re.fullmatch("[0-9a-f]{64}", sha256):
+        raise wrong("source_sha256", sha256, "a digest")
+    opsets = {typed(domain, str, "a domain"): version for domain, version in get(entry, "opsets", dict).items()}
+    expect(all(type(version) is int and abs(version) < 2**63 for version in opsets.values()), "an opset is no integer")
+    limits = decode_shape_limits(entry["shape_limits"]) if "shape_limits" in entry else ShapeLimits()
+    producer = get(entry, "producer", str)
+    return Manifest(level, options, sha256, opsets, producer, limits, entry["format"], entry["numerics"])

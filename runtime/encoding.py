@@ -1,6 +1,5 @@
 """A graph as JSON, with its arrays and delegated models kept apart as aligned blobs."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import DTYPE_OF_NAME, dtype_name
-from atc_det.runtime.graph import Constant, Delegate, Graph, Node, ValueInfo
-from atc_det.runtime.packing import STORAGES, PackedWeight, Panels
+from atc_det.runtime.element_types import dtype_name
+from atc_det.runtime.graph import Constant, Graph, Node
+from atc_det.runtime.packing import STORAGES, PackedWeight
 
 ALIGNMENT = 64
 
@@ -69,59 +68,3 @@ class Encoder:
             (storage,) = (name for name, dtype in STORAGES.items() if dtype == array.dtype)
             entry |= {"layout": storage, **asdict(constant.layout)}
         return entry
-
-
-class Decoder:
-    """Arrays are views of `data`. Raises ValueError, KeyError or TypeError for anything that does not fit."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
-
-    def graph(self, entry: dict[str, Any]) -> Graph:
-        return Graph(
-            tuple(ValueInfo(**value) for value in entry["inputs"]),
-            tuple(ValueInfo(**value) for value in entry["outputs"]),
-            tuple(self._node(node) for node in entry["nodes"]),
-            {name: self._constant(constant) for name, constant in entry["constants"].items()},
-        )
-
-    def _node(self, entry: dict[str, Any]) -> Node:
-        delegate = entry.get("delegate")
-        return Node(
-            entry["op_type"],
-            entry["domain"],
-            tuple(entry["inputs"]),
-            tuple(entry["outputs"]),
-            {name: self._attribute(value) for name, value in entry["attributes"].items()},
-            tuple(entry["sources"]),
-            delegate
-            and Delegate(self._array(delegate["model"]).tobytes(), tuple(delegate["weights"]), delegate["is_random"]),
-        )
-
-    def _attribute(self, value: Any) -> Any:
-        match value:
-            case {"float": digits}:
-                return float.fromhex(digits)
-            case {"tensor": entry}:
-                return self._array(entry)
-            case {"graph": entry}:
-                return self.graph(entry)
-            case list():
-                return tuple(self._attribute(item) for item in value)
-        return value
-
-    def _constant(self, entry: dict[str, Any]) -> Constant:
-        if entry["layout"] == "dense":
-            return self._array(entry)
-        shape, layout = tuple(entry["shape"]), Panels(tuple(entry["axes"]), entry["groups"])
-        dtype, storage = DTYPE_OF_NAME[entry["dtype"]], STORAGES[entry["layout"]]
-        if not layout.fits(shape, dtype) or (dtype.itemsize == 1) != (storage == np.uint32):
-            raise ValueError(f"a {dtype} tensor of shape {list(shape)} cannot have the layout {entry['layout']!r}")
-        panels = self._array(entry | {"dtype": storage.name, "shape": layout.packed_shape(shape, dtype)})
-        return PackedWeight(shape, dtype, layout, panels)
-
-    def _array(self, entry: dict[str, Any]) -> NDArray[Any]:
-        dtype, shape = DTYPE_OF_NAME[entry["dtype"]], entry["shape"]
-        if min(shape, default=0) < 0:
-            raise ValueError(f"there is no tensor of type {dtype} and shape {shape}")
-        return np.frombuffer(self._data, dtype, math.prod(shape), entry["offset"]).reshape(shape)

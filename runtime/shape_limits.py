@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import TypeAlias
 
 from atc_det.runtime.errors import AtcError, Code
 
@@ -18,13 +18,6 @@ class ShapeLimits:
     ranges: dict[str, tuple[Range, ...]] = field(default_factory=dict)
     profiles: tuple[dict[str, tuple[int, ...]], ...] = ()
 
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Self:
-        return cls(
-            {name: tuple((low, high) for low, high in axes) for name, axes in entry["ranges"].items()},
-            tuple({name: tuple(shape) for name, shape in profile.items()} for profile in entry["profiles"]),
-        )
-
     def allows(self, shapes: Shapes) -> bool:
         return self._objection(shapes) is None
 
@@ -34,7 +27,7 @@ class ShapeLimits:
 
     def _objection(self, shapes: Shapes) -> str | None:
         for name, axes in self.ranges.items():
-            if name in shapes and not _is_within(shapes[name], axes):
+            if name in shapes and not is_within(shapes[name], axes):
                 allowed = spell_ranges(axes)
                 return f"The feed {name!r} has the shape {list(shapes[name])}, but the artifact allows {allowed}"
         fed = {name: tuple(shapes[name]) for profile in self.profiles[:1] for name in profile if name in shapes}
@@ -44,7 +37,7 @@ class ShapeLimits:
         return None
 
 
-def _is_within(shape: Sequence[int], axes: Sequence[Range]) -> bool:
+def is_within(shape: Sequence[int], axes: Sequence[Range]) -> bool:
     pairs = zip(shape, axes, strict=False)
     return len(shape) == len(axes) and all(
         low <= size and (high is None or size <= high) for size, (low, high) in pairs

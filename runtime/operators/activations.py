@@ -6,13 +6,13 @@ from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import expm1, sigmoid, softplus, tanh
 from atc_det.runtime.operators.arithmetic import declare_unary
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, operator
+from atc_det.runtime.operators.registry import FLOATS, NUMBERS, operator
 from atc_det.runtime.planning.terms import Term, where
 
 _SQRT_HALF = 0.7071067811865476
 _SQRT_TWO_OVER_PI = 0.7978845608028654
 
-declare_unary("Relu", formulas.rectify, COMPUTED_TYPES)
+declare_unary("Relu", formulas.rectify, NUMBERS)
 declare_unary("Sigmoid", sigmoid, FLOATS, recipe=True)
 declare_unary("Softplus", softplus, FLOATS, recipe=True)
 
@@ -39,7 +39,7 @@ def leaky_relu(x: Term, *, alpha: float = 0.01) -> Term:
     return where(x < 0, x * alpha, x)
 
 
-@operator("PRelu", COMPUTED_TYPES)
+@operator("PRelu", NUMBERS)
 def parametric_relu(x: Term, slope: Term) -> Term:
     return where(x < 0, x * slope, x)
 

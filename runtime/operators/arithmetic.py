@@ -7,7 +7,7 @@ import numpy as np
 from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths import error_function, exponential, float64, logarithm, power, trigonometry
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Types, operator
+from atc_det.runtime.operators.registry import FLOATS, INTEGERS, NUMBERS, Types, operator
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
 
@@ -24,16 +24,16 @@ def declare_binary(name: str, formula: Formula, types: Types) -> None:
         return a.map(formula, b)
 
 
-declare_binary("Add", formulas.add, COMPUTED_TYPES)
-declare_binary("Sub", formulas.subtract, COMPUTED_TYPES)
-declare_binary("Mul", formulas.multiply, COMPUTED_TYPES)
-declare_unary("Neg", formulas.negate, COMPUTED_TYPES)
-declare_unary("Abs", formulas.absolute, COMPUTED_TYPES)
-declare_unary("Sign", formulas.sign, COMPUTED_TYPES)
-declare_unary("Sqrt", formulas.sqrt, COMPUTED_TYPES)
-declare_unary("Floor", formulas.floor, COMPUTED_TYPES)
-declare_unary("Ceil", formulas.ceil, COMPUTED_TYPES)
-declare_unary("Round", formulas.round_to_even, COMPUTED_TYPES)
+declare_binary("Add", formulas.add, NUMBERS)
+declare_binary("Sub", formulas.subtract, NUMBERS)
+declare_binary("Mul", formulas.multiply, NUMBERS)
+declare_unary("Neg", formulas.negate, NUMBERS)
+declare_unary("Abs", formulas.absolute, NUMBERS)
+declare_unary("Sign", formulas.sign, NUMBERS)
+declare_unary("Sqrt", formulas.sqrt, FLOATS)
+declare_unary("Floor", formulas.floor, FLOATS)
+declare_unary("Ceil", formulas.ceil, FLOATS)
+declare_unary("Round", formulas.round_to_even, FLOATS)
 declare_unary("Exp", exponential.exp, FLOATS, recipe=True)
 declare_unary("Expm1", exponential.expm1, FLOATS, recipe=True)
 declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=True)
@@ -54,22 +54,22 @@ for _name in "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "A
     _declare_rare(_name, getattr(float64, _name.lower()))
 
 
-@operator("Div", COMPUTED_TYPES)
+@operator("Div", NUMBERS)
 def divide(a: Term, b: Term) -> Term:
     return a / b
 
 
-@operator("Reciprocal", COMPUTED_TYPES)
+@operator("Reciprocal", FLOATS)
 def reciprocal(x: Term) -> Term:
     return x.like(1) / x
 
 
-@operator("Mod", COMPUTED_TYPES)
+@operator("Mod", NUMBERS)
 def modulo(a: Term, b: Term, *, fmod: int = 0) -> Term:
     return a.map(formulas.float_remainder if a.dtype in FLOATS else formulas.remainder, b) if fmod else a % b
 
 
-@operator("Pow", FLOATS | INTEGERS, recipe=True)
+@operator("Pow", NUMBERS, recipe=True)
 def raise_to(base: Term, exponent: Term) -> Term:
     if base.dtype in INTEGERS and exponent.dtype in FLOATS:
         return raise_to(base.cast(FLOAT64), exponent).cast(base.dtype)
@@ -82,27 +82,27 @@ def raise_to(base: Term, exponent: Term) -> Term:
     return base.map(power.power, exponent.cast(base.dtype))
 
 
-@operator("Max", COMPUTED_TYPES)
+@operator("Max", NUMBERS)
 def maximum(*inputs: Term) -> Term:
     return reduce(lambda a, b: a.map(formulas.maximum, b), inputs)
 
 
-@operator("Min", COMPUTED_TYPES)
+@operator("Min", NUMBERS)
 def minimum(*inputs: Term) -> Term:
     return reduce(lambda a, b: a.map(formulas.minimum, b), inputs)
 
 
-@operator("Sum", COMPUTED_TYPES, recipe=True)
+@operator("Sum", NUMBERS, recipe=True)
 def total(*inputs: Term) -> Term:
     return reduce(Term.__add__, inputs)
 
 
-@operator("Mean", COMPUTED_TYPES, recipe=True)
+@operator("Mean", FLOATS, recipe=True)
 def mean(*inputs: Term) -> Term:
     return total(*inputs) / len(inputs)
 
 
-@operator("Clip", COMPUTED_TYPES)
+@operator("Clip", NUMBERS)
 def clip(x: Term, min: Operand | None = None, max: Operand | None = None) -> Term:
     lowest, highest = extremes(x.dtype)
     return x.map(formulas.clip, lowest if min is None else min, highest if max is None else max)

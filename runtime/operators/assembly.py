@@ -7,12 +7,26 @@ import numpy as np
 
 from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
+from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.indexing import gather
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, Shaped, operator
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, Indices, Ints, Known, Shaped, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, evaluate, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, Tensor, constant, replaced, wrap_axes, wrap_axis
+from atc_det.runtime.planning.tensor import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    Array,
+    Tensor,
+    constant,
+    replaced,
+    wrap_axes,
+    wrap_axis,
+)
 from atc_det.runtime.planning.terms import term, where
+
+# Constant lists up to this length, which are most often parts of a shape, are joined while planning.
+_LONGEST_SHAPE = 1024
 
 
 @operator("Concat")
@@ -25,7 +39,7 @@ def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
         len({(x.dtype, x.rank, replaced(x.shape, axis, 0)) for x in parts}) == 1,
         f"the shapes {[list(x.shape) for x in parts]} cannot be joined along axis {axis}",
     )
-    if largest.rank == 1 and all(x.buffer.array is not None for x in parts):  # A shape, most often.
+    if largest.rank == 1 and largest.size <= _LONGEST_SHAPE and all(x.buffer.array is not None for x in parts):
         return constant(np.concatenate([x.value() for x in parts]))
     out = plan.empty(replaced(largest.shape, axis, sum(x.shape[axis] for x in parts)), largest.dtype, largest.order)
     start = 0
@@ -64,11 +78,13 @@ def pad_with(
         before[axis] = min(max(first, 0), size)
         after[axis] = size - before[axis] - data.shape[axis]
     if mode == "constant":
+        require_one_type(data, constant_value)
         filler = constant_value.split(()) if constant_value and constant_value.size else constant(value, data.dtype)
         return pad(plan, data, before, after, filler, data.order)
     for axis, widths in enumerate(zip(before, after, strict=True)):
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
+            claim_table(data.shape[axis] + sum(widths))
             sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
             data = gather(plan, data, constant(sources), axis=axis)
     return data
@@ -84,6 +100,7 @@ def constant_of_shape(plan: Plan, shape: Ints, *, value: Array | None = None) ->
 def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, stash_type: Literal[1] = 1) -> Tensor:
     """Element i is start + i * delta. The 16-bit floats, which `stash_type` is about, arrive as float32."""
     require(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars")
+    require(start.dtype == limit.dtype == delta.dtype != BOOL, "start, limit and delta must be numbers of one type")
     span, step = limit.item() - start.item(), delta.item()
     require(step != 0 and math.isfinite(span / step), f"no range spans {span} in steps of {step}")
     count = max(0, math.ceil(span / step) if isinstance(step, float) else ceil_div(span, step))
@@ -91,7 +108,7 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
 
 
 @operator("Trilu", COMPUTED_TYPES)
-def triangle(plan: Plan, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+def triangle(plan: Plan, x: Tensor, k: Indices | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
     diagonal = term(positions(plan, x.shape[-1], 1, 2)) - term(positions(plan, x.shape[-2], 0, 2))
     limit = term(k.split(())) if k else 0

@@ -22,6 +22,7 @@ def _stacked(items: Sequence[Array], declared: ValueInfo, axis: int = 0) -> Arra
         shape.insert(wrap_axis(axis, len(shape) + 1), 0)
         return np.empty(shape, declared.dtype or object)
     require(len({item.shape for item in items}) == 1, f"the shape of {declared.name!r} changes between iterations")
+    require(len({item.dtype for item in items}) == 1, f"the type of {declared.name!r} changes between iterations")
     return np.stack(items, wrap_axis(axis, items[0].ndim + 1))
 
 

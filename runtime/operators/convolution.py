@@ -7,14 +7,15 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.kernels.windows import weighted_sum
-from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, Weight, operator
+from atc_det.runtime.operators.extents import claim_window_tables, window_axes
+from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, columns_of, contract
 from atc_det.runtime.planning.tensor import Shape, Tensor
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, unchanged
-from atc_det.runtime.planning.windows import Axis, channels_last, geometry, slide, window_view
+from atc_det.runtime.planning.windows import Axis, channels_last, slide, window_view
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
@@ -51,6 +52,8 @@ def convolve(
         return epilogue(result if bias is None else result + per_channel(bias, result))
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
+        require_one_type(x, w)
+        claim_window_tables(axes)
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
         return slide(plan, x, axes, 0, weighted_sum, finish, by_tap)
 
@@ -71,8 +74,8 @@ def filter_windows(
     pads: Ints | None,
     strides: Ints | None,
 ) -> list[Axis]:
-    """The geometry, once the weight is seen to fit."""
-    axes = geometry(x, w.shape[2:], strides, dilations, pads, auto_pad)
+    """The once the weight is seen to fit."""
+    axes = window_axes(x, w.shape[2:], strides, dilations, pads, auto_pad)
     filters, channels, *taps = w.shape
     require(list(kernel_shape or taps) == taps, f"kernel_shape {kernel_shape} is not the weight's {taps}")
     require(

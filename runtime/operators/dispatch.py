@@ -1,20 +1,26 @@
 """Calls a node's operator with its inputs in the forms that the signature asks for."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from types import NoneType
+from typing import Any, NoReturn, TypeAlias, get_args, get_origin
 
-from atc_det.runtime.errors import OperandError, require
+import numpy as np
+
+from atc_det.runtime.element_types import dtype_name
+from atc_det.runtime.errors import AtcError, OperandError, require
 from atc_det.runtime.graph import Graph, Node
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
+from atc_det.runtime.operators.extents import MOST_STEPS, require_shape
 from atc_det.runtime.operators.registry import ANY_TYPE, Host, Noise, Operator, Role, find, operator
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled
-from atc_det.runtime.planning.tensor import Tensor
+from atc_det.runtime.planning.tensor import DType, Tensor
 from atc_det.runtime.planning.terms import Term, term
 
 Value: TypeAlias = Tensor | Panelled | Term | None
 
+UNFORESEEN = "its operands or attributes do not fit"
 _SUMMATIONS = {1: TREE_SUM, 2: EXACT_SUM}
 
 
@@ -36,11 +42,27 @@ def input_roles(node: Node) -> list[Role]:
 
 def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
     declared, _ = operator_of(node)
-    if declared.is_elementwise:
-        return [evaluate(plan, _express(node, inputs))]
-    arguments, keywords = bind(node, inputs)
-    results = declared.function(plan, *arguments, **keywords)
-    return [results] if isinstance(results, Tensor) else list(results)
+    try:
+        if declared.is_elementwise:
+            return [evaluate(plan, _express(node, inputs))]
+        arguments, keywords = bind(node, inputs)
+        returned = declared.function(plan, *arguments, **keywords)
+    except Exception as error:
+        _refuse(error)
+    results = [returned] if isinstance(returned, Tensor) else list(returned)
+    if len(results) != len(node.outputs):
+        raise OperandError(f"it gives {len(results)} outputs, not {len(node.outputs)}")
+    for result in results:  # A view needs no buffer, so nothing else has bounded it.
+        require_shape(result.shape)
+    return results
+
+
+def _refuse(error: Exception) -> NoReturn:
+    """What an operator did not foresee, Python, NumPy or Numba's typing stops before any kernel runs on it."""
+    if isinstance(error, OperandError | AtcError | MemoryError):
+        raise error
+    cause = str(error).strip().partition("\n")[0][:200]
+    raise OperandError(f"{UNFORESEEN} ({type(error).__name__}: {cause!r})") from error
 
 
 def bind(node: Node, inputs: Sequence[Value]) -> tuple[list[Any], dict[str, Any]]:
@@ -64,9 +86,31 @@ def bind(node: Node, inputs: Sequence[Value]) -> tuple[list[Any], dict[str, Any]
 
 def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
     declared, _ = operator_of(node)
-    if "outputs" in declared.parameters:
-        return list(declared.function(host, *inputs, **node.attributes, outputs=len(node.outputs)))
-    return [declared.function(host, *inputs, **node.attributes)]
+    try:
+        _check_host_inputs(declared, inputs)
+        if "outputs" in declared.parameters:
+            return list(declared.function(host, *inputs, **node.attributes, outputs=len(node.outputs)))
+        return [declared.function(host, *inputs, **node.attributes)]
+    except Exception as error:
+        _refuse(error)
+
+
+def _check_host_inputs(declared: Operator, inputs: Sequence[Any]) -> None:
+    annotations = declared.input_annotations
+    for index, value in enumerate(inputs):
+        wanted = annotations[min(index, len(annotations) - 1)]
+        if wanted is Any or (value is None and NoneType in get_args(wanted)):
+            continue
+        if get_origin(wanted) is list:
+            require(isinstance(value, list), f"input {index} is no sequence")
+        elif not isinstance(value, np.ndarray | np.generic):
+            raise OperandError(f"input {index} is no tensor")
+        elif None not in declared.types and value.dtype not in declared.types:
+            raise _wrong_type(declared, index, value.dtype)
+
+
+def _wrong_type(declared: Operator, index: int, dtype: DType) -> OperandError:
+    return OperandError(f"input {index} of {declared.name} cannot have the type {dtype_name(dtype)}")
 
 
 def _express(node: Node, inputs: Sequence[Value]) -> Term:
@@ -89,17 +133,23 @@ def elementwise(*inputs: Term, body: Graph) -> Term:
 
 
 def _arguments(declared: Operator, inputs: Sequence[Value]) -> list[Any]:
-    return [None if value is None else _convert(value, declared.role(index)) for index, value in enumerate(inputs)]
+    return [None if value is None else _convert(value, declared, index) for index, value in enumerate(inputs)]
 
 
-def _convert(value: Tensor | Panelled | Term, role: Role) -> Any:
+def _convert(value: Tensor | Panelled | Term, declared: Operator, index: int) -> Any:
+    role, types = declared.accepted(index)
+    if value.dtype not in types:
+        raise _wrong_type(declared, index, value.dtype)
     if isinstance(value, Panelled):
         require(role is Role.WEIGHT, "an input is packed that cannot be")
         return value
     if role is Role.TERM:
         return value if isinstance(value, Term) else term(value)
     tensor = value.tensor if isinstance(value, Term) else value
-    assert tensor is not None, "only Term inputs can be fused into"
-    if role is Role.INTS:
-        return tensor.value().reshape(-1).tolist()
-    return tensor.value() if role is Role.KNOWN else tensor
+    if tensor is None:
+        raise OperandError(f"input {index} of {declared.name} cannot be fused into")
+    if role is not Role.INTS and role is not Role.KNOWN:
+        return tensor
+    if tensor.size > MOST_STEPS:
+        raise OperandError(f"input {index} has {tensor.size} elements, where a few numbers are expected")
+    return tensor.value().reshape(-1).tolist() if role is Role.INTS else tensor.value()

@@ -16,7 +16,7 @@ from atc_det.runtime.planning.reductions import reduce
 from atc_det.runtime.planning.tensor import DType, Tensor, broadcast
 from atc_det.runtime.planning.terms import unchanged
 
-_SUBSCRIPTS = r"[A-Za-z]*(\.\.\.)?[A-Za-z]*"
+_SUBSCRIPTS = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"{_SUBSCRIPTS}(,{_SUBSCRIPTS})*(->{_SUBSCRIPTS})?")
 
 
@@ -39,6 +39,7 @@ def _malformed(attributes: Attributes, types: Sequence[DType | None]) -> str | N
 @operator("Einsum", PRODUCT_TYPES, recipe=True, declines=_malformed)
 def einsum(plan: Plan, *inputs: Tensor, equation: str, chain_lengths: Ints = (), summation: Reducer) -> Tensor:
     """`chain_lengths` has an entry for each product."""
+    require(len(chain_lengths) == len(inputs) - 1, "chain_lengths does not have an entry for each product")
     left, arrow, right = equation.replace(" ", "").partition("->")
     operands = [_label(x, subscripts) for x, subscripts in zip(inputs, left.split(","), strict=True)]
     sizes: dict[str, int] = {}

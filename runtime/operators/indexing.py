@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import lookup
-from atc_det.runtime.operators.registry import operator
+from atc_det.runtime.operators.registry import Indices, operator
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
@@ -13,7 +13,7 @@ from atc_det.runtime.planning.terms import Term, term, where
 
 
 @operator("Gather")
-def gather(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def gather(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tensor:
     axis = data.axis(axis)
     size = data.shape[axis]
     if indices.rank == 0 and indices.buffer.array is not None:
@@ -35,7 +35,7 @@ def within(plan: Plan, indices: Term, size: int) -> Tensor:
 
 
 @operator("GatherElements")
-def gather_elements(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def gather_elements(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tensor:
     axis = data.axis(axis)
     require(
         data.rank == indices.rank and all(a == axis or indices.shape[a] <= data.shape[a] for a in range(data.rank)),
@@ -46,7 +46,7 @@ def gather_elements(plan: Plan, data: Tensor, indices: Tensor, *, axis: int = 0)
 
 
 @operator("GatherND")
-def gather_nd(plan: Plan, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+def gather_nd(plan: Plan, data: Tensor, indices: Indices, *, batch_dims: int = 0) -> Tensor:
     require(
         0 <= batch_dims < indices.rank
         and batch_dims + indices.shape[-1] <= data.rank
@@ -63,9 +63,10 @@ def gather_nd(plan: Plan, data: Tensor, indices: Tensor, *, batch_dims: int = 0)
 
 
 @operator("ReverseSequence")
-def reverse_sequence(plan: Plan, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
+def reverse_sequence(plan: Plan, x: Tensor, lengths: Indices, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     require(x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
     require(lengths.shape == (x.shape[batch_axis],), f"there are {lengths.size} lengths for {x.shape[batch_axis]} rows")
+    lengths = within(plan, term(lengths), x.shape[time_axis] + 1)
     ends = term(lengths.split(replaced((1,) * x.rank, batch_axis, lengths.size)))
     times = term(positions(plan, x.shape[time_axis], time_axis, x.rank))
     sources = evaluate(plan, where(times < ends, ends - 1 - times, times))

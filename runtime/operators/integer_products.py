@@ -32,6 +32,10 @@ from atc_det.runtime.planning.windows import channels_last, window_view
 _FOUR_ONES = constant(0x01010101, "uint32")
 
 
+def _require_bytes(x: Tensor, w: Weight) -> None:
+    require(x.dtype.itemsize == w.dtype.itemsize == 1, "the input and the weight must be bytes")
+
+
 def _parameter(plan: Plan, values: Tensor | None, x: Weight, axis: int) -> Term:
     if values is None:
         return term(constant(0, INT32))
@@ -96,14 +100,13 @@ def integer_matmul(
                 zero.rank <= len(shape) and zero.shape[k] == 1,
                 f"a zero point of shape {list(zero.shape)} does not fit an operand of {list(shape)}",
             )
+    _require_bytes(a, b)
     if isinstance(b, Tensor):
         left, right = _centred(plan, a, a_zero_point, -2), _centred(plan, b, b_zero_point, -1)
         return matmul(plan, left, right, chain_length=0, epilogue=epilogue)
     b.require_layout(Panels((1, 0)))
     depth, column_sums = b.shape[0], b.column_sums
-    require(
-        a.shape[-1:] == (depth,) and a.dtype.itemsize == 1, f"{list(a.shape)} and {list(b.shape)} cannot be multiplied"
-    )
+    require(a.shape[-1:] == (depth,), f"{list(a.shape)} and {list(b.shape)} cannot be multiplied")
     assert column_sums is not None
     if b_zero_point and b_zero_point.rank == 2:  # Its row would add an axis to a vector's sums.
         b_zero_point = b_zero_point.at(0, 0)
@@ -144,6 +147,7 @@ def integer_convolve(
         "pads": pads,
         "strides": strides,
     }
+    _require_bytes(x, w)
     if isinstance(w, Tensor):
         left, right = _centred(plan, x, x_zero_point, 1), _centred(plan, w, w_zero_point, 0)
         return convolve(plan, left, right, chain_length=0, epilogue=epilogue, **window)
@@ -153,7 +157,6 @@ def integer_convolve(
         w.shape,
         w.column_sums,
     )
-    require(x.dtype.itemsize == 1 and column_sums is not None, "the input and the weight must be bytes")
     assert column_sums is not None
     x, x_zero = _unsigned(plan, x, _parameter(plan, x_zero_point, x, 1))
     before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]

@@ -6,7 +6,8 @@ import numpy as np
 
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.operators.arithmetic import declare_binary, declare_unary
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, EXACT_TYPES, INTEGERS, operator
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, EXACT_TYPES, FLOATS, INTEGERS, operator
+from atc_det.runtime.planning.tensor import BOOL
 from atc_det.runtime.planning.terms import Term, where
 
 for _prefix in "", "Bitwise":
@@ -41,12 +42,12 @@ def greater_or_equal(a: Term, b: Term) -> Term:
     return a >= b
 
 
-@operator("IsNaN", COMPUTED_TYPES)
+@operator("IsNaN", FLOATS | {BOOL})
 def is_nan(x: Term) -> Term:
     return x.is_nan()
 
 
-@operator("IsInf", COMPUTED_TYPES)
+@operator("IsInf", FLOATS | {BOOL})
 def is_infinite(x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
     # Nothing equals NaN, so it switches a side off.
     return x.equals(-np.inf if detect_negative else np.nan) | x.equals(np.inf if detect_positive else np.nan)

@@ -8,6 +8,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths import float64
 from atc_det.runtime.kernels.philox import mix
+from atc_det.runtime.operators.extents import require_shape
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import FLOATS, Ints, Noise, Shaped, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
@@ -31,6 +32,7 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
     """64 random bits for each element."""
     require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
     own_seed = 0 if seed is None else 1 + int.from_bytes(struct.pack("<d", seed), "little") % (2**64 - 1)
+    require_shape(shape)
     key = term(constant(0, UINT64)).map(mix, noise.place).map(mix, own_seed)
     for index in range(noise.words.size):
         key = key.map(mix, term(noise.words.at(0, index)))
@@ -140,7 +142,7 @@ def multinomial(
     return over.result(passed.clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]), keepdims=0)
 
 
-@operator("Dropout", FLOATS | {BOOL}, recipe=True)
+@operator("Dropout", FLOATS | {BOOL}, recipe=True, outputs=(1, 2))
 def dropout(
     plan: Plan,
     x: Tensor,
@@ -152,6 +154,7 @@ def dropout(
     outputs: int,
 ) -> list[Tensor]:
     """Only a Dropout that may be training gets here."""
+    require(x.dtype in FLOATS, "the input must be floats")
     rate = where(term(training_mode.split(())), term(ratio.split(()) if ratio else constant(0.5)).cast(FLOAT64), 0)
     is_kept = evaluate(plan, _uniform(_keys(plan, noise, seed, x.shape)) >= rate)
     factor = (rate.like(1) / (rate.like(1) - rate)).cast(x.dtype)

@@ -9,6 +9,7 @@ from atc_det.runtime.kernels.maths.logarithm import log1p
 from atc_det.runtime.kernels.maths.power import power
 from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.operators.arithmetic import total
+from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import FLOATS, Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, pad, positions, reshape
@@ -90,7 +91,7 @@ def _scaled(x: Term, scale: Tensor, bias: Tensor | None = None) -> Term:
     return x if bias is None else x + term(bias.broadcast_to(x.shape))
 
 
-@operator("LayerNormalization", FLOATS, recipe=True)
+@operator("LayerNormalization", FLOATS, recipe=True, outputs=(1, 3))
 def layer_normalisation(
     plan: Plan,
     x: Tensor,
@@ -185,7 +186,7 @@ def batch_normalisation(
     return (x - spread(mean)) * (spread(scale) / (spread(variance) + epsilon).sqrt()) + spread(bias)
 
 
-@operator("TrainingBatchNormalization", FLOATS, recipe=True)
+@operator("TrainingBatchNormalization", FLOATS, recipe=True, outputs=(1, 3))
 def batch_normalisation_in_training(
     plan: Plan,
     x: Tensor,
@@ -230,7 +231,10 @@ def local_response_normalisation(
     plan: Plan, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
     require(x.rank >= 2 and size > 0, "the input must have channels, and the window a positive size")
-    before, after = (replaced((0,) * x.rank, 1, width) for width in ((size - 1) // 2, size // 2))
+    # Taps that no channel reaches would only add +0 to a sum of squares.
+    widths = [min(width, x.shape[1]) for width in ((size - 1) // 2, size // 2)]
+    require_steps(sum(widths), "taps")
+    before, after = (replaced((0,) * x.rank, 1, width) for width in widths)
     squares = pad(plan, evaluate(plan, term(x) * term(x)), before, after, constant(0, x.dtype), x.order)
-    window = total(*(term(squares.narrow(1, start, x.shape[1])) for start in range(size)))
+    window = total(*(term(squares.narrow(1, start, x.shape[1])) for start in range(sum(widths) + 1)))
     return evaluate(plan, term(x) / (window / size * alpha + bias).map(power, beta))

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.operators.convolution import AutoPad, by_group
+from atc_det.runtime.operators.extents import require_steps, window_axes
 from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract
 from atc_det.runtime.planning.tensor import Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, per_channel, term, unchanged
-from atc_det.runtime.planning.windows import Axis, channels_last, geometry, spacing
+from atc_det.runtime.planning.windows import Axis, channels_last, spacing
 
 
 def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis]) -> Tensor:
     """[sample, group, channel, taps..., positions...] to [sample, channel, ...]: the reverse of taking windows."""
+    require_steps(math.prod(axis.taps for axis in axes), "taps")
     samples, groups, channels = columns.shape[:3]
     shape = (samples, groups * channels, *(axis.before + axis.size + axis.overhang for axis in axes))
     out = copy(plan, constant(0, columns.dtype).broadcast_to(shape), channels_last(len(shape)))
@@ -97,7 +99,7 @@ def columns_to_image(
 ) -> Tensor:
     require(x.rank == 3 and min(image_shape, default=0) > 0, "the input must have rank 3, and the image positive sizes")
     image = constant(0, x.dtype).broadcast_to((1, 1, *image_shape))
-    axes = geometry(image, block_shape, strides, dilations, pads, "NOTSET")
+    axes = window_axes(image, block_shape, strides, dilations, pads, "NOTSET")
     channels = x.shape[1] // math.prod(block_shape)
     return _overlap_add(
         plan, reshape(plan, x, [x.shape[0], 1, channels, *block_shape, *(a.outputs for a in axes)]), axes

@@ -10,16 +10,17 @@ from atc_det.runtime.kernels.maths.power import power
 from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.kernels.windows import largest, ordered_sum
 from atc_det.runtime.operators.convolution import AutoPad
+from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Attributes, Ints, operator
+from atc_det.runtime.operators.registry import FLOATS, NUMBERS, Attributes, Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, DType, Tensor, constant, dense_strides
 from atc_det.runtime.planning.terms import Term, term, where
-from atc_det.runtime.planning.windows import Axis, geometry, slide, window_view
+from atc_det.runtime.planning.windows import Axis, slide, window_view
 
 
-@operator("MaxPool", FLOATS | INTEGERS, recipe=True)
+@operator("MaxPool", NUMBERS, recipe=True, outputs=(1, 2))
 def max_pool(
     plan: Plan,
     x: Tensor,
@@ -33,7 +34,9 @@ def max_pool(
     strides: Ints | None = None,
     outputs: int,
 ) -> list[Tensor]:
-    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    claim_window_tables(axes)
+    require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32))
     result = slide(plan, floats, axes, -np.inf, largest, lambda maxima: maxima.cast(x.dtype))
     return [result, _indices_of(plan, floats, axes, storage_order)] if outputs > 1 else [result]
@@ -59,7 +62,7 @@ def _disputed(attributes: Attributes, types: Sequence[DType | None]) -> str | No
     if (
         attributes.get("ceil_mode")
         and attributes.get("count_include_pad")
-        and max(attributes.get("dilations", [1])) > 1
+        and max(attributes.get("dilations") or [1]) > 1
     ):
         return "ONNX and ONNX Runtime disagree on its divisor with dilations, ceil_mode and count_include_pad together"
     return None
@@ -78,7 +81,8 @@ def average_pool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    claim_window_tables(axes)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
     return slide(plan, x, axes, 0, ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 
@@ -111,7 +115,8 @@ def lp_pool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    axes = geometry(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    claim_window_tables(axes)
     return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, ordered_sum, lambda x: _root(x, p))
 
 

@@ -73,11 +73,12 @@ def dequantise(
     return evaluate(plan, result.cast(DTYPE_OF_NUMBER.get(output_dtype, scale.dtype)))
 
 
-@operator("DynamicQuantizeLinear", frozenset({FLOAT32, UINT8}), recipe=True)
+@operator("DynamicQuantizeLinear", frozenset({FLOAT32, UINT8}), recipe=True, outputs=(3, 3))
 def quantise_dynamically(
     plan: Plan, x: Tensor, *, per: Literal["tensor", "row", "sample"] = "tensor", outputs: int
 ) -> list[Tensor]:
     """`per` is ours. With a row or a sample, the scale and zero point keep the axes that they span, with size 1."""
+    require(x.dtype == FLOAT32, "the input must be float32")
     over = Over(plan, range({"tensor": 0, "sample": 1, "row": max(x.rank - 1, 0)}[per], x.rank))
     y, spread_axes = plan.empty(x.shape, UINT8), [x.rank - 1] if per == "tensor" else over.axes
     work = None

@@ -7,8 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.maths.exponential import tanh
+from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import within
-from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator
+from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, as_panels, columns_of, contract
@@ -116,7 +117,7 @@ def _lstm_step(cell: _Cell, input_forget: int = 0) -> Step:
 
 
 def _declare(name: str, gates: int, default_activations: Sequence[str], make_step: Callable[..., Step]) -> None:
-    @operator(name, FLOATS, recipe=True, declines=_unknown_activation)
+    @operator(name, FLOATS, recipe=True, declines=_unknown_activation, outputs=(1, 3 if name == "LSTM" else 2))
     def recurrent(
         plan: Plan,
         x: Tensor,
@@ -141,9 +142,12 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
         outputs: int,
     ) -> list[Tensor]:
         require(x.rank == r.rank == 3, "the input and the weights must have rank 3")
+        require(len(chain_lengths) >= 2, "chain_lengths does not have an entry for each product")
+        require_one_type(x, w, r, b, initial_h, initial_c, p)
         swap = [1, 0, 2] if layout else [0, 1, 2]
         x, count, hidden = x.pick(swap), 1 + (direction == "bidirectional"), hidden_size or r.shape[2]
         (length, batch, depth), each = x.shape, len(default_activations)
+        require_steps(length, "time steps")
         state_shape = (count, batch, hidden)
         initials = [initial_h, initial_c][: 2 if name == "LSTM" else 1]
         shapes: list[tuple[Tensor | None, Any]] = [

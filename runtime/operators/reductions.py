@@ -13,7 +13,7 @@ from atc_det.runtime.kernels.maths.logarithm import log
 from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, Ints, Types, operator
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, NUMBERS, Ints, Types, operator
 from atc_det.runtime.planning.evaluation import copy, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import reduce
@@ -88,16 +88,16 @@ def _on_floats(formula: Callable[[Over, Term], Term]) -> Callable[[Over, Term], 
     return lambda over, x: formula(over, x if x.dtype in FLOATS else x.cast(FLOAT64)).cast(x.dtype)
 
 
-_declare("ReduceSum", FLOATS | INTEGERS, Over.sum)
-_declare("ReduceMean", FLOATS | INTEGERS, Over.mean)
-_declare("ReduceProd", COMPUTED_TYPES, Over.product)
+_declare("ReduceSum", NUMBERS, Over.sum)
+_declare("ReduceMean", NUMBERS, Over.mean)
+_declare("ReduceProd", NUMBERS, Over.product)
 _declare("ReduceMax", COMPUTED_TYPES, Over.max)
 _declare("ReduceMin", COMPUTED_TYPES, Over.min)
-_declare("ReduceL1", FLOATS | INTEGERS, lambda over, x: over.sum(abs(x)))
-_declare("ReduceSumSquare", FLOATS | INTEGERS, lambda over, x: over.sum(x * x))
-_declare("ReduceL2", FLOATS | INTEGERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()))
-_declare("ReduceLogSum", FLOATS | INTEGERS, _on_floats(lambda over, x: over.sum(x).map(log)))
-_declare("ReduceLogSumExp", FLOATS | INTEGERS, _on_floats(Over.log_sum_exp))
+_declare("ReduceL1", NUMBERS, lambda over, x: over.sum(abs(x)))
+_declare("ReduceSumSquare", NUMBERS, lambda over, x: over.sum(x * x))
+_declare("ReduceL2", NUMBERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()))
+_declare("ReduceLogSum", NUMBERS, _on_floats(lambda over, x: over.sum(x).map(log)))
+_declare("ReduceLogSumExp", NUMBERS, _on_floats(Over.log_sum_exp))
 
 
 def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
@@ -129,11 +129,11 @@ def _running(plan: Plan, x: Tensor, axes: Ints, merge: Formula, neutral: int, ex
     return directed(totals).unpick(order)
 
 
-@operator("CumSum", FLOATS | INTEGERS, recipe=True)
+@operator("CumSum", NUMBERS, recipe=True)
 def running_sum(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return _running(plan, x, axis, formulas.add, 0, exclusive, reverse)
 
 
-@operator("CumProd", FLOATS | INTEGERS, recipe=True)
+@operator("CumProd", NUMBERS, recipe=True)
 def running_product(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return _running(plan, x, axis, formulas.multiply, 1, exclusive, reverse)

@@ -2,7 +2,9 @@
 
 Positional parameters are the inputs and keyword parameters the attributes, with ONNX's names and defaults. A name
 that was an attribute in one opset and an input in another is one positional parameter. An attribute with no
-parameter, or with a value outside its `Literal`, is refused when the model is compiled.
+parameter, or with a value outside its `Literal`, is refused when the model is compiled. Loading an artifact checks
+the attributes' types against the annotations, and planning checks each input's element type against `types`. The
+function itself must `require` the ranks, shapes and equal types that its kernels rely on.
 
 An input's annotation says how it arrives: `Tensor`; `Term`, in an elementwise operator, which takes no plan and
 returns a `Term`; `Weight`, which may be packed; `Indices`, a tensor of integers whatever the operator's types;
@@ -28,7 +30,8 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, get_args, get_origin
 
-from atc_det.runtime.element_types import ELEMENT_TYPES, HALVES
+from atc_det.runtime.element_types import ELEMENT_TYPES, HALVES, dtype_name
+from atc_det.runtime.errors import OperandError
 from atc_det.runtime.graph import DOMAIN, FAMILIES, Graph
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.products import Panelled
@@ -63,6 +66,7 @@ EVERYTHING = ANY_TYPE | {None}
 COMPUTED_TYPES = ANY_TYPE - HALVES
 INTEGERS: Types = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.kind in "iu")
 FLOATS: Types = frozenset({FLOAT32, FLOAT64})
+NUMBERS = FLOATS | INTEGERS
 EXACT_TYPES = INTEGERS | {BOOL}
 PRODUCT_TYPES = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.itemsize >= 4)
 
@@ -80,12 +84,12 @@ class Noise(NamedTuple):
     sample_ids: Tensor
 
 
-_SUPPLIED = ("summation", "outputs", "epilogue", "noise")
+SUPPLIED = ("summation", "outputs", "epilogue", "noise")
 Attributes: TypeAlias = Mapping[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     name: str
     function: Callable[..., Any]
@@ -97,6 +101,8 @@ class Operator:
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None
     # How its `Weight` is best stored, from the attributes and the weight's shape.
     layout: Callable[[Attributes, Shape], Panels | None] | None
+    # How many outputs its nodes may have.
+    output_counts: range
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -111,17 +117,31 @@ class Operator:
         return "host" in self.parameters
 
     @cached_property
-    def _roles(self) -> list[Role]:
+    def input_annotations(self) -> list[Any]:
         inputs = [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
-        return [_role(parameter.annotation) for parameter in inputs]
+        return [parameter.annotation for parameter in inputs]
+
+    @cached_property
+    def _roles(self) -> list[Role]:
+        return [*map(_role, self.input_annotations)]
 
     def role(self, index: int) -> Role:
-        return self._roles[min(index, len(self._roles) - 1)] if self._roles else Role.TENSOR
+        return self.accepted(index)[0]
+
+    @cached_property
+    def _accepted(self) -> list[tuple[Role, Types]]:
+        fixed = {Role.INDICES: INTEGERS, Role.INTS: INTEGERS, Role.KNOWN: COMPUTED_TYPES}
+        return [(role, fixed.get(role, self.types)) for role in self._roles or [Role.TENSOR]]
+
+    def accepted(self, index: int) -> tuple[Role, Types]:
+        """An input's role, and the element types that it may have."""
+        accepted = self._accepted
+        return accepted[index if index < len(accepted) else -1]
 
     def objections(self, attributes: Attributes, inputs: int, outputs: int) -> Iterator[str]:
         """Why a node of this operator cannot run on it. Element types are checked by the caller."""
         for name, value in attributes.items():
-            if name not in self.parameters or name in _SUPPLIED:
+            if name not in self.parameters or name in SUPPLIED:
                 yield f"the attribute {name!r} is not implemented"
             elif get_origin(allowed := self.parameters[name].annotation) is Literal and value not in get_args(allowed):
                 yield f"{name}={value!r} is not implemented"
@@ -130,6 +150,13 @@ class Operator:
             yield f"more than {len(self._roles)} inputs are not implemented"
         if outputs > 1 and "outputs" not in self.parameters:
             yield "outputs after the first are not implemented"
+
+
+def require_one_type(*operands: Tensor | Panelled | None) -> None:
+    """A copy moves bytes, and trusts its source to be as wide as its target."""
+    types = {x.dtype for x in operands if x is not None}
+    if len(types) > 1:
+        raise OperandError(f"operands of types {' and '.join(sorted(map(dtype_name, types)))} do not match")
 
 
 def _role(annotation: Any) -> Role:
@@ -150,10 +177,14 @@ def operator(
     recipe: bool = False,
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None = None,
     layout: Callable[[Attributes, Shape], Panels | None] | None = None,
+    outputs: tuple[int, int] = (1, 2**31),
 ) -> Callable[[F], F]:
+    """`outputs` is the fewest and the most that a node may have, where the function takes that keyword."""
+
     def register(function: F) -> F:
         assert name not in OPERATORS, f"{name} is declared twice"
-        OPERATORS[name] = Operator(name, function, types, recipe, declines, layout)
+        fewest, most = outputs if "outputs" in inspect.signature(function).parameters else (1, 1)
+        OPERATORS[name] = Operator(name, function, types, recipe, declines, layout, range(fewest, most + 1))
         return function
 
     return register

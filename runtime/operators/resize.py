@@ -9,6 +9,7 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.operators.arithmetic import total
+from atc_det.runtime.operators.extents import claim_table, require_steps
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, operator
 from atc_det.runtime.planning.evaluation import evaluate
@@ -136,13 +137,16 @@ def resize(
             x = x.narrow(number, 0, 0)
             continue
         require(axis.size > 0, "an empty axis cannot be resized")
+        shrink = min(float(axis.scale), 1) if antialias and mode != "nearest" else 1
+        require_steps(math.ceil(4 / shrink), "taps")
+        claim_table(axis.outputs * math.ceil(4 / shrink))
         places = axis.places(transform)
         outside.append(_along(x, number, (places < 0) | (places > axis.size - 1)))
         if mode == "nearest":
             rounding = nearest_mode if opset >= 11 else "ceil" if axis.scale < 1 else "floor"
             x = _take(plan, x, number, _nearest(places, rounding))
             continue
-        indices, weights = _filter(places, mode, cubic_coeff_a, min(float(axis.scale), 1) if antialias else 1)
+        indices, weights = _filter(places, mode, cubic_coeff_a, shrink)
         if exclude_outside:
             weights = np.where((indices < 0) | (indices >= axis.size), 0, weights)
         if exclude_outside or antialias:

@@ -10,16 +10,18 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import formulas, regions
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.convolution import by_group, grouped_filters, multiply_windows
+from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.indexing import gather_nd
 from atc_det.runtime.operators.registry import FLOATS, Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT32, INT64, Tensor
 from atc_det.runtime.planning.terms import Term, per_channel, term, unchanged, where
-from atc_det.runtime.planning.windows import channels_last, geometry
+from atc_det.runtime.planning.windows import channels_last
 
 Padding: TypeAlias = Literal["zeros", "border", "reflection"]
 _CUBIC = -0.75
+_MOST_NEIGHBOURS, _HIGHEST_SAMPLING_RATIO = 4096, 1024
 
 
 def _taps(place: Term, mode: str) -> list[tuple[Term, Term]]:
@@ -50,6 +52,7 @@ def _sample(
     require(min(sizes) > 0, "an empty image cannot be sampled")
     pixels = dense(plan, image).split([image.shape[0], math.prod(sizes), image.shape[-1]])
     axes = [_taps(term(evaluate(plan, place)), mode) for place in places]
+    require(math.prod(map(len, axes)) <= _MOST_NEIGHBOURS, f"{len(sizes)} axes are too many for {mode} sampling")
     parts = []
     for taps in itertools.product(*axes):
         flat, is_inside = taps[0][0].like(0), []
@@ -103,7 +106,7 @@ def convolve_deformed(
     strides: Ints | None = None,
     chain_length: int,
 ) -> Tensor:
-    axes = geometry(x, w.shape[2:], strides, dilations, pads, "NOTSET")
+    axes = window_axes(x, w.shape[2:], strides, dilations, pads, "NOTSET")
     (samples, channels), taps, rank = x.shape[:2], w.shape[2:], len(axes)
     outputs, order = tuple(axis.outputs for axis in axes), channels_last(x.rank)
     require(group > 0 and offset_group > 0 and channels == w.shape[1] * group, "the groups do not fit the channels")
@@ -165,6 +168,7 @@ def align_regions(
     require(
         rois.shape == (batch_indices.size, 4) and batch_indices.rank == 1, "each region needs 4 numbers and an index"
     )
+    require(sampling_ratio <= _HIGHEST_SAMPLING_RATIO, f"sampling_ratio is above {_HIGHEST_SAMPLING_RATIO}")
     is_centred = opset >= 16 and coordinate_transformation_mode == "half_pixel"
     corners = term(rois) * spatial_scale - (0.5 if is_centred else 0)
     options = max(sampling_ratio, 0), not is_centred, mode == "max"

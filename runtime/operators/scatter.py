@@ -11,7 +11,7 @@ from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
 from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, operator
+from atc_det.runtime.operators.registry import COMPUTED_TYPES, Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import for_type
@@ -23,7 +23,7 @@ Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
 @operator("ScatterND", COMPUTED_TYPES, recipe=True)
 def scatter_nd(
-    plan: Plan, data: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none", summation: Reducer
+    plan: Plan, data: Tensor, indices: Indices, updates: Tensor, *, reduction: Reduction = "none", summation: Reducer
 ) -> Tensor:
     require(
         indices.rank and updates.shape == (*indices.shape[:-1], *data.shape[indices.shape[-1] :]),
@@ -38,7 +38,7 @@ def scatter_nd(
 def scatter_elements(
     plan: Plan,
     data: Tensor,
-    indices: Tensor,
+    indices: Indices,
     updates: Tensor,
     *,
     axis: int = 0,
@@ -55,7 +55,7 @@ def scatter_into_cache(
     plan: Plan,
     cache: Tensor,
     update: Tensor,
-    write_indices: Tensor | None = None,
+    write_indices: Indices | None = None,
     *,
     axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
@@ -80,7 +80,7 @@ def scatter_into_cache(
 def max_unpool(
     plan: Plan,
     x: Tensor,
-    indices: Tensor,
+    indices: Indices,
     output_shape: Ints | None = None,
     *,
     kernel_shape: Ints,
@@ -104,7 +104,7 @@ def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
 
 
 def _overwritten(plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: Tensor) -> Tensor:
-    require(data.dtype == updates.dtype, f"updates of type {updates.dtype} do not fit data of type {data.dtype}")
+    require_one_type(data, updates)
     out, sources = copy(plan, data), dense(plan, updates).as_bits()
     if out.size:
         plan.call(runs.overwrite, 1, out.as_bits(), sources, dense(plan, targets), targets.size, data.size // rows)
@@ -117,6 +117,7 @@ def _scatter(
     """Takes `data` as `rows` rows. Each is reduced with its updates, in their order."""
     if reduction == "none" or data.size == 0:
         return _overwritten(plan, data, rows, targets, updates)
+    require_one_type(data, updates)
     width, count = data.size // rows, targets.size
     starts, order = plan.empty([rows + 1], INT64), plan.empty([rows + count], INT64)
     plan.call(runs.group, 1, starts, order, dense(plan, targets), count, rows)

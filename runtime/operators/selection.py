@@ -25,7 +25,7 @@ def compress(host: Host, x: Array, condition: Array, *, axis: int | None = None)
     return np.compress(condition[: x.shape[axis]], x, axis)
 
 
-@operator("Unique", COMPUTED_TYPES, recipe=True)
+@operator("Unique", COMPUTED_TYPES, recipe=True, outputs=(1, 4))
 def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int) -> list[Array]:
     """Equal elements are represented by the first. The zeros are equal, and so are all NaNs, which sort last."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, wrap_axis(axis, x.ndim))
@@ -49,7 +49,7 @@ def _keys(plan: Plan, x: Tensor, largest: bool) -> Tensor:
     return out
 
 
-@operator("TopK", COMPUTED_TYPES, recipe=True)
+@operator("TopK", COMPUTED_TYPES, recipe=True, outputs=(2, 2))
 def top_k(
     plan: Plan, x: Tensor, k: Ints | int, *, axis: int = -1, largest: int = 1, sorted: int = 1, outputs: int
 ) -> list[Tensor]:
@@ -82,6 +82,7 @@ def non_max_suppression(
         scores.ndim == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4),
         f"boxes of shape {list(boxes.shape)} do not fit scores of shape {list(scores.shape)}",
     )
+    require(boxes.dtype == scores.dtype == FLOAT32, "the boxes and scores must be float32")
     limit = 0 if max_output_boxes_per_class is None else scalar(max_output_boxes_per_class, "the number of boxes")
     overlap = constant(0 if iou_threshold is None else scalar(iou_threshold, "iou_threshold"), FLOAT32)
     is_candidate = scores == scores if score_threshold is None else scores > scalar(score_threshold, "score_threshold")

@@ -6,6 +6,7 @@ import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.operators.control_flow import scalar
+from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.registry import EVERYTHING, Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 
@@ -57,6 +58,7 @@ def split_to_sequence(
     if split is None or split.ndim == 0:
         each = 1 if split is None else int(split)
         require(each > 0, f"parts of {each} elements cannot be made")
+        claim_table(8 * (size // each))  # Each part is an array object.
         sizes = [min(each, size - start) for start in range(0, size, each)]
     else:
         sizes = split.reshape(-1).tolist()

@@ -1,0 +1,65 @@
+"""What the graphs among a node's attributes must look like, if the node is to run."""
+
+from collections.abc import Iterator
+
+from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.operators.registry import Operator, Role, find
+
+
+def body_objections(node: Node, declared: Operator) -> Iterator[str]:
+    for name, body in node.attributes.items():
+        if not isinstance(body, Graph):
+            continue
+        if declared.is_on_host:
+            if not _fits_control_flow(node, declared.name, body):
+                yield f"has inputs or outputs that do not fit its {name}"
+            continue
+        is_closed = body.nodes and not body.constants and not body.captures
+        if not is_closed or any(
+            inner.delegate or len(inner.outputs) != 1 or "" in inner.outputs for inner in body.nodes
+        ):
+            yield f"has a fused {name} that is not made of its own inputs and of nodes with one output"
+        if [value.name for value in body.outputs] != [*body.nodes[-1].outputs]:
+            yield f"has a fused {name} whose output is not that of its last node"
+        if name == "body" and len(body.inputs) != len(node.inputs):
+            yield "has inputs that do not fit its body"
+        if not (_is_attention(body) if declared.name == "AttentionBlock" else _is_elementwise(body)):
+            yield f"has nodes in its {name} that cannot be fused so"
+
+
+def _operators(body: Graph) -> list[Operator]:
+    """An unknown one is refused in its own name."""
+    return [found[0] for node in body.nodes if (found := find(node.domain, node.op_type))]
+
+
+def _is_elementwise(body: Graph) -> bool:
+    """What the body computes is never stored, so it can only arrive as a `Term`."""
+    made = {node.outputs[0] for node in body.nodes}
+    for node in body.nodes:
+        if found := find(node.domain, node.op_type):
+            roles = (found[0].role(index) for index, name in enumerate(node.inputs) if name in made)
+            if not found[0].is_elementwise or any(role is not Role.TERM for role in roles):
+                return False
+    return True
+
+
+def _is_attention(body: Graph) -> bool:
+    if len(body.nodes) != 3 or [declared.name for declared in _operators(body)] != ["MatMul", "Softmax", "MatMul"]:
+        return False
+    scores, softmax, mixing = body.nodes
+    is_chained = softmax.inputs[:1] == scores.outputs and mixing.inputs[:1] == softmax.outputs
+    return is_chained and {*scores.outputs, *softmax.outputs}.isdisjoint((*softmax.inputs[1:], *mixing.inputs[1:]))
+
+
+def _fits_control_flow(node: Node, name: str, body: Graph) -> bool:
+    inputs, outputs, has = len(node.inputs), len(node.outputs), (len(body.inputs), len(body.outputs))
+    if name == "If":
+        return has == (0, outputs)
+    if name == "Loop":
+        carried = max(inputs - 2, 0)
+        return has == (2 + carried, 1 + outputs) and carried <= outputs
+    if "num_scan_inputs" in node.attributes:
+        inputs -= name == "BatchedScan"  # Its first is the lengths.
+        states: int = inputs - node.attributes["num_scan_inputs"]
+        return has == (inputs, outputs) and 0 <= states < inputs and states <= outputs
+    return has == (inputs, outputs)
