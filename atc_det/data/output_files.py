@@ -1,0 +1,81 @@
+"""The files that a run writes: their names and their formats."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from atc_det.data.digests import Digest, bytes_of, digest_chunks
+from atc_det.data.stored_arrays import Array, Shape
+from atc_det.runtime.errors import AtcError, Code
+
+FORMATS = "NPY", "BIN", "TXT"
+_LONGEST_STEM = 120
+_WORDS_AT_ONCE = 1 << 12
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """An array that need not fit in memory. `chunks` yields its elements in row-major order, once."""
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    chunks: Iterable[Array]
+
+    def digest(self) -> Digest:
+        return digest_chunks(self.dtype, self.shape, self.chunks)
+
+    def write(self, file: IO[bytes], outfmt: str) -> Digest:
+        return digest_chunks(self.dtype, self.shape, self._written(file, outfmt))
+
+    def _written(self, file: IO[bytes], outfmt: str) -> Iterator[Array]:
+        if outfmt == "NPY":
+            header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
+            npy.write_array_header_1_0(file, header)
+        elif outfmt == "BIN" and self.dtype.kind == "U":
+            raise AtcError(Code.BAD_OPTION, "An output is text, which has no raw form. Use --outfmt=NPY or TXT.")
+        done, width = 0, self.shape[-1] if len(self.shape) > 1 else 1
+        for chunk in self.chunks:
+            file.writelines(_as_text(chunk.reshape(-1), done, width) if outfmt == "TXT" else [bytes_of(chunk)])
+            done += chunk.size
+            yield chunk
+
+
+def _as_text(elements: Array, done: int, width: int) -> Iterator[bytes]:
+    for start in range(0, elements.size, _WORDS_AT_ONCE):
+        words = enumerate(_words(elements[start : start + _WORDS_AT_ONCE]), done + start + 1)
+        yield "".join(word + (" " if place % width else "\n") for place, word in words).encode()
+
+
+def _words(elements: Array) -> Iterable[str]:
+    """With enough digits to be read back exactly."""
+    if elements.dtype.kind == "U":
+        return map(json.dumps, elements.tolist())
+    if elements.dtype.kind in "biu":
+        return map("{:d}".format, elements.tolist())
+    return map(("{:.9g}" if elements.dtype.itemsize <= 4 else "{!r}").format, elements.tolist())
+
+
+def checked_format(outfmt: str) -> str:
+    if str(outfmt).upper() not in FORMATS:
+        raise AtcError(Code.BAD_OPTION, f"--outfmt cannot be {outfmt!r}. Use {', '.join(FORMATS)}.")
+    return outfmt.upper()
+
+
+def file_stems(names: Iterable[str]) -> Iterator[str]:
+    """A name never becomes a path, and no two share a file, even where letter case is ignored."""
+    taken: set[str] = set()
+    for name in names:
+        safe = re.sub(r"[^\w.-]|^[.-]|^$", "_", unicodedata.normalize("NFC", name))
+        stem = wanted = safe.encode()[:_LONGEST_STEM].decode(errors="ignore")
+        copies = 1
+        while stem.casefold() in taken:
+            copies += 1
+            stem = f"{wanted}_{copies}"
+        taken.add(stem.casefold())
+        yield stem

@@ -1,0 +1,116 @@
+"""What a run leaves as proof, and its JSON file. docs/running.md specifies it, and every later release must read it."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from atc_det.config_files import bad_config, read_json
+from atc_det.data.digests import Digest, result_digest
+from atc_det.data.sources import Source
+from atc_det.data.stored_arrays import Shape
+from atc_det.runtime.files import replacing
+
+RECEIPT_FORMAT = 1
+_LABEL = "atc_det_receipt"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that can shape a run's result, besides the artifact and the data."""
+
+    seed: int | None = None
+    stream: int = 0
+    sample_ids: tuple[int, ...] | None = None
+    batch_size: int | None = None
+    batch_axes: dict[str, int | None] = field(default_factory=dict)
+    input_shapes: dict[str, Shape] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`artifact` is the file's SHA-256. `sources` are where the inputs were, seen from the current folder."""
+
+    producer: str
+    artifact: str
+    level: int
+    numerics: int
+    settings: Settings
+    sources: tuple[Source, ...]
+    inputs: dict[str, Digest]
+    outputs: dict[str, Digest]
+
+    @property
+    def digest(self) -> str:
+        """One SHA-256 for the whole result."""
+        return result_digest(self.outputs)
+
+
+def write_receipt(receipt: Receipt, path: Path) -> None:
+    def relative(source: Path) -> str:  # A link keeps its own name, whose suffix may tell the format.
+        return Path(os.path.relpath(source.parent.resolve() / source.name, path.parent.resolve())).as_posix()
+
+    sources = [{"name": source.name, "path": relative(source.path)} for source in receipt.sources]
+    document = {_LABEL: RECEIPT_FORMAT, **asdict(receipt), "sources": sources, "digest": receipt.digest}
+    with replacing(path) as file:
+        file.write(json.dumps(document | {"checksum": _checksum(document)}, indent=2).encode() + b"\n")
+
+
+def read_receipt(path: str | os.PathLike[str]) -> Receipt:
+    path = Path(path)
+    document = read_json(path, "receipt")
+    if not isinstance(document, dict) or type(document.get(_LABEL)) is not int:
+        raise bad_config(path, "receipt", "is not one. Write a receipt with: atc-det run --receipt=FILE")
+    if document[_LABEL] > RECEIPT_FORMAT:
+        raise bad_config(path, "receipt", f"has format {document[_LABEL]}, past {RECEIPT_FORMAT}. Upgrade atc-det")
+    if document.pop("checksum", None) != _checksum(document):
+        raise bad_config(path, "receipt", "was edited or damaged: its checksum does not match. Get the original")
+    try:
+        return _receipt(document, path.parent)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise bad_config(path, "receipt", f"is inconsistent ({error!r}). Get the original") from None
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the values, so that other line ends or indentation do no harm."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def _receipt(document: dict[str, Any], folder: Path) -> Receipt:
+    def digests(key: str) -> dict[str, Digest]:
+        entries = document[key].items()
+        return {name: Digest(_a(str, d["type"]), _sizes(d["shape"]), _a(str, d["sha256"])) for name, d in entries}
+
+    settings = document["settings"]
+    receipt = Receipt(
+        _a(str, document["producer"]),
+        _a(str, document["artifact"]),
+        _a(int, document["level"]),
+        _a(int, document["numerics"]),
+        Settings(
+            _a(int | None, settings["seed"]),
+            _a(int, settings["stream"]),
+            None if settings["sample_ids"] is None else _sizes(settings["sample_ids"]),
+            _a(int | None, settings["batch_size"]),
+            {name: _a(int | None, axis) for name, axis in settings["batch_axes"].items()},
+            {name: _sizes(shape) for name, shape in settings["input_shapes"].items()},
+        ),
+        tuple(Source(folder / entry["path"], _a(str | None, entry["name"])) for entry in document["sources"]),
+        digests("inputs"),
+        digests("outputs"),
+    )
+    if receipt.digest != document["digest"]:
+        raise ValueError("the digest is not that of the outputs")
+    return receipt
+
+
+def _a(kind: Any, value: Any) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{str(value)[:40]} has the wrong type")
+    return value
+
+
+def _sizes(values: Any) -> tuple[int, ...]:
+    return tuple(_a(int, value) for value in values)

@@ -1,0 +1,160 @@
+"""What `--input` names: files and folders, and the order of the samples in them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from atc_det.runtime.errors import AtcError, Code
+
+Spec: TypeAlias = str | os.PathLike[str] | Sequence["str | os.PathLike[str] | Source"] | None
+Notice: TypeAlias = Callable[[str], None]
+
+_SUFFIXES = ".npz", ".npy", ".bin", ".pb"
+_ONNX_INPUT, _ONNX_SET = re.compile(r"input_\d+\.pb"), re.compile(r"test_data_set_\d+")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder, for the input `name`. Without one, its contents or its place in the list decide."""
+
+    path: Path
+    name: str | None = None
+
+
+def parse_sources(spec: Spec, names: Sequence[str]) -> list[Source]:
+    sources: list[Source] = []
+    for word in [] if spec is None else [spec] if isinstance(spec, str | os.PathLike) else spec:
+        if isinstance(word, str):
+            sources += _split(word, names)
+        else:
+            sources.append(word if isinstance(word, Source) else Source(Path(word)))
+    return sources
+
+
+def _split(text: str, names: Sequence[str]) -> list[Source]:
+    """A path may hold commas, `=` and spaces, so what exists decides, and the longest reading comes first."""
+    words, sources = text.split(","), []
+    while any(word.strip() for word in words):
+        readings = ((end, _existing(",".join(words[:end]), names)) for end in range(len(words), 0, -1))
+        end, source = next(((end, source) for end, source in readings if source), (1, None))
+        sources.append(source or _missing(words[0].strip(), names))
+        words = words[end:]
+    if not sources:
+        raise AtcError(Code.MISSING_OPTION, "--input is empty. Name a file or a folder.")
+    return sources
+
+
+def _existing(word: str, names: Sequence[str]) -> Source | None:
+    for text in word, word.strip():
+        named = [(name, text[len(name) + 1 :]) for name in names if text.startswith(f"{name}=")]
+        for name, path in (None, text), *named:
+            for spelling in path, os.path.expanduser(path):  # noqa: PTH111  # No shell expands ~ after a comma.
+                if os.path.lexists(spelling):
+                    return Source(Path(spelling), name)
+    return None
+
+
+def _missing(word: str, names: Sequence[str]) -> Source:
+    """Opening it will say that it is not there."""
+    name, _, path = word.partition("=")
+    if not word:
+        raise AtcError(Code.BAD_OPTION, "--input has two commas with no file between them. Take one out.")
+    return Source(Path(path), name) if path and (name in names or os.path.lexists(path)) else Source(Path(word))
+
+
+class Listing:
+    """The samples that some sources hold. A file beside folders is part of every sample."""
+
+    def __init__(self, sources: Sequence[Source], names: Sequence[str], notice: Notice) -> None:
+        self.sources = sources
+        self._entries = {source: _samples_in(source, names, notice) for source in sources}
+        self.folders = [source.path for source in sources if self._entries[source]]
+        self._leading, *others = [entries for entries in self._entries.values() if entries] or [[""]]
+        for folder, entries in zip(self.folders[1:], others, strict=True):
+            self._check_pairing(folder, entries)
+
+    def __len__(self) -> int:
+        return len(self._leading)
+
+    def name(self, index: int) -> str:
+        return _stem(self._leading[index])
+
+    def sample(self, index: int) -> list[Source]:
+        return [
+            Source(source.path / entries[index], source.name) if (entries := self._entries[source]) else source
+            for source in self.sources
+        ]
+
+    def _check_pairing(self, folder: Path, entries: Sequence[str]) -> None:
+        both = f"The folders {str(self.folders[0])!r} and {str(folder)!r}"
+        if len(entries) != len(self):
+            raise AtcError(Code.BAD_FEED, f"{both} hold {len(self)} and {len(entries)} samples. Give each as many.")
+        stems = set(map(_stem, entries))
+        for ours, theirs in zip(self._leading, entries, strict=True):
+            if _stem(ours) != _stem(theirs) and _stem(ours) in stems:
+                raise AtcError(Code.BAD_FEED, f"{both} would pair {ours!r} with {theirs!r}. Give them the same samples.")
+
+
+def files_of(source: Source, names: Sequence[str]) -> list[Source]:
+    """A sample's folder has ONNX's `input_K.pb`, or a file named after each input."""
+    if not os.path.isdir(source.path):  # noqa: PTH112  # Unlike Path's, it raises nothing.
+        return [source]
+    entries = _entries(source.path)
+    if protos := [entry for entry in entries if _ONNX_INPUT.fullmatch(entry)]:
+        return [Source(source.path / entry) for entry in protos]
+    files = [entry for entry in entries if _is_array_file(entry)]
+    return [Source(source.path / entry, _stem(entry) if _stem(entry) in names else None) for entry in files]
+
+
+def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[str]:
+    """Nothing for a file, or for a folder that is itself one sample."""
+    if not os.path.isdir(source.path):  # noqa: PTH112
+        return []
+    entries = _entries(source.path)
+    folders = [entry for entry in entries if entry.endswith("/")]
+    files = [entry for entry in entries if _is_array_file(entry)]
+    if onnx_sets := [entry for entry in folders if _ONNX_SET.fullmatch(entry[:-1])]:
+        return onnx_sets
+    protos = sum(bool(_ONNX_INPUT.fullmatch(entry)) for entry in files)
+    if source.name is None and files and (protos == len(names) or sorted(map(_stem, files)) == sorted(names)):
+        return []
+    samples = files or folders
+    if not samples:
+        raise AtcError(Code.BAD_FEED, f"The folder {str(source.path)!r} has no {', '.join(_SUFFIXES)} files. Check it.")
+    if len(suffixes := {Path(entry).suffix.lower() for entry in files}) > 1:
+        raise AtcError(
+            Code.BAD_FEED, f"The folder {str(source.path)!r} mixes {' and '.join(sorted(suffixes))} files. Keep one kind."
+        )
+    if others := [entry for entry in entries if files and not _is_array_file(entry)]:
+        notice(f"Left out what is no sample in {str(source.path)!r}: {others[0]!r}{' and more' * (len(others) > 1)}.")
+    return samples
+
+
+def _entries(folder: Path) -> list[str]:
+    """In order, with a slash after each folder, and without what operating systems leave lying about."""
+    try:
+        with os.scandir(folder) as found:
+            entries = [entry.name + "/" * entry.is_dir() for entry in found]
+    except OSError as error:
+        raise AtcError(Code.CANNOT_READ, f"Cannot read the folder {str(folder)!r}: {error.strerror}. Check it.") from None
+    litter = "__MACOSX/", "Thumbs.db", "desktop.ini", "lost+found/"
+    return sorted((entry for entry in entries if entry[0] != "." and entry not in litter), key=_order)
+
+
+def _order(entry: str) -> str:
+    """By code point, with numbers by their value. Some file systems store accents apart from their letters."""
+    name = unicodedata.normalize("NFC", _stem(entry))
+    by_value = re.sub(r"0*([0-9]+)", lambda number: f"0{chr(len(number[1]))}{number[1]}", name)
+    return f"{by_value}\0{name}\0{entry}"
+
+
+def _is_array_file(entry: str) -> bool:
+    return entry.lower().endswith(_SUFFIXES)
+
+
+def _stem(entry: str) -> str:
+    return entry[:-1] if entry.endswith("/") else entry.rpartition(".")[0] or entry
