@@ -1,16 +1,25 @@
 """`atc-det run`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from atc_det.commands.progress import progress
 from atc_det.commands.terminal import printable, say
+from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 
 ArtifactPath = Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")]
 Feeds = Annotated[
-    Path | None, typer.Option("--input", help="An .npz file with an array for each input, or one input's .npy.")
+    list[str] | None,
+    typer.Option(
+        "--input",
+        metavar="FILES",
+        help="An .npz; or .npy, .pb or .bin files, as NAME=FILE or in input order, joined by commas or repeated; "
+        "or folders of them.",
+    ),
 ]
 Threads = Annotated[int | None, typer.Option("--threads", help="Default: the processors available.")]
 
@@ -18,27 +27,59 @@ Threads = Annotated[int | None, typer.Option("--threads", help="Default: the pro
 def run_command(
     artifact: ArtifactPath,
     feeds: Feeds = None,
-    output: Annotated[Path | None, typer.Option("--output", help="A folder that gets an .npy for each output.")] = None,
-    threads: Threads = None,
+    output: Annotated[Path | None, typer.Option("--output", help="A folder that gets the outputs.")] = None,
+    outfmt: Annotated[str, typer.Option("--outfmt", metavar="NPY|BIN|TXT", help="The outputs' format.")] = "NPY",
+    input_shape: Annotated[
+        str | None, typer.Option("--input_shape", help="The shapes of .bin files, as a:1,3,224,224;b:-1,8.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option("--batch_size", help="Run so many rows at a time. Such a run can be resumed.")
+    ] = None,
+    batch_axis: Annotated[
+        str | None, typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out.")
+    ] = None,
+    jobs: Annotated[int, typer.Option("--jobs", min=0, help="Worker processes on this machine. Default: none.")] = 0,
+    scheduler: Annotated[
+        str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the batches on this Dask cluster.")
+    ] = None,
+    threads: Annotated[
+        int | None, typer.Option("--threads", help="For each worker. Default: its share of the processors.")
+    ] = None,
+    receipt: Annotated[
+        Path | None, typer.Option("--receipt", help="Record the run in this JSON file, for verify --receipt.")
+    ] = None,
     seed: Annotated[int | None, typer.Option("--seed", help="The seed of random operators.")] = None,
     stream: Annotated[int, typer.Option("--stream", help="Another stream gives other random numbers.")] = 0,
     sample_ids: Annotated[
         str | None, typer.Option("--sample_ids", help="Each row's id for random operators, as 4,5,6. Default: 0,1,2...")
     ] = None,
 ) -> None:
-    """Run an artifact, and print each output's SHA-256."""
-    from atc_det.data import tensor_files
-    from atc_det.runtime.session import InferenceSession
+    """Run an artifact on a batch or a data set, and print the SHA-256 of each output and of the whole result."""
+    from atc_det.data.running import run_files
 
-    session = InferenceSession(artifact, threads)
-    results = session.run(
-        None, tensor_files.read_feeds(feeds, session.get_inputs()), seed, stream, _numbers(sample_ids)
-    )
-    arrays = tensor_files.as_arrays([value.name for value in session.get_outputs()], results)
-    if output:
-        tensor_files.write_arrays(arrays, output)
-    for name, array in arrays.items():
-        say(f"{tensor_files.digest(array)}  {printable(name)}  {array.dtype} {list(array.shape)}")
+    with logging_at("warning"):
+        result = run_files(
+            artifact,
+            feeds,
+            output,
+            outfmt=outfmt,
+            input_shape=input_shape,
+            batch_size=batch_size,
+            batch_axis=batch_axis,
+            jobs=jobs,
+            scheduler=scheduler,
+            threads=threads,
+            receipt=receipt,
+            seed=seed,
+            stream=stream,
+            sample_ids=_numbers(sample_ids),
+            progress=progress,
+        )
+    for name, digest in result.outputs.items():
+        say(f"{digest.sha256}  {printable(name)}  {digest.type} {list(digest.shape)}")
+    # For one plain batch, standard output has a line for each output and no other.
+    is_plain = not (batch_size or receipt or jobs or scheduler or any(s.path.is_dir() for s in result.sources))
+    say(f"{result.digest}  digest of the whole result", sys.stderr if is_plain else sys.stdout)
 
 
 def _numbers(text: str | None) -> list[int] | None:

@@ -70,10 +70,10 @@ class Listing:
     """The samples that some sources hold. A file beside folders is part of every sample."""
 
     def __init__(self, sources: Sequence[Source], names: Sequence[str], notice: Notice) -> None:
-        self.sources = sources
+        self.sources, self.names = sources, names
         self._entries = {source: _samples_in(source, names, notice) for source in sources}
         self.folders = [source.path for source in sources if self._entries[source]]
-        self._leading, *others = [entries for entries in self._entries.values() if entries] or [[""]]
+        self._leading, *others = [self._entries[source] for source in sources if self._entries[source]] or [[""]]
         for folder, entries in zip(self.folders[1:], others, strict=True):
             self._check_pairing(folder, entries)
 
@@ -82,6 +82,11 @@ class Listing:
 
     def name(self, index: int) -> str:
         return _stem(self._leading[index])
+
+    def label(self, index: int) -> str:
+        """Names a sample in messages."""
+        paths = [self.folders[0] / self._leading[index]] if self.folders else [source.path for source in self.sources]
+        return repr(str(paths[0])) if paths else "the run"
 
     def sample(self, index: int) -> list[Source]:
         return [

@@ -1,0 +1,160 @@
+"""Runs a data set batch by batch. This process reads and writes every file, and workers get only arrays."""
+
+import hashlib
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from itertools import count, pairwise
+from typing import Any, TypeAlias
+
+from atc_det.data.batch_axes import Axes, output_axes
+from atc_det.data.batches import Batch, Batches
+from atc_det.data.data_set import DataSet
+from atc_det.data.digests import Digest, Series, digest_array, result_digest
+from atc_det.data.joining import beside, cannot_join, joined
+from atc_det.data.journal import Journal
+from atc_det.data.output_folder import OutputFolder
+from atc_det.data.receipt_files import Settings
+from atc_det.data.stored_arrays import Array, Shape
+from atc_det.data.tensor_files import as_arrays
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.session import InferenceSession
+from atc_det.workers import Workers
+
+Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
+# The seed, the stream and the sample ids.
+Randomness: TypeAlias = tuple[int | None, int, list[int] | tuple[int, ...] | None]
+
+
+def run_batch(session: InferenceSession, feeds: Mapping[str, Array], randomness: Randomness) -> dict[str, Array]:
+    return as_arrays([value.name for value in session.get_outputs()], session.run(None, feeds, *randomness))
+
+
+class BatchedRun:
+    def __init__(self, session: InferenceSession, data: DataSet, settings: Settings) -> None:
+        self._session, self._data, self._settings = session, data, settings
+        self._batches = Batches(session, data, settings.batch_size)
+        self._seen: dict[tuple[int, str], Shape] = {}
+        self.rows = sum(data.rows)
+        if settings.sample_ids is not None and len(settings.sample_ids) != self.rows:
+            raise AtcError(
+                Code.BAD_OPTION,
+                f"There are {len(settings.sample_ids)} sample_ids for {self.rows} rows. Give one for each, or none.",
+            )
+        # Sample i has the spans from _bounds[i] up to _bounds[i + 1].
+        self._bounds = array("q", [0]) * (len(data.rows) + 1)
+        for batch in self._batches:
+            for span in batch.spans:
+                self._bounds[span.sample + 1] = max(self._bounds[span.sample + 1], span.number + 1)
+        self.spans = self._bounds[-1]
+        self.output_axes = self._find_output_axes()
+
+    def compute(self, workers: Workers, journal: Journal, advance: Callable[[int], None]) -> None:
+        """Fills the journal. A record is used again only if the very same batch would be fed."""
+        session, numbers, reused = workers.share(self._session), count(), 0
+        pending: dict[int, tuple[Batch, str]] = {}
+
+        def tasks() -> Iterator[tuple[Any, ...]]:
+            nonlocal reused
+            for batch in self._batches:
+                feeds, randomness = self._batches.feeds(batch), self._randomness(batch)
+                fed = result_digest({name: digest_array(feed) for name, feed in feeds.items()})
+                key = hashlib.sha256(f"{fed} {randomness} {batch}".encode()).hexdigest()
+                if all(journal.has(span.number, key) for span in batch.spans):
+                    reused += batch.rows
+                    advance(batch.rows)
+                else:
+                    pending[next(numbers)] = batch, key
+                    yield session, feeds, randomness
+
+        for index, outcome in workers.map(run_batch, tasks()):
+            batch, key = pending.pop(index)
+            if isinstance(outcome, Exception):
+                raise self._placed(outcome, batch)
+            for span, arrays in zip(batch.spans, self._split(batch, outcome), strict=True):
+                journal.add(span.number, key, arrays)
+            advance(batch.rows)
+        if reused:
+            self._data.reader.notice(f"Resumed: {reused} of {self.rows} rows were done by an earlier run.")
+
+    def write(self, journal: Journal, folder: OutputFolder) -> dict[str, Digest]:
+        digests = {name: self._write_output(name, journal, folder) for name in journal.names()}
+        folder.publish(list(digests))
+        return digests
+
+    def _write_output(self, name: str, journal: Journal, folder: OutputFolder) -> Digest:
+        axis, series, digest = self.output_axes.get(name), Series(), None
+        is_folder = bool(self._data.listing.folders)
+        whole = joined(journal, name, range(self.spans), axis, folder.scratch) if is_folder else None
+        for start, stop in pairwise(self._bounds) if folder.path or not whole else ():
+            stream = joined(journal, name, range(start, stop), axis, folder.scratch)
+            if stream is None and stop - start > 1:
+                raise cannot_join(name, "changes its shape from batch to batch")
+            digest = folder.stage(stream)
+            series.add(digest or Digest("absent", (), ""))
+        return whole.digest() if whole else digest if digest and not is_folder else series.digest()
+
+    def _find_output_axes(self) -> Axes:
+        batch = next((b for b in self._batches if b.rows and self._has_rows(b)), None)
+        if batch is None or (batch.is_whole and self.spans == 1):
+            return {}
+        feeds = self._batches.feeds(batch)
+        try:
+            return output_axes(self._session, feeds, dict(self._data.reader.axes), self._settings.batch_axes)
+        except AtcError as error:
+            raise self._placed(error, batch) from None
+
+    def _has_rows(self, batch: Batch) -> bool:
+        return self._data.kinds[self._data.kind_of[batch.spans[0].sample]].has_rows
+
+    def _randomness(self, batch: Batch) -> Randomness:
+        """No two rows of the data set draw the same noise."""
+        seed, stream, ids = self._settings.seed, self._settings.stream, self._settings.sample_ids
+        positions, first = batch.positions(), batch.spans[0].position
+        if self._session.level == 0:  # ONNX Runtime starts afresh from the seed at every call.
+            if seed is not None and first:
+                seed = int.from_bytes(hashlib.sha256(f"{seed} {first}".encode()).digest()[:4], "big") >> 1
+            return seed, stream, ids
+        chosen = positions if ids is None else [ids[position] for position in positions]
+        return (seed, stream, chosen) if self._has_rows(batch) else (seed, (stream + chosen[0]) % 2**64, None)
+
+    def _split(self, batch: Batch, outputs: dict[str, Array]) -> list[dict[str, Array]]:
+        if batch.is_whole:
+            return [outputs]
+        parts: list[dict[str, Array]] = [{} for _ in batch.spans]
+        for name, output in outputs.items():
+            axis, start = self._checked_axis(batch, name, output.shape), 0
+            for part, span in zip(parts, batch.spans, strict=True):
+                part[name] = output[(slice(None),) * axis + (slice(start, start + len(span.rows)),)]
+                start += len(span.rows)
+        return parts
+
+    def _checked_axis(self, batch: Batch, name: str, shape: Shape) -> int:
+        if (axis := self.output_axes.get(name)) is None:
+            raise cannot_join(name, "has no batch axis")
+        if shape[axis : axis + 1] != (batch.size,):
+            raise cannot_join(name, f"has the shape {list(shape)} for {batch.size} rows, with no batch on axis {axis}")
+        kind = self._data.kind_of[batch.spans[0].sample]
+        if self._seen.setdefault((kind, name), beside(shape, axis)) != beside(shape, axis):
+            if not self._data.listing.folders:
+                raise cannot_join(name, "changes its shape from batch to batch")
+            self._data.reader.notice(
+                f"The shape of {name!r} depends on what is in the batch, so the batch size can change it and the "
+                "digest. Without --batch_size each sample runs alone."
+            )
+        return axis
+
+    def _placed(self, error: Exception, batch: Batch) -> Exception:
+        """Says which samples failed."""
+        if not isinstance(error, AtcError) or error.code == Code.BAD_OPTION:
+            return error
+        first, last = batch.spans[0], batch.spans[-1]
+        place = self._data.listing.label(first.sample)
+        if len(batch.spans) > 1:
+            place = f"the batch from {place} to {self._data.listing.label(last.sample)}"
+        elif not batch.is_whole:
+            place = f"rows {first.rows.start} to {first.rows.stop - 1} of {place}"
+        advice = ""
+        if "rows of noise" in error.message:
+            advice = " Noise needs the batch on axis 0; or run a folder of samples with --batch_axis=none."
+        return AtcError(error.code, f"In {place}: {error.message}{advice}")

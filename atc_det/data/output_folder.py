@@ -1,0 +1,144 @@
+"""Where a run writes. No output replaces an input, and none replaces an earlier one until all are whole."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from atc_det.data.data_set import paths_of, stat_of
+from atc_det.data.digests import Digest
+from atc_det.data.output_files import Streamed, file_stems
+from atc_det.data.sources import Listing
+from atc_det.data.stored_arrays import Array
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.files import is_same_file, replacing
+
+UNFINISHED = ".atc-det-unfinished"
+_SYNCED_ONE_BY_ONE = 256
+
+
+class OutputFolder:
+    """With no `path`, outputs are digested and not kept."""
+
+    def __init__(self, path: Path | None, outfmt: str, artifact: Path, listing: Listing, receipt: Path | None) -> None:
+        self.path, self.outfmt, self._listing, self._receipt = path, outfmt, listing, receipt
+        self.scratch = path / UNFINISHED if path else None
+        inputs = (path for index in range(len(listing)) for path in paths_of(listing, index))
+        self._protected = {_identity(artifact), *map(_identity, inputs)} - {None}
+        self._samples = list(file_stems(map(listing.name, range(len(listing))))) if listing.folders and path else []
+        self._staged = 0
+        if receipt:
+            self._require_free(receipt, "--receipt")
+
+    def check(self, names: Sequence[str]) -> None:
+        """Refuses to go on if the files of these outputs would take the place of what must stay."""
+        receipt = self._receipt and os.path.realpath(self._receipt)
+        for target in self._targets(names):
+            self._require_free(target, "--output")
+            if receipt and target.name == Path(receipt).name and os.path.realpath(target) == receipt:
+                raise AtcError(Code.BAD_OPTION, f"--receipt is {str(target)!r}, an output's file. Choose another.")
+        for stem in file_stems(names) if self.path and self._samples else ():
+            folder = Path(self.path or "", stem)
+            if any(is_same_file(own, theirs) for own in (folder, folder.parent) for theirs in self._listing.folders):
+                raise AtcError(Code.BAD_OPTION, f"{str(folder)!r} would lie among the samples. Choose another --output.")
+            if os.path.lexists(folder) and not folder.is_dir():
+                raise AtcError(Code.CANNOT_WRITE, f"{str(folder)!r} is not a folder. Choose another --output.")
+
+    def write_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Digest]:
+        streams = {name: Streamed(array.dtype, array.shape, [array]) for name, array in arrays.items()}
+        if not self.path:
+            return {name: stream.digest() for name, stream in streams.items()}
+        self.check(list(arrays))
+        digests = {}
+        with ExitStack() as files:
+            for (name, stream), target in zip(streams.items(), self._targets(list(arrays)), strict=True):
+                file = files.enter_context(replacing(target))
+                digests[name] = stream.write(file, self.outfmt)
+                file.flush()
+        return digests
+
+    @contextmanager
+    def unfinished(self, key: str) -> Iterator[IO[bytes]]:
+        """The journal's file for the run that `key` stands for. It stays if the run is cut short."""
+        try:
+            with self._resumable(self.scratch, key) if self.scratch else tempfile.TemporaryFile() as file:
+                yield file
+        except OSError as error:
+            place = str(self.path or tempfile.gettempdir())
+            raise AtcError(
+                Code.CANNOT_WRITE,
+                f"Cannot write in {place!r}: {error.strerror or error}. "
+                "Make room there and run the command again, or choose another --output.",
+            ) from error
+
+    def stage(self, stream: Streamed | None) -> Digest | None:
+        """Takes the next file: output by output, and within each sample by sample. None stands for an absent one."""
+        self._staged += 1
+        if stream is None or self.scratch is None:
+            return stream and stream.digest()
+        with (self.scratch / "staged" / str(self._staged)).open("xb") as file:
+            digest = stream.write(file, self.outfmt)
+            if self._staged <= _SYNCED_ONE_BY_ONE:
+                file.flush()
+                os.fsync(file.fileno())
+        return digest
+
+    def publish(self, names: Sequence[str]) -> None:
+        self.check(names)
+        if self.scratch and self._staged > _SYNCED_ONE_BY_ONE:
+            os.sync()
+        for number, target in enumerate(self._targets(names), 1):
+            if (staged := Path(self.scratch or "", "staged", str(number))).exists():
+                target.parent.mkdir(exist_ok=True)
+                staged.replace(target)
+
+    @contextmanager
+    def _resumable(self, scratch: Path, key: str) -> Iterator[IO[bytes]]:
+        scratch.mkdir(parents=True, exist_ok=True)
+        with (scratch / "lock").open("ab") as lock:
+            _lock(lock, scratch.parent)
+            shutil.rmtree(scratch / "staged", ignore_errors=True)
+            (scratch / "staged").mkdir()
+            (journal := scratch / key).touch()
+            try:
+                with journal.open("r+b") as file:
+                    yield file
+            except BaseException as error:
+                shutil.rmtree(scratch / "staged", ignore_errors=True)
+                if not journal.stat().st_size or (isinstance(error, AtcError) and error.code == Code.BAD_OPTION):
+                    journal.unlink()  # Nothing could go on from it.
+                if [path.name for path in scratch.iterdir()] == ["lock"]:
+                    shutil.rmtree(scratch, ignore_errors=True)
+                raise
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _targets(self, names: Iterable[str]) -> Iterator[Path]:
+        suffix = self.outfmt.lower()
+        for stem in file_stems(names) if self.path else ():
+            stems = (f"{stem}/{sample}" for sample in self._samples) if self._samples else [stem]
+            yield from (Path(self.path or "", f"{each}.{suffix}") for each in stems)
+
+    def _require_free(self, target: Path, option: str) -> None:
+        if _identity(target) in self._protected:
+            raise AtcError(Code.BAD_OPTION, f"{str(target)!r} is read by this run, and would be replaced. Change {option}.")
+        if os.path.isdir(target):  # noqa: PTH112  # Unlike Path's, it raises nothing.
+            raise AtcError(Code.CANNOT_WRITE, f"Cannot write {str(target)!r}, which is a folder. Change {option}.")
+
+
+def _identity(path: Path) -> int | None:
+    stat = stat_of(path)
+    return stat.st_dev << 64 | stat.st_ino if stat else None
+
+
+def _lock(file: IO[bytes], folder: Path) -> None:
+    with suppress(OSError):  # Some network file systems have no locks.
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AtcError(
+                Code.CANNOT_WRITE, f"Another run is writing to {str(folder)!r}. Wait for it, or choose another --output."
+            ) from None
