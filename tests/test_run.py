@@ -40,9 +40,9 @@ def test_output_names_stay_text(atc):
     [
         ({"attention_mask": None}, "E23001", "'attention_mask' is missing"),
         ({"mask": np.ones(1)}, "E23001", "'mask' is not an input"),
-        ({"input_ids": np.ones((8, 21))}, "E23001", "astype(numpy.int64)"),
+        ({"input_ids": np.full((8, 21), "a")}, "E23001", "holds text"),
         ({"input_ids": np.ones(21, np.int64)}, "E23001", "shape [21]"),
-        ({"input_ids": np.array([{}])}, "E23001", "plain arrays"),
+        ({"input_ids": np.array([{}])}, "E23001", "pickled"),
         ({"input_ids": np.ones((8, 20), np.int64)}, "E23002", "do not broadcast"),
         ({"input_ids": np.full((8, 21), 100)}, "E23002", "out of range"),
     ],

@@ -36,7 +36,8 @@ def run_command(
         int | None, typer.Option("--batch_size", help="Run so many rows at a time. Such a run can be resumed.")
     ] = None,
     batch_axis: Annotated[
-        str | None, typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out.")
+        str | None,
+        typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out."),
     ] = None,
     jobs: Annotated[int, typer.Option("--jobs", min=0, help="Worker processes on this machine. Default: none.")] = 0,
     scheduler: Annotated[

@@ -93,7 +93,9 @@ class DataSet:
 
     def _require_unchanged(self, index: int) -> None:
         if self._stamp(index) != self._stamps[index]:
-            raise AtcError(Code.CANNOT_READ, f"The feeds in {self.listing.label(index)} changed during the run. Run it again.")
+            raise AtcError(
+                Code.CANNOT_READ, f"The feeds in {self.listing.label(index)} changed during the run. Run it again."
+            )
 
 
 def paths_of(listing: Listing, index: int) -> Iterator[Path]:

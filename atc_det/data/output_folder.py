@@ -44,7 +44,9 @@ class OutputFolder:
         for stem in file_stems(names) if self.path and self._samples else ():
             folder = Path(self.path or "", stem)
             if any(is_same_file(own, theirs) for own in (folder, folder.parent) for theirs in self._listing.folders):
-                raise AtcError(Code.BAD_OPTION, f"{str(folder)!r} would lie among the samples. Choose another --output.")
+                raise AtcError(
+                    Code.BAD_OPTION, f"{str(folder)!r} would lie among the samples. Choose another --output."
+                )
             if os.path.lexists(folder) and not folder.is_dir():
                 raise AtcError(Code.CANNOT_WRITE, f"{str(folder)!r} is not a folder. Choose another --output.")
 
@@ -124,7 +126,9 @@ class OutputFolder:
 
     def _require_free(self, target: Path, option: str) -> None:
         if _identity(target) in self._protected:
-            raise AtcError(Code.BAD_OPTION, f"{str(target)!r} is read by this run, and would be replaced. Change {option}.")
+            raise AtcError(
+                Code.BAD_OPTION, f"{str(target)!r} is read by this run, and would be replaced. Change {option}."
+            )
         if os.path.isdir(target):  # noqa: PTH112  # Unlike Path's, it raises nothing.
             raise AtcError(Code.CANNOT_WRITE, f"Cannot write {str(target)!r}, which is a folder. Change {option}.")
 
@@ -140,5 +144,6 @@ def _lock(file: IO[bytes], folder: Path) -> None:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise AtcError(
-                Code.CANNOT_WRITE, f"Another run is writing to {str(folder)!r}. Wait for it, or choose another --output."
+                Code.CANNOT_WRITE,
+                f"Another run is writing to {str(folder)!r}. Wait for it, or choose another --output.",
             ) from None

@@ -20,6 +20,7 @@ from atc_det.data.raw_shapes import parse_shapes
 from atc_det.data.receipt_files import Receipt, Settings, write_receipt
 from atc_det.data.samples import SampleReader, notices
 from atc_det.data.sources import Listing, Spec, parse_sources
+from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.machine import usable_processors
 from atc_det.runtime.session import InferenceSession
@@ -122,12 +123,15 @@ class Run:
                 self.notice("The data is one batch, which one worker runs. Add --batch_size to share it out.")
             task = workers.share(session), feeds, (settings.seed, settings.stream, settings.sample_ids)
             ((_, outcome),) = workers.map(run_batch, [task])
-        if isinstance(outcome, AtcError) and (count_rows(feeds, dict(self._reader.axes)) or 0) > 1:
-            if outcome.code == Code.OUT_OF_MEMORY or (outcome.code == Code.BAD_FEED and not fits(session, feeds)):
-                raise AtcError(outcome.code, f"{outcome.message} If the rows are too many, add --batch_size.")
+        if isinstance(outcome, AtcError) and (outcome.code == Code.OUT_OF_MEMORY or self._has_refused_rows(feeds)):
+            raise AtcError(outcome.code, f"{outcome.message} To run the rows in batches, add --batch_size.")
         if isinstance(outcome, Exception):
             raise outcome
         return self._finish(self._folder.write_arrays(outcome))
+
+    def _has_refused_rows(self, feeds: dict[str, Array]) -> bool:
+        rows = count_rows(feeds, dict(self._reader.axes))
+        return rows is not None and not fits(self._session, feeds)
 
     def _in_batches(self) -> Receipt:
         session, logistics = self._session, self._logistics

@@ -101,7 +101,9 @@ class Listing:
         stems = set(map(_stem, entries))
         for ours, theirs in zip(self._leading, entries, strict=True):
             if _stem(ours) != _stem(theirs) and _stem(ours) in stems:
-                raise AtcError(Code.BAD_FEED, f"{both} would pair {ours!r} with {theirs!r}. Give them the same samples.")
+                raise AtcError(
+                    Code.BAD_FEED, f"{both} would pair {ours!r} with {theirs!r}. Give them the same samples."
+                )
 
 
 def files_of(source: Source, names: Sequence[str]) -> list[Source]:
@@ -132,7 +134,8 @@ def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[st
         raise AtcError(Code.BAD_FEED, f"The folder {str(source.path)!r} has no {', '.join(_SUFFIXES)} files. Check it.")
     if len(suffixes := {Path(entry).suffix.lower() for entry in files}) > 1:
         raise AtcError(
-            Code.BAD_FEED, f"The folder {str(source.path)!r} mixes {' and '.join(sorted(suffixes))} files. Keep one kind."
+            Code.BAD_FEED,
+            f"The folder {str(source.path)!r} mixes {' and '.join(sorted(suffixes))} files. Keep one kind.",
         )
     if others := [entry for entry in entries if files and not _is_array_file(entry)]:
         notice(f"Left out what is no sample in {str(source.path)!r}: {others[0]!r}{' and more' * (len(others) > 1)}.")
@@ -145,7 +148,9 @@ def _entries(folder: Path) -> list[str]:
         with os.scandir(folder) as found:
             entries = [entry.name + "/" * entry.is_dir() for entry in found]
     except OSError as error:
-        raise AtcError(Code.CANNOT_READ, f"Cannot read the folder {str(folder)!r}: {error.strerror}. Check it.") from None
+        raise AtcError(
+            Code.CANNOT_READ, f"Cannot read the folder {str(folder)!r}: {error.strerror}. Check it."
+        ) from None
     litter = "__MACOSX/", "Thumbs.db", "desktop.ini", "lost+found/"
     return sorted((entry for entry in entries if entry[0] != "." and entry not in litter), key=_order)
 

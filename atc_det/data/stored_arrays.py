@@ -143,7 +143,9 @@ def open_npy(label: str, file: IO[bytes], files: ExitStack, size: int | None = N
     present = (os.fstat(file.fileno()).st_size if size is None else size) - file.tell()
     if present != (needed := math.prod(shape) * dtype.itemsize):
         fault = "is truncated" if present < needed else "holds more than one array"
-        raise bad_file(label, f"{fault}: {dtype} {list(shape)} takes {needed} bytes, and it has {present}. Save it again.")
+        raise bad_file(
+            label, f"{fault}: {dtype} {list(shape)} takes {needed} bytes, and it has {present}. Save it again."
+        )
     return StoredArray(label, file, files, dtype, shape, fortran)
 
 
