@@ -1,21 +1,35 @@
 """Reading and writing files, with coded errors and no half-written result."""
 
+import errno
+import fcntl
 import os
 import secrets
+import shutil
+import stat
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from atc_det.runtime.errors import AtcError, Code
 
+_DRAFT = ".atc-det-{}.tmp"
+_DRAFT_DIGITS = 16
+
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[BinaryIO]:
     try:
-        with path.open("rb") as file:
+        with _nameable(path).open("rb") as file:
             yield file
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise AtcError(
+                Code.OUT_OF_MEMORY, f"The {what} {str(path)!r} does not fit in memory. Allow more."
+            ) from None
         raise AtcError(
             Code.CANNOT_READ, f"Cannot read the {what} {str(path)!r}: {error.strerror or error}. Check the path."
         ) from error
@@ -23,27 +37,108 @@ def reading(path: Path, what: str) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yields a new file that takes the place of `path` only once it is whole."""
-    temporary = path.parent / f".atc-det-{secrets.token_hex(8)}.tmp"
+    """Yields a new file that takes the place of `path` only once it is whole.
+
+    A link stays, and the file that it leads to is replaced. A device or a pipe stays too, and is sent the contents.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("x+b") as file:
+        try:
+            mode = _nameable(path).stat().st_mode
+        except FileNotFoundError:
+            mode = None
+        descriptor = _own_descriptor(path) if mode else None
+        if descriptor is None and (mode is None or stat.S_ISREG(mode)):
+            with _renamed_to(Path(os.path.realpath(path)), mode) as file:
+                yield file
+            return
+        # Opening /dev/stdout anew would lose its position, and wipe a file that the shell appends to.
+        stream = path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
+        with stream, tempfile.TemporaryFile() as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
+            file.seek(0)
+            shutil.copyfileobj(file, stream)
     except OSError as error:
         raise AtcError(
             Code.CANNOT_WRITE,
             f"Cannot write {str(path)!r}: {error.strerror or error}. Choose a writable place with enough room.",
         ) from error
+
+
+def _nameable(path: Path) -> Path:
+    with suppress(UnicodeError):
+        if b"\0" not in os.fsencode(path):
+            return path
+    raise OSError("no file can have that name")
+
+
+def _own_descriptor(path: Path) -> int | None:
+    """The number of the open file that a path such as /dev/stdout stands for. The path must exist."""
+    while not (path.name.isdigit() and is_same_file(path.parent, Path("/dev/fd"))):
+        if not path.is_symlink():
+            return None
+        path = path.parent / path.readlink()
+    return int(path.name)
+
+
+@contextmanager
+def _renamed_to(path: Path, mode: int | None) -> Iterator[BinaryIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path.parent)
+    draft = path.with_name(_DRAFT.format(secrets.token_hex(_DRAFT_DIGITS // 2)))
+    nameless = _open_nameless(path.parent)
+    try:
+        with nameless or draft.open("x+b") as file:
+            with suppress(OSError):  # Some file systems have no locks, and some no modes.
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(OSError):
+                if mode is not None:
+                    os.fchmod(file.fileno(), mode & 0o777)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            if nameless:
+                _give_name(file, draft)
+            draft.replace(path)
     finally:
         with suppress(OSError):
-            temporary.unlink()
+            draft.unlink()
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """Such a file goes with its process, however that ends. Only Linux has them, and not on every file system."""
+    if hasattr(os, "O_TMPFILE"):
+        with suppress(OSError):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
+    return None
+
+
+def _give_name(file: BinaryIO, path: Path) -> None:
+    try:  # Python follows the link only if it is given a descriptor, which the absolute path then overrides.
+        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+    except OSError:  # There is no /proc, or links are forbidden.
+        with path.open("xb") as copy:
+            fcntl.flock(copy, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.fchmod(copy.fileno(), os.fstat(file.fileno()).st_mode & 0o777)
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
+@lru_cache(256)  # Once for a folder, since a data set's outputs may fill it.
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of writers that were killed. A live one locks its draft before the first byte."""
+    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * _DRAFT_DIGITS)):
+        with suppress(OSError):
+            status = draft.lstat()
+            if stat.S_ISREG(status.st_mode) and (status.st_size or status.st_mtime < time.time() - 60):
+                with draft.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    draft.unlink()
 
 
 def is_same_file(a: Path, b: Path) -> bool:
     try:
         return a.samefile(b)
-    except OSError:
+    except (OSError, ValueError):
         return False
