@@ -19,6 +19,7 @@ from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
 from atc_det.runtime.files import replacing
 from atc_det.runtime.float_environment import default_float_environment
+from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
 from atc_det.runtime.machine import usable_processors
 from atc_det.runtime.shape_limits import ShapeLimits
@@ -35,9 +36,9 @@ class InferenceSession:
 
     def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
         self._chosen_threads = threads
-        threads = (
-            min(usable_processors(), MAX_THREADS) if threads is None else _whole("threads", threads, 1, MAX_THREADS)
-        )
+        if threads is None:
+            threads = min(usable_processors(), MAX_THREADS)
+        threads = _whole("threads", threads, 1, MAX_THREADS)
         if not isinstance(path, str | os.PathLike):
             raise AtcError(Code.BAD_OPTION, f"The path is a {type(path).__name__}. Pass the path of an .om file.")
         self._threads = threads
@@ -48,7 +49,8 @@ class InferenceSession:
             self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
         else:
             with default_float_environment():  # Importing works out the recipes' constants.
-                from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
+                with fork_lock:
+                    from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
 
                 self._engine = Executor(self._graph, threads)
 

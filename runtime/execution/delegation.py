@@ -1,33 +1,54 @@
 """Runs a delegated node, or a whole level-0 model, on ONNX Runtime."""
 
+import ctypes
+import os
+import re
 import secrets
-import threading
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.execution.interruption import call_stoppably
+from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import Constant, Delegate, Node
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions; its log would print them a second time.
-_seeding = threading.Lock()
+_OUT_OF_MEMORY = re.compile("bad_alloc|Failed to allocate memory|Cannot allocate memory")
 
 
 class RefusedError(Exception):
     """ONNX Runtime cannot load the model."""
 
 
+@cache
+def _onnx_runtime() -> Any:
+    with fork_lock:
+        import onnxruntime  # Only models that need it pay for the import.
+
+    return onnxruntime
+
+
 def open_session(delegate: Delegate, constants: Mapping[str, Constant], threads: int, optimise: bool) -> Any:
-    return open_file(delegate.model, threads, optimise, {name: constants[name] for name in delegate.weights})
+    weights = {name: constants[name] for name in delegate.weights}
+    return open_file(delegate.model, threads, optimise, weights, sleeps_when_idle=True)
 
 
 def open_file(
-    model: bytes | Path, threads: int, optimise: bool = True, weights: Mapping[str, Any] | None = None
+    model: bytes | Path,
+    threads: int,
+    optimise: bool = True,
+    weights: Mapping[str, Any] | None = None,
+    sleeps_when_idle: bool = False,
 ) -> Any:
-    import onnxruntime  # Only models that need it pay for the import.
-
+    """By ONNX Runtime's default, its threads spin for a while after each run."""
+    onnxruntime = _onnx_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
+    if sleeps_when_idle:
+        options.add_session_config_entry("session.force_spinning_stop", "1")
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in (weights or {}).values()]
@@ -36,7 +57,13 @@ def open_file(
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its exceptions share no base class.
+        _raise_if_out_of_memory(error)
         raise RefusedError(brief(error)) from error
+
+
+def _raise_if_out_of_memory(error: Exception) -> None:
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        raise AtcError(Code.OUT_OF_MEMORY, "ONNX Runtime is out of memory. Work on less at once, or allow more.")
 
 
 def brief(error: Exception) -> str:
@@ -49,25 +76,50 @@ class DelegateRunner:
         self, node: Node, constants: Mapping[str, Constant], threads: int, optimise: bool, seed: int | None = None
     ) -> None:
         assert node.delegate is not None
-        self._node = node
-        try:
-            with _seeding:  # Random operators read a process-wide seed when their session opens.
-                if node.delegate.is_random:
-                    import onnxruntime
+        self._node, self._seed, self._is_random = node, seed, node.delegate.is_random
+        self._load = partial(open_session, node.delegate, constants, threads, optimise)
+        self._session = None
+        self._open()
 
-                    onnxruntime.set_seed(secrets.randbits(31) if seed is None else int(seed) % 2**63)
-                self._session = open_session(node.delegate, constants, threads, optimise)
-        except RefusedError as error:
-            raise AtcError(
-                Code.BAD_ENVIRONMENT, f"The installed ONNX Runtime cannot load the {self._node}: {error}. Upgrade it."
-            ) from error
+    def _open(self) -> Any:
+        with fork_lock:  # Also since random operators read a process-wide seed when their session opens.
+            if self._session is None:
+                if self._is_random:
+                    _onnx_runtime().set_seed(secrets.randbits(31) if self._seed is None else int(self._seed) % 2**63)
+                try:
+                    self._session = self._load()
+                except RefusedError as error:
+                    problem = f"The installed ONNX Runtime cannot load the {self._node}: {error}. Upgrade it."
+                    raise AtcError(Code.BAD_ENVIRONMENT, problem) from error
+                _runners.add(self)
+            return self._session
+
+    def abandon(self) -> None:
+        """In a forked child the session's threads are gone, and its locks may be held. Even freeing it would hang."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session = None
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         feeds = {name: value for name, value in zip(self._node.reads, inputs, strict=True) if value is not None}
+        session, options = self._session or self._open(), _onnx_runtime().RunOptions()
+        options.log_severity_level = _FATAL_ONLY
+        run = partial(session.run, list(self._node.outputs), feeds, options)
         try:
-            return list(self._session.run(list(self._node.outputs), feeds))
+            return list(call_stoppably(run, stop=partial(setattr, options, "terminate", True)))
         except Exception as error:
+            if options.terminate:  # By a Ctrl-C that an earlier call has already raised.
+                return self(inputs)
+            _raise_if_out_of_memory(error)
             raise AtcError(
                 Code.NODE_FAILED,
                 f"The {self._node} failed in ONNX Runtime: {brief(error)}. Check the shapes and values of the feeds.",
             ) from error
+
+
+def _abandon_sessions() -> None:
+    for runner in _runners:
+        runner.abandon()
+
+
+_runners: WeakSet[DelegateRunner] = WeakSet()
+os.register_at_fork(after_in_child=_abandon_sessions)

@@ -12,10 +12,11 @@ from atc_det.runtime.element_types import ELEMENT_TYPES, from_runtime
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
+from atc_det.runtime.execution.host_memory import Iterations, claim_for
 from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
 from atc_det.runtime.execution.stages import Segment, cut
 from atc_det.runtime.graph import NOISE_WORDS, Constant, Graph, Node
-from atc_det.runtime.operators.dispatch import run_on_host
+from atc_det.runtime.operators.dispatch import operator_of, run_on_host
 from atc_det.runtime.planning.team import standard_float_mode
 
 
@@ -79,11 +80,15 @@ class _GraphRunner:
 class _HostRunner:
     def __init__(self, node: Node, bodies: Sequence[_GraphRunner]) -> None:
         self._node, self._bodies = node, {id(body.graph): body for body in bodies}
+        self._name = operator_of(node)[0].name
 
     def __call__(self, read: Sequence[Any]) -> list[Any]:
         scope = dict(zip(self._node.reads, read, strict=True))
+        inputs = [scope.get(name) for name in self._node.inputs]
+        claim_for(self._name, inputs)
+        iterations = Iterations(self._node) if self._name in ("Loop", "Scan", "BatchedScan") else None
         try:
-            return run_on_host(_Host(self._bodies, scope), self._node, [scope.get(name) for name in self._node.inputs])
+            return run_on_host(_Host(self._bodies, scope, iterations), self._node, inputs)
         except OperandError as error:
             raise failure(self._node, error) from None
 
@@ -92,10 +97,14 @@ class _HostRunner:
 class _Host:
     bodies: Mapping[int, _GraphRunner]
     scope: Mapping[str, Any]
+    iterations: Iterations | None
 
     def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
         feeds = {name: self.scope[name] for name in graph.captures}
         if iteration is not None and NOISE_WORDS in feeds:
             feeds[NOISE_WORDS] = np.append(feeds[NOISE_WORDS], np.uint64(iteration))
         feeds.update(zip((value.name for value in graph.inputs), inputs, strict=True))
-        return self.bodies[id(graph)].run(feeds)
+        results = self.bodies[id(graph)].run(feeds)
+        if self.iterations:
+            self.iterations.add(inputs, results)
+        return results

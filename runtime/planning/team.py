@@ -8,9 +8,9 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from atc_det.runtime.planning.tensor import INT64, Array
 
 # ctypes releases the interpreter lock for the length of such a call.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+# Each holds a run's memory. So many go unanswered only when the helpers get no processor.
+SPARE_INVITATIONS = 16
 
 
 @cache
@@ -75,16 +77,20 @@ class _Team:
         self._lock = threading.Lock()
 
     def invite(self, job: Job, helpers: int) -> None:
-        with self._lock:
+        with self._lock, suppress(RuntimeError):  # If no more threads are allowed, fewer give the same bytes.
             while self._size < helpers:
                 threading.Thread(target=self._serve, args=[self._size + 1], name="atc-det", daemon=True).start()
                 self._size += 1
-        for _ in range(helpers):
+        for _ in range(min(helpers, self._size)):
             self._invitations.put(job)
+        while self._invitations.qsize() > self._size + SPARE_INVITATIONS:
+            with suppress(Empty):
+                self._invitations.get_nowait()
 
     def _serve(self, number: int) -> None:
         while True:
-            self._invitations.get().join(number % 2)
+            with suppress(MemoryError):  # For its scratch memory, before it has taken any task.
+                self._invitations.get().join(number % 2)
 
 
 def _forget_team() -> None:

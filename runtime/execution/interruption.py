@@ -1,0 +1,79 @@
+"""Lets Ctrl-C reach a native call that can only be stopped from another thread, as ONNX Runtime's can.
+
+Python runs no signal handler while the main thread is in such a call, but it does write the signal's number to the
+wake-up descriptor at once. A sleeping thread listens there. Handing each call to a thread would slow the short ones.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class _Listener:
+    def __init__(self) -> None:
+        self.stop: Callable[[], None] | None = None
+        self.displaced = -1  # The program's own wake-up descriptor, such as an event loop's.
+        self._heard, self.descriptor = os.pipe()
+        os.set_blocking(self.descriptor, False)
+
+    def listen(self) -> None:
+        while numbers := os.read(self._heard, 64):
+            if self.displaced != -1:
+                with suppress(OSError):
+                    os.write(self.displaced, numbers)
+            # A handler of the program's own may want the call to finish.
+            is_raised = signal.SIGINT in numbers and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            if is_raised and (stop := self.stop):
+                stop()
+
+    def close(self) -> None:
+        if self.stop:
+            signal.set_wakeup_fd(self.displaced)
+        os.close(self._heard)
+        os.close(self.descriptor)
+
+
+_listener: _Listener | None = None
+
+
+def call_stoppably(call: Callable[[], T], stop: Callable[[], None]) -> T:
+    """If Ctrl-C comes during `call`, another thread calls `stop`. KeyboardInterrupt follows when `call` ends."""
+    is_main = threading.current_thread() is threading.main_thread()
+    listener = (_listener or _start_listener()) if is_main else None
+    if listener is None or listener.stop:  # The latter inside a signal handler that interrupted another call.
+        return call()
+    displaced = listener.displaced
+    try:
+        listener.stop = stop
+        listener.displaced = displaced = signal.set_wakeup_fd(listener.descriptor)
+        return call()
+    finally:
+        listener.stop = None
+        signal.set_wakeup_fd(displaced)
+
+
+def _start_listener() -> _Listener | None:
+    global _listener
+    listener = _Listener()
+    try:
+        threading.Thread(target=listener.listen, name="atc-det signals", daemon=True).start()
+    except RuntimeError:  # No more threads are allowed.
+        listener.close()
+    else:
+        _listener = listener
+    return _listener
+
+
+def _forget_listener() -> None:
+    global _listener
+    if _listener:
+        _listener.close()
+    _listener = None
+
+
+os.register_at_fork(after_in_child=_forget_listener)

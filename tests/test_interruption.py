@@ -1,0 +1,68 @@
+"""Ctrl-C ends runs that would otherwise never end, and the session works afterwards."""
+
+import signal
+import socket
+
+import numpy as np
+import pytest
+
+from atc_det.runtime.execution.interruption import call_stoppably
+from tests.processes import python
+from tests.support import compile_model, parse
+
+# The signal comes once the run has used some processor time. The alarm ends a process that ignores it.
+INTERRUPTED = """
+import os, signal, sys, threading, time, numpy, atc_det
+
+def interrupt(start):
+    while time.process_time() < start + 0.3:
+        time.sleep(0.01)
+    signal.alarm(30)
+    os.kill(os.getpid(), signal.SIGINT)
+
+def run(n):
+    return session.run(None, {"x": numpy.ones((64, 64), "f4"), "n": numpy.array(n)})[0].tobytes()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+session = atc_det.InferenceSession(sys.argv[1], 2)
+expected = run(2)
+for _ in range(2):
+    threading.Thread(target=interrupt, args=[time.process_time()]).start()
+    try:
+        run(int(sys.argv[2]))
+    except KeyboardInterrupt:
+        print("interrupted", run(2) == expected)
+while True:  # Until the helpers have given up.
+    before = time.process_time()
+    time.sleep(0.2)
+    if time.process_time() < before + 0.01:
+        break
+"""
+LOOP = """y = Loop(n, "", x) <body = b (int64 i, bool go, float[64, 64] a) => (bool on, float[64, 64] c) {
+    on = Identity(go)  c = Neg(a) }>"""
+
+
+def assert_stops(body, n, level, folder):
+    model = parse(f"g (float[64, 64] x, int64 n) => (float[] y) {{ {body} }}", weights={"zero": np.array([0])})
+    result = python("-c", INTERRUPTED, compile_model(model, folder, level), n)
+    assert (result.stdout, result.stderr) == ("interrupted True\n" * 2, "")
+
+
+@pytest.mark.parametrize("level", [0, 2])
+def test_an_endless_loop(level, tmp_path):
+    assert_stops(LOOP, 2**62, level, tmp_path)
+
+
+def test_the_programs_own_wakeup_descriptor_still_hears_signals():
+    heard, own = socket.socketpair()
+    own.setblocking(False)
+    heard.settimeout(60)
+    stops, handler = [], signal.signal(signal.SIGINT, lambda *_: None)
+    before = signal.set_wakeup_fd(own.fileno())
+    try:
+        number = call_stoppably(lambda: signal.raise_signal(signal.SIGINT) or heard.recv(1), lambda: stops.append(1))
+    finally:
+        restored = signal.set_wakeup_fd(before)
+        signal.signal(signal.SIGINT, handler)
+    with heard, own:
+        assert (number, restored, stops) == (bytes([signal.SIGINT]), own.fileno(), [])
