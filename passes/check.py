@@ -1,13 +1,16 @@
-"""Refuses a model that is not valid ONNX.
+"""Refuses a model that is not valid ONNX, or is past a limit.
 
 Leaves: nodes in an order in which they can run, each with a name, and no initializer among the graph's inputs.
 It accepts what ONNX Runtime accepts and onnx.checker does not: unsorted nodes, and inputs with no shape.
 """
 
+import graphlib
+
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.graphs import name_of, schema_of
+from atc_det.passes.graphs import name_of, reads, schema_of
+from atc_det.passes.limits import enforce_limits
 from atc_det.passes.load import invalid
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import brief
@@ -19,6 +22,7 @@ _BODY = onnx.GraphProto(name="body")
 
 
 def check(model: ir.Model, level: int) -> None:
+    enforce_limits(model)
     graph, opsets = model.graph, model.opset_imports
     if "ai.onnx" in opsets:
         opsets[""] = opsets.pop("ai.onnx")
@@ -36,7 +40,17 @@ def check(model: ir.Model, level: int) -> None:
     try:
         graph.sort()
     except ValueError:
-        raise invalid("its nodes form a cycle") from None
+        raise invalid(f"its nodes form a cycle{_members_of_cycle(graph)}") from None
+
+
+def _members_of_cycle(graph: ir.Graph) -> str:
+    makers = {node: [maker for value in reads(node) if (maker := value.producer())] for node in graph.all_nodes()}
+    try:
+        graphlib.TopologicalSorter(makers).prepare()
+    except graphlib.CycleError as error:
+        names = [repr(node.name) for node in error.args[1]]
+        return ": " + " -> ".join(names if len(names) <= 6 else [*names[:4], "...", names[-1]])
+    return ""
 
 
 def _raise_opset(graph: ir.Graph, opsets: dict[str, int]) -> None:

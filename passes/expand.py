@@ -3,11 +3,13 @@
 The bodies come from the installed onnx package, and a test pins their bits. Leaves: types.
 """
 
+import hashlib
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 
+from atc_det.passes.editing import replace_nodes
 from atc_det.passes.graphs import SOURCE_NAME, schema_of, sources_of
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
@@ -48,16 +50,17 @@ def _call_body(model: ir.Model, node: ir.Node, schema: onnx.defs.OpSchema) -> No
         if name not in node.attributes and declared.default_value.type:
             node.attributes[name] = ir.serde.deserialize_attribute(declared.default_value)
     body = onnx.FunctionProto.FromString(_body(node, schema, model.opset_imports[""]))
-    body.domain, body.name = _DOMAIN, f"{node.op_type}_{len(model.functions)}"
     wanted = [(name, value) for name, value in zip(body.output, node.outputs, strict=False) if value.name]
     body.output[:] = [name for name, _ in wanted]
-    function = ir.serde.deserialize_function(body)
-    function.opset_imports.update(model.opset_imports)
-    model.functions[function.identifier()] = function
+    # Nodes with equal bodies share a function, since the inliner compares each function with every other.
+    body.domain, body.name = _DOMAIN, f"{node.op_type}_{hashlib.sha256(body.SerializeToString()).hexdigest()}"
+    if (body.domain, body.name, "") not in model.functions:
+        function = ir.serde.deserialize_function(body)
+        function.opset_imports.update(model.opset_imports)
+        model.functions[function.identifier()] = function
     call = ir.Node(_DOMAIN, body.name, node.inputs, node.attributes.values(), num_outputs=len(wanted), name=node.name)
     call.metadata_props[SOURCE_NAME] = sources_of(node)[0]
-    assert node.graph is not None
-    ir.convenience.replace_nodes_and_values(node.graph, node, [node], [call], [v for _, v in wanted], call.outputs)
+    replace_nodes([node], [call], [value for _, value in wanted])
 
 
 def _body(node: ir.Node, schema: Any, opset: int) -> bytes:

@@ -1,38 +1,52 @@
-"""Computes nodes of constants ahead, on the runtime's own kernels, so that folded equals unfolded. Needs: lowering."""
+"""Computes nodes of constants ahead, on the runtime's own kernels, so that folded equals unfolded. Needs: lowering.
+
+A node that would allocate past the limits below is left for the run, which gives the same bits.
+"""
 
 from contextlib import suppress
 
 import onnx_ir as ir
-from onnx_ir.passes import common
 
+from atc_det.passes.editing import is_used, remove_unused, replace_by_constants
 from atc_det.passes.emit import emit_node
-from atc_det.passes.graphs import constant_of, make_constant, operator_of, own_graphs
+from atc_det.passes.graphs import constant_of, operator_of, own_graphs
 from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution import folding
 
-# A result may be this large whatever its inputs, or this many times their size, as when 8-bit weights are widened.
-_ALWAYS_FOLDED_BYTES, _LARGEST_GROWTH = 1 << 20, 4
+# A result may be this large whatever its inputs, and all the results that are kept may add this much to any model.
+ALWAYS_FOLDED_BYTES, ALWAYS_ADDED_BYTES = 1 << 20, 128 << 20
+# Beyond that, both may be this many times the size of the constants they come from, as when 8-bit weights are widened.
+LARGEST_GROWTH = 4
 
 
 def fold(model: ir.Model, level: int) -> None:
-    for graph in own_graphs(model.graph):
-        for node in graph:
-            is_constant = all(value is None or value.const_value is not None for value in node.inputs)
-            if is_constant and (declared := operator_of(node)) and not declared.is_on_host:
-                with suppress(OperandError):  # Too large, or wrong in a branch that may never run.
-                    _fold_node(graph, node)
-    common.RemoveUnusedNodesPass()(model)
+    graphs = list(own_graphs(model.graph))
+    stored = sum(_size(value) for graph in graphs for value in graph.initializers.values())
+    room = ALWAYS_ADDED_BYTES + LARGEST_GROWTH * stored
+    for node in (node for graph in graphs for node in graph):
+        is_constant = all(value is None or value.const_value is not None for value in node.inputs)
+        if is_constant and (declared := operator_of(node)) and not declared.is_on_host:
+            read = min(sum(map(_size, node.inputs)), stored)  # Or else a chain of folds could grow exponentially.
+            with suppress(OperandError):  # Too large, or wrong in a branch that may never run.
+                room -= _fold_node(node, min(max(ALWAYS_FOLDED_BYTES, LARGEST_GROWTH * read), room))
+    remove_unused(model)
 
 
-def _fold_node(graph: ir.Graph, node: ir.Node) -> None:
-    arrays = [constant_of(value) for value in node.inputs]
-    limit = max(_ALWAYS_FOLDED_BYTES, _LARGEST_GROWTH * sum(array.nbytes for array in arrays if array is not None))
-    for value, result in zip(node.outputs, folding.fold(emit_node(node), arrays, limit), strict=True):
-        if value.name:
-            make_constant(graph, value, ir.tensor(from_runtime(result)))
-    inputs = set(node.inputs)
-    graph.remove(node, safe=True)
-    for used in inputs:  # At once, so that a chain of folds does not hold every step in memory.
-        if used and used.graph and not used.uses() and not used.is_graph_output():
-            del used.graph.initializers[used.name or ""]
+def _size(value: ir.Value | None) -> int:
+    array = constant_of(value)
+    return 0 if array is None else array.nbytes
+
+
+def _fold_node(node: ir.Node, largest_buffer: int) -> int:
+    """Returns the bytes that the model grew by."""
+    inputs = dict.fromkeys(node.inputs)
+    results = folding.fold(emit_node(node), [constant_of(value) for value in node.inputs], largest_buffer)
+    replace_by_constants(node, [ir.tensor(from_runtime(result)) for result in results])
+    growth = sum(map(_size, node.outputs))
+    for value in inputs:  # At once, so that a chain of folds does not hold every step in memory.
+        if value and value.graph and not is_used(value):
+            growth -= _size(value)
+            del value.graph.initializers[value.name or ""]
+            value.const_value = None
+    return growth

@@ -49,6 +49,8 @@ def sources_of(node: ir.Node) -> tuple[str, ...]:
 
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
     for attribute in node.attributes.values():
+        if attribute.value is None:  # In a function, it may refer to an attribute of the call.
+            continue
         if attribute.type == ir.AttributeType.GRAPH:
             yield attribute.as_graph()
         elif attribute.type == ir.AttributeType.GRAPHS:
@@ -95,11 +97,3 @@ def own_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:
         if not node.meta.get(IS_DELEGATED):
             for inner in subgraphs(node):
                 yield from own_graphs(inner)
-
-
-def make_constant(graph: ir.Graph, value: ir.Value, tensor: ir.TensorProtocol) -> None:
-    """Puts an initializer of the same name in the place of a node's output."""
-    constant = ir.Value(name=value.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()))
-    constant.const_value = tensor
-    graph.register_initializer(constant)
-    value.replace_all_uses_with(constant, replace_graph_outputs=True)

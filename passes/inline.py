@@ -1,5 +1,7 @@
 """Replaces calls of the model's own functions by their bodies. Leaves: no local function."""
 
+from collections import Counter
+
 import onnx_ir as ir
 from onnx_ir.passes import common
 
@@ -15,11 +17,31 @@ def inline(model: ir.Model, level: int) -> None:
         _adopt_opsets(function, model.opset_imports)
         _copy_returned_inputs(function)
     try:
-        common.InlinePass()(model)
+        common.InlinePass(_Numbering())(model)
     except (ir.passes.PassError, ir.passes.InvariantError, ValueError) as error:
         raise invalid(str(error.__cause__ or error)) from error
     model.functions.clear()
     check(model, level)
+
+
+class _Numbering:
+    """Numbers a body's names before each call is inlined. Left to itself, the inliner counts up from 2 every time."""
+
+    def __init__(self) -> None:
+        self._written: dict[ir.Node | ir.Value, str] = {}
+        self._counts = Counter[tuple[type, str]]()
+
+    def __call__(self, function: ir.Function) -> bool:
+        for node in function.all_nodes():
+            self._number(node, "node")
+            for value in node.outputs:
+                self._number(value, "val")
+        return True
+
+    def _number(self, named: ir.Node | ir.Value, default: str) -> None:
+        name = self._written.setdefault(named, named.name or default)
+        self._counts[key := (type(named), name)] += 1
+        named.name = name if self._counts[key] == 1 else f"{name}_{self._counts[key]}"
 
 
 def _copy_returned_inputs(function: ir.Function) -> None:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
+from atc_det.passes.editing import remove_unused, replace_nodes
 from atc_det.passes.graphs import SOURCE_NAME, constant_of, sources_of
+from atc_det.passes.names import make_names_unique
 
 _BYTES = ir.DataType.INT8, ir.DataType.UINT8
 # More terms than this could overflow int32.
@@ -31,8 +32,8 @@ def integer_qdq(model: ir.Model, level: int) -> None:
                 x, w = map(_dequantised, node.inputs[:2])
                 if x and w and x.scale.size == 1 and _suits(node, w):
                     _rewrite(graph, node, x, w)
-    common.NameFixPass()(model)
-    common.RemoveUnusedNodesPass()(model)
+    make_names_unique(model)
+    remove_unused(model)
 
 
 def _dequantised(value: ir.Value | None) -> _Dequantised | None:
@@ -85,5 +86,6 @@ def _rewrite(graph: ir.Graph, node: ir.Node, x: _Dequantised, w: _Dequantised) -
     scale = add("Mul", None, x.scale.reshape(()), w.scale.reshape(by_channel))
     result = add("Mul", None, add("Cast", None, sums, to=ir.DataType.FLOAT), scale)
     if bias:
-        result = add("Add", None, result, add("Reshape", None, bias, np.array(by_channel)) if is_conv else bias)
-    ir.convenience.replace_nodes_and_values(graph, node, [node], nodes, node.outputs, [result])
+        add("Add", None, result, add("Reshape", None, bias, np.array(by_channel)) if is_conv else bias)
+    node.outputs[0].dtype = ir.DataType.FLOAT
+    replace_nodes([node], nodes, node.outputs)

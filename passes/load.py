@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,15 +9,15 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
+from atc_det.passes.external_data import attach_external_data
+from atc_det.passes.impostors import what_else
+from atc_det.passes.limits import nested_too_deeply
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.files import reading
+from atc_det.runtime.memory_limit import claim
 
-_OTHER_FILES = {
-    b"version https://git-lfs": "is a Git LFS pointer, not the model. Fetch it with: git lfs pull",
-    b"<": "is a web page, not a model. Download the raw file",
-    b"PK\3\4": "is a ZIP archive, such as a compiled .om or a PyTorch checkpoint. Pass an ONNX model",
-    b"IMOD": "is an offline model for Ascend hardware. Pass the ONNX model that it was made from",
-}
+# Protocol buffers end here.
+_LARGEST_FILE = 2**31
 
 
 class Source(NamedTuple):
@@ -29,28 +28,43 @@ class Source(NamedTuple):
 
 
 def load(path: Path) -> Source:
-    with reading(path, "model") as file:
-        contents = file.read()
+    contents = _read(path)
     digest, model = hashlib.sha256(contents), _parse(contents, path)
     del contents
-    data_files: dict[str, Path] = {}
-    _replace_external_tensors(model, lambda tensor: _mapped(tensor, path, data_files))
-    for _, data_file in sorted(data_files.items()):
-        with reading(data_file, "external data") as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
+    for data in attach_external_data(model, path):
+        digest.update(data)
     return Source(model, digest.hexdigest())
+
+
+def _read(path: Path) -> bytes:
+    with reading(path, "model") as file:
+        if path.is_char_device():  # It may have no end.
+            raise _not_onnx(path, "is a device, not a file. Pass an ONNX model")
+        if (size := os.fstat(file.fileno()).st_size) > _LARGEST_FILE:
+            other = "is larger than the 2 GiB that an ONNX file can be. Export it with external data"
+            raise _not_onnx(path, what_else(file.read(256)) or other)
+        claim(2 * size)  # The bytes, and the message made of them.
+        return file.read()
+
+
+def _not_onnx(path: Path, problem: str) -> AtcError:
+    return AtcError(Code.NOT_ONNX, f"{str(path)!r} {problem}.")
 
 
 def _parse(contents: bytes, path: Path) -> ir.Model:
     try:
         proto = onnx.ModelProto.FromString(contents)
-    except DecodeError:
+    except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise nested_too_deeply() from None
+        if "alloc" in str(error):
+            raise MemoryError from None
         proto = onnx.ModelProto()
+    if proto.graph.node and not proto.graph.output:
+        raise invalid("its graph has no output")
     if not proto.graph.output:
-        known = (text for start, text in _OTHER_FILES.items() if contents[:256].lstrip().startswith(start))
         other = "is not an ONNX model, or is cut short" if contents else "is empty"
-        raise AtcError(Code.NOT_ONNX, f"{str(path)!r} {next(known, f'{other}. Export or download it again')}.")
+        raise _not_onnx(path, what_else(contents[:256]) or f"{other}. Export or download it again")
     if proto.graph.sparse_initializer:
         raise AtcError(Code.UNSUPPORTED, "The model has sparse initializers. Export it with dense weights.")
     try:
@@ -70,41 +84,3 @@ def _parse(contents: bytes, path: Path) -> ir.Model:
 
 def invalid(problem: str) -> AtcError:
     return AtcError(Code.INVALID_MODEL, f"The model is not valid ONNX: {problem.rstrip('.')}. Export it again.")
-
-
-def _replace_external_tensors(model: ir.Model, replace: Callable[[ir.ExternalTensor], ir.TensorProtocol]) -> None:
-    roots = [model.graph, *(function.graph for function in model.functions.values())]
-    for graph in (graph for root in roots for graph in (root, *root.subgraphs())):
-        for value in graph.initializers.values():
-            if isinstance(value.const_value, ir.ExternalTensor):
-                value.const_value = replace(value.const_value)
-        for node in graph:
-            for name, attribute in list(node.attributes.items()):
-                if isinstance(attribute.value, ir.ExternalTensor):
-                    node.attributes[name] = ir.AttrTensor(name, replace(attribute.value))
-
-
-def _mapped(tensor: ir.ExternalTensor, model_path: Path, data_files: dict[str, Path]) -> ir.TensorProtocol:
-    location = os.fspath(tensor.location)
-    if location not in data_files:
-        data_files[location] = _data_file(location, model_path)
-    located = ir.ExternalTensor(
-        data_files[location], tensor.offset, tensor.length, tensor.dtype, shape=tensor.shape, name=tensor.name
-    )
-    with reading(data_files[location], "external data"):
-        try:
-            return ir.Tensor(located.numpy(), tensor.dtype, name=tensor.name)
-        except ValueError as error:
-            problem = f"The external data {location!r} is too short for {tensor.name!r}. Download it again."
-            raise AtcError(Code.CANNOT_READ, problem) from error
-
-
-def _data_file(location: str, model_path: Path) -> Path:
-    """A link may lead where the model's own link leads, as in a Hugging Face cache, and nowhere else."""
-    if "\0" not in location and not Path(location).is_absolute() and ".." not in Path(location).parts:
-        target = Path(os.path.realpath(model_path.parent / location))
-        if target.is_relative_to(model_path.parent.resolve()) or target.parent == model_path.resolve().parent:
-            return target
-    raise AtcError(
-        Code.INVALID_MODEL, f"The external data {location!r} lies outside the model's folder. Put it beside the model."
-    )

@@ -6,41 +6,56 @@ that are unique in the model.
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
-from atc_det.passes.graphs import constant_of, dtype_of, make_constant
+from atc_det.passes.editing import remove_node, remove_unused, replace_by_constants, replace_values
+from atc_det.passes.graphs import constant_of, dtype_of
+from atc_det.passes.names import make_names_unique
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 
 def normalise(model: ir.Model, level: int) -> None:
-    common.NameFixPass()(model)
-    common.RemoveUnusedNodesPass()(model)
+    make_names_unique(model)
+    remove_unused(model)
     for graph in model.graphs():
         for node in graph:
             if node.domain == "" and node.op_type in _RULES:
                 _RULES[node.op_type](graph, node)
-    _forget_shapes_around_identities(model.graph)
-    common.IdentityEliminationPass()(model)
-    common.RemoveUnusedNodesPass()(model)
-    common.NameFixPass()(model)
+    _remove_identities(model)
+    remove_unused(model)
+    make_names_unique(model)
 
 
-def _forget_shapes_around_identities(graph: ir.Graph) -> None:
-    """Elimination merges the two sides' recorded shapes, so a wrong one would fail it, or narrow a graph input."""
-    for node in graph.all_nodes():
-        if (node.domain, node.op_type) == ("", "Identity"):
-            for value in (*node.inputs, *node.outputs):
-                if value and value.producer() and not value.is_graph_output():
-                    value.shape = None
+def _remove_identities(model: ir.Model) -> None:
+    """One stays where an output would otherwise be an input, a weight, another output or a value from outside."""
+    sources: dict[ir.Value, ir.Value] = {}
+    promoted: set[ir.Value] = set()
+    for node in [node for node in model.graph.all_nodes() if (node.domain, node.op_type) == ("", "Identity")]:
+        (read,), (result,) = node.inputs, node.outputs
+        assert read is not None
+        source = sources.get(read, read)
+        is_inner = source.producer() is not None and not source.is_graph_output() and source not in promoted
+        if result.is_graph_output():
+            if not is_inner or source.graph is not node.graph:
+                continue
+            promoted.add(source)
+            source.name, source.shape = result.name, result.shape
+        elif is_inner:
+            source.shape = None  # The two sides' recorded shapes may disagree.
+        source.type = source.type or result.type
+        sources[result] = source
+        remove_node(node)
+    replace_values(model, sources)
 
 
 def _constant(graph: ir.Graph, node: ir.Node) -> None:
     for name, attribute in node.attributes.items():
         if name == "value":
-            make_constant(graph, node.outputs[0], attribute.as_tensor())
-        elif name in _CONSTANT_TYPES:
-            make_constant(graph, node.outputs[0], ir.tensor(np.array(attribute.value, _CONSTANT_TYPES[name])))
+            replace_by_constants(node, [attribute.as_tensor()])
+            return
+        if name in _CONSTANT_TYPES:
+            replace_by_constants(node, [ir.tensor(np.array(attribute.value, _CONSTANT_TYPES[name]))])
+            return
 
 
 def _cast_like(graph: ir.Graph, node: ir.Node) -> None:

@@ -70,11 +70,13 @@ def _only_rescales(scale: ir.Value, products: set[ir.Node]) -> bool:
 
 def _multiples(value: ir.Value) -> Iterator[ir.Value]:
     """The value, and what casts to float and multiplications by weights make of it."""
-    yield value
-    for reader in value.consumers():
-        is_to_float = _is(reader, "Cast") and reader.attributes.get_int("to") == ir.DataType.FLOAT
-        if is_to_float or (_is(reader, "Mul") and any(reader.meta[WEIGHT_INPUTS])):
-            yield from _multiples(reader.outputs[0])
+    pending = [value]
+    while pending:
+        yield (multiple := pending.pop())
+        for reader in multiple.consumers():
+            is_to_float = _is(reader, "Cast") and reader.attributes.get_int("to") == ir.DataType.FLOAT
+            if is_to_float or (_is(reader, "Mul") and any(reader.meta[WEIGHT_INPUTS])):
+                pending.append(reader.outputs[0])
 
 
 def _is(node: ir.Node, op_type: str) -> bool:

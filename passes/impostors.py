@@ -1,0 +1,24 @@
+"""Recognises the files that are found where a model or its weights should be."""
+
+import re
+
+# No weights begin with these by chance.
+_STAND_INS = {
+    rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull",
+    rb"(?i)<(!doctype html|html[ >]|\?xml )": "is a web page, not the file itself. Download the raw file",
+}
+_OTHER_FORMATS = {
+    rb"<": "is a web page, not a model. Download the raw file",
+    rb"PK\x03\x04": "is a ZIP archive, such as a compiled .om or a PyTorch checkpoint. Pass an ONNX model",
+    rb"IMOD": "is an offline model for Ascend hardware. Pass the ONNX model that it was made from",
+    rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh": "is compressed. Unpack it, and pass the ONNX model inside",
+    rb"GGUF|\x89HDF|\x80[\x02-\x05]|(?s:.{4})TFL3|(?s:.{8})\{\"": "is a model in another format. Export it as ONNX",
+    rb"[\t\n\r -~]+\Z": "is text, not an ONNX model. It may be a server's error message: download it again",
+}
+
+
+def what_else(start: bytes, is_weights: bool = False) -> str | None:
+    """What a file is, and what to do about it, going by its first bytes."""
+    kinds = _STAND_INS if is_weights else _STAND_INS | _OTHER_FORMATS
+    start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    return next((text for pattern, text in kinds.items() if re.match(pattern, start)), None)
