@@ -60,6 +60,15 @@ def wide_sum(count: int) -> onnx.ModelProto:
     return _model([*(node("Neg", ["x"], [name]) for name in names), node("Sum", names, ["y"])], ["y"])
 
 
+def scattered_buffers(count: int) -> onnx.ModelProto:
+    """Every other buffer is freed, and then larger ones are needed."""
+    small, large = ([f"{kind}{index}" for index in range(count // 2)] for kind in "sl")
+    firsts = [node("Softmax", ["x"], [name]) for name in small]
+    join = node("Concat", small[::2], ["j"], axis=0)
+    seconds = [node("Concat", ["x", "x"], [name], axis=0) for name in large]
+    return _model([*firsts, join, *seconds, node("Concat", ["j", *small[1::2], *large], ["y"], axis=0)], ["y"])
+
+
 def many_outputs(count: int) -> onnx.ModelProto:
     names = [f"v{index}" for index in range(count // 2)]
     pairs = ((node("Neg", ["x"], [f"n{name}"]), node("Neg", [f"n{name}"], [name])) for name in names)
@@ -120,10 +129,9 @@ def reshapes(count: int) -> onnx.ModelProto:
     return _model([each for pair in pairs for each in pair], ["y"])
 
 
+_SHAPES = chain, equal_names, reversed_order, identities, fan_out, wide_sum, scattered_buffers, many_outputs
+_CONSTANTS = constant_outputs, many_weights, shared_weight, constant_nodes, foldable_chain
+_OPERATORS = halves, function_calls, branches, reshapes
 GRAPHS: dict[str, Callable[[int], onnx.ModelProto]] = {
-    make.__name__: make
-    for make in (
-        *(chain, equal_names, reversed_order, identities, fan_out, wide_sum, many_outputs, constant_outputs),
-        *(many_weights, shared_weight, constant_nodes, foldable_chain, halves, function_calls, branches, reshapes),
-    )
+    make.__name__: make for make in _SHAPES + _CONSTANTS + _OPERATORS
 }

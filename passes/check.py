@@ -5,6 +5,7 @@ It accepts what ONNX Runtime accepts and onnx.checker does not: unsorted nodes, 
 """
 
 import graphlib
+from collections import Counter
 
 import onnx
 import onnx_ir as ir
@@ -12,6 +13,7 @@ import onnx_ir as ir
 from atc_det.passes.graphs import name_of, reads, schema_of
 from atc_det.passes.limits import enforce_limits
 from atc_det.passes.load import invalid
+from atc_det.passes.names import take_name
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import brief
 from atc_det.runtime.operators.registry import OLDEST_OPSET
@@ -73,8 +75,10 @@ def _check_graph(graph: ir.Graph, context: onnx.checker.C.CheckerContext, opsets
             value.const_value.numpy()
         except (ValueError, TypeError, AssertionError):
             raise invalid(f"the data of {value.name!r} does not fit its type and shape") from None
+    taken, suffixes = {node.name for node in graph if node.name}, Counter[str]()
     for node in graph:
-        node.name = node.name or next(filter(None, map(name_of, node.outputs)), node.op_type)
+        if not node.name:  # ONNX Runtime refuses two nodes of one name.
+            node.name = take_name(next(filter(None, map(name_of, node.outputs)), node.op_type), taken, suffixes)
         if node.domain not in opsets:
             raise invalid(f"it names no opset for the domain {node.domain!r} of node {node.name!r}")
         schema = schema_of(node, opsets)

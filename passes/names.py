@@ -23,7 +23,7 @@ class _Namer:
         own = self._name_values((*graph.inputs, *graph.outputs, *graph.initializers.values()), graph)
         node_names: set[str] = set()
         for node in graph:
-            node.name = _take(node.name or "node", node_names, self._node_suffixes)
+            node.name = take_name(node.name or "node", node_names, self._node_suffixes)
             own += self._name_values((*node.inputs, *node.outputs), graph)
             for inner in subgraphs(node):
                 self.name_graph(inner)
@@ -34,12 +34,13 @@ class _Namer:
         for value in values:
             if value is not None and value not in self._named:
                 self._named.add(value)
-                value.name = name = _take(value.name or "v", self._in_scope, self._value_suffixes, graph.initializers)
-                names.append(name)
+                names.append(take_name(value.name or "v", self._in_scope, self._value_suffixes, graph.initializers))
+                value.name = names[-1]
         return names
 
 
-def _take(wanted: str, taken: set[str], suffixes: Counter[str], reserved: Container[str] = ()) -> str:
+def take_name(wanted: str, taken: set[str], suffixes: Counter[str], reserved: Container[str] = ()) -> str:
+    """The wanted name, or the first with a suffix that is neither taken nor reserved. It is added to `taken`."""
     name = wanted
     while name in taken or (name != wanted and name in reserved):
         suffixes[wanted] += 1

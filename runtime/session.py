@@ -116,7 +116,7 @@ class InferenceSession:
 
     def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
         available = [value.name for value in self._graph.outputs]
-        if names and (isinstance(names, str) or any(name not in available for name in names)):
+        if names and (isinstance(names, str) or not set(available).issuperset(map(str, names))):
             raise AtcError(Code.UNKNOWN_NAME, f"Cannot return {names!r}. Pass None, or a list from {available}.")
         return names or available
 
