@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -201,7 +202,9 @@ def test_every_layout_of_folders_gives_the_digest_of_one_file(atc):
         save_proto(f"onnx/test_data_set_{i}/input_1.pb", b[i : i + 1])
     Path("npz/README.md").touch()
     expected = whole_digest(atc, model, "--input=all.npz")
-    for spec in "npz", "a,b", "b=b,a=a", "raw_a,raw_b", "onnx":
+    for name in "ab":
+        shutil.copytree(name, f"nested/{name}")
+    for spec in "npz", "a,b", "b=b,a=a", "nested", "raw_a,raw_b", "onnx":
         for words in [], ["--batch_size=5"]:
             assert whole_digest(atc, model, f"--input={spec}", *words) == expected, spec
     assert "'README.md'" in run(atc, model, "--input=npz", "--output=out").err

@@ -5,10 +5,11 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from itertools import count, pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from atc_det.data.batch_axes import Axes, output_axes
 from atc_det.data.batches import Batch, Batches
+from atc_det.data.bundles import Task, map_in_bundles
 from atc_det.data.data_set import DataSet
 from atc_det.data.digests import Digest, Series, digest_array, result_digest
 from atc_det.data.joining import beside, cannot_join, joined
@@ -54,7 +55,7 @@ class BatchedRun:
         session, numbers, reused = workers.share(self._session), count(), 0
         pending: dict[int, tuple[Batch, str]] = {}
 
-        def tasks() -> Iterator[tuple[Any, ...]]:
+        def tasks() -> Iterator[tuple[Task, int]]:
             nonlocal reused
             for batch in self._batches:
                 feeds, randomness = self._batches.feeds(batch), self._randomness(batch)
@@ -65,9 +66,9 @@ class BatchedRun:
                     advance(batch.rows)
                 else:
                     pending[next(numbers)] = batch, key
-                    yield session, feeds, randomness
+                    yield (session, feeds, randomness), sum(feed.nbytes for feed in feeds.values())
 
-        for index, outcome in workers.map(run_batch, tasks()):
+        for index, outcome in map_in_bundles(workers, run_batch, tasks()):
             batch, key = pending.pop(index)
             if isinstance(outcome, Exception):
                 raise self._placed(outcome, batch)

@@ -48,7 +48,7 @@ class Journal:
             entries[name] = "bfloat16" if each.dtype.name == "bfloat16" else each.dtype.str, each.shape, size
             size += len(content)
         header, crc = json.dumps({"span": span, "key": key, "arrays": entries}).encode(), 0
-        for content in header, *contents:
+        for content in memoryview(header), *contents:
             crc = zlib.crc32(content, crc)
         self._file.seek(self._end)
         self._file.writelines([_FRAME.pack(len(header), size, crc), header, *contents])

@@ -12,7 +12,7 @@ from typing import IO
 from atc_det.data.data_set import paths_of, stat_of
 from atc_det.data.digests import Digest
 from atc_det.data.output_files import Streamed, file_stems
-from atc_det.data.sources import Listing
+from atc_det.data.sources import Listing, is_folder
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.files import is_same_file, replacing
@@ -47,7 +47,7 @@ class OutputFolder:
                 raise AtcError(
                     Code.BAD_OPTION, f"{str(folder)!r} would lie among the samples. Choose another --output."
                 )
-            if os.path.lexists(folder) and not folder.is_dir():
+            if os.path.lexists(folder) and not is_folder(folder):
                 raise AtcError(Code.CANNOT_WRITE, f"{str(folder)!r} is not a folder. Choose another --output.")
 
     def write_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Digest]:
@@ -81,7 +81,7 @@ class OutputFolder:
         """Takes the next file: output by output, and within each sample by sample. None stands for an absent one."""
         self._staged += 1
         if stream is None or self.scratch is None:
-            return stream and stream.digest()
+            return stream.digest() if stream else None
         with (self.scratch / "staged" / str(self._staged)).open("xb") as file:
             digest = stream.write(file, self.outfmt)
             if self._staged <= _SYNCED_ONE_BY_ONE:
@@ -129,7 +129,7 @@ class OutputFolder:
             raise AtcError(
                 Code.BAD_OPTION, f"{str(target)!r} is read by this run, and would be replaced. Change {option}."
             )
-        if os.path.isdir(target):  # noqa: PTH112  # Unlike Path's, it raises nothing.
+        if is_folder(target):
             raise AtcError(Code.CANNOT_WRITE, f"Cannot write {str(target)!r}, which is a folder. Change {option}.")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from atc_det.data.batched_run import Progress
+from atc_det.data.data_set import stat_of
 from atc_det.data.digests import Digest
 from atc_det.data.receipt_files import Receipt, read_receipt, write_receipt
 from atc_det.data.running import Logistics, PathLike, Run
@@ -44,7 +45,7 @@ def replay(
     """
     session = InferenceSession(artifact_path, threads)
     for source in () if inputs else receipt.sources:
-        if not source.path.exists():
+        if stat_of(source.path) is None:
             raise AtcError(
                 Code.CANNOT_READ, f"The receipt's input {str(source.path)!r} is not there. Name the data with --input."
             )

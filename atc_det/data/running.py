@@ -157,5 +157,9 @@ class Run:
     def _finish(self, outputs: dict[str, Digest]) -> Receipt:
         receipt = self.receipt(outputs)
         if self._logistics.receipt:
+            if receipt.settings.seed is None and any(
+                n.delegate and n.delegate.is_random for n in self._session._graph.nodes
+            ):
+                self.notice("Level 0 drew a seed of its own, so the receipt's outputs will not come again. Add --seed.")
             write_receipt(receipt, self._logistics.receipt)
         return receipt

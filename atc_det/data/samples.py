@@ -82,7 +82,7 @@ class SampleReader:
         ]
         named = [name for name, _, _ in found if name is not None]
         free = [name for name in self.names if name not in named]
-        matched = [(free.pop(0) if name is None and free else name, *rest) for name, *rest in found]
+        matched = [(free.pop(0) if name is None and free else name, content, path) for name, content, path in found]
         optional = [value.name for value in self.inputs if value.type.startswith("optional")]
         faults = [f"{name!r} is missing" for name in free if name not in optional]
         faults += [f"{name!r} is not an input" for name in named if name not in self.names]

@@ -70,7 +70,8 @@ class Listing:
     """The samples that some sources hold. A file beside folders is part of every sample."""
 
     def __init__(self, sources: Sequence[Source], names: Sequence[str], notice: Notice) -> None:
-        self.sources, self.names = sources, names
+        self.sources = sources = [part for source in sources for part in _by_input(source, names)]
+        self.names = names
         self._entries = {source: _samples_in(source, names, notice) for source in sources}
         self.folders = [source.path for source in sources if self._entries[source]]
         self._leading, *others = [self._entries[source] for source in sources if self._entries[source]] or [[""]]
@@ -106,20 +107,33 @@ class Listing:
                 )
 
 
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112  # Unlike Path's, it never raises.
+
+
+def _by_input(source: Source, names: Sequence[str]) -> list[Source]:
+    """A folder that holds just a folder named after each input stands for those."""
+    if source.name is None and names and is_folder(source.path):
+        entries = [entry for entry in _entries(source.path) if entry.endswith("/") or _is_array_file(entry)]
+        if set(entries) == {f"{name}/" for name in names}:
+            return [Source(source.path / name, name) for name in names]
+    return [source]
+
+
 def files_of(source: Source, names: Sequence[str]) -> list[Source]:
     """A sample's folder has ONNX's `input_K.pb`, or a file named after each input."""
-    if not os.path.isdir(source.path):  # noqa: PTH112  # Unlike Path's, it raises nothing.
+    if not is_folder(source.path):
         return [source]
     entries = _entries(source.path)
     if protos := [entry for entry in entries if _ONNX_INPUT.fullmatch(entry)]:
-        return [Source(source.path / entry) for entry in protos]
+        return [Source(source.path / entry, source.name) for entry in protos]
     files = [entry for entry in entries if _is_array_file(entry)]
     return [Source(source.path / entry, _stem(entry) if _stem(entry) in names else None) for entry in files]
 
 
 def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[str]:
     """Nothing for a file, or for a folder that is itself one sample."""
-    if not os.path.isdir(source.path):  # noqa: PTH112
+    if not is_folder(source.path):
         return []
     entries = _entries(source.path)
     folders = [entry for entry in entries if entry.endswith("/")]
@@ -127,7 +141,8 @@ def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[st
     if onnx_sets := [entry for entry in folders if _ONNX_SET.fullmatch(entry[:-1])]:
         return onnx_sets
     protos = sum(bool(_ONNX_INPUT.fullmatch(entry)) for entry in files)
-    if source.name is None and files and (protos == len(names) or sorted(map(_stem, files)) == sorted(names)):
+    is_onnx_set = 0 < protos <= len(names) or (protos and "output_0.pb" in files)
+    if is_onnx_set or (source.name is None and files and sorted(map(_stem, files)) == sorted(names)):
         return []
     samples = files or folders
     if not samples:
