@@ -56,6 +56,13 @@ def test_ctrl_c_keeps_the_earlier_outputs_and_the_work_done(atc, calls):
     assert_finishes(atc, calls, 6)
 
 
+def test_a_mistaken_command_in_between_costs_no_work(atc, calls):
+    interrupt()
+    assert atc("run", *WORDS, "--jobs=99999").err.startswith("E10001")
+    interrupt(seed=1)
+    assert_finishes(atc, calls, 6)
+
+
 def test_sigkill(atc, calls):
     code = (
         "import os; from tests.test_run_resuming import RUN, after, run_files; "

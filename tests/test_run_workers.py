@@ -36,7 +36,7 @@ def digest_with(atc, *words):
 
 
 def digest_despite_a_kill(victim, **workers):
-    """Kills a worker when half the rows are back. Under a quarter are handed out ahead, so the rest are still to come."""
+    """Kills a worker when half the rows are back, and under a quarter more have been handed out."""
     done, killed_at = [], []
 
     def advance(rows):

@@ -15,8 +15,12 @@ from atc_det.data.stored_arrays import CHUNK_BYTES, Array, Shape
 from atc_det.runtime.errors import AtcError, Code
 
 
+class CannotJoinError(AtcError):
+    """The same command would fail again, so its results are not worth keeping."""
+
+
 def cannot_join(name: str, problem: str) -> AtcError:
-    return AtcError(
+    return CannotJoinError(
         Code.BAD_OPTION,
         f"The output {name!r} {problem}, so the results of batches cannot be joined. Leave out --batch_size, "
         "with the samples in a folder to run each alone; or name its axis with --batch_axis; "

@@ -11,6 +11,7 @@ from typing import IO
 
 from atc_det.data.data_set import paths_of, stat_of
 from atc_det.data.digests import Digest
+from atc_det.data.joining import CannotJoinError
 from atc_det.data.output_files import Streamed, file_stems
 from atc_det.data.sources import Listing, is_folder
 from atc_det.data.stored_arrays import Array
@@ -111,8 +112,8 @@ class OutputFolder:
                     yield file
             except BaseException as error:
                 shutil.rmtree(scratch / "staged", ignore_errors=True)
-                if not journal.stat().st_size or (isinstance(error, AtcError) and error.code == Code.BAD_OPTION):
-                    journal.unlink()  # Nothing could go on from it.
+                if not journal.stat().st_size or isinstance(error, CannotJoinError):
+                    journal.unlink()
                 if [path.name for path in scratch.iterdir()] == ["lock"]:
                     shutil.rmtree(scratch, ignore_errors=True)
                 raise
