@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,9 +51,14 @@ def read_json(path: Path, what: str) -> Any:
         except json.JSONDecodeError:
             import json5  # Hundreds of times slower, so it gets only what is not plain JSON.
 
-            return json5.loads(text, object_pairs_hook=table)
+            return json5.loads(_with_backslashes_kept(text), object_pairs_hook=table)
     except RecursionError:
         raise bad_config(path, what, "is nested too deeply. Check that it is the right file") from None
     except ValueError as error:
         fault = str(error).replace("<string>:", "line ").replace(" Unexpected", " has an unexpected")
         raise bad_config(path, what, f"is not JSON: {fault}. Correct it there") from None
+
+
+def _with_backslashes_kept(text: str) -> str:
+    """JSON5 drops a backslash that starts no escape of JSON's, which would change a Windows path in silence."""
+    return re.sub(r"""(\\(?:["'\\/bfnrt]|u[0-9A-Fa-f]{4}))|\\""", lambda match: match[1] or "\\\\", text)

@@ -1,0 +1,91 @@
+"""A worker's task: bring one artifact up to date."""
+
+import filecmp
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from atc_det import __version__
+from atc_det.batch.jobs import Outcome, Status
+from atc_det.options import Options
+from atc_det.runtime import artifact
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.files import is_same_file, reading
+
+_one_logger = threading.Lock()  # A Dask worker may have several threads, and their notices must not mix.
+
+
+def build(options: Options, force: bool) -> Outcome:
+    with _one_logger, _collected_log() as notices:
+        start = time.perf_counter()
+        try:
+            outcome = _build(options, force or bool(options.dump_folder))
+        except AtcError as error:
+            outcome = Outcome(Status.FAILED, error)
+        return replace(outcome, notices=outcome.notices + tuple(notices), seconds=time.perf_counter() - start)
+
+
+def _build(options: Options, force: bool) -> Outcome:
+    if os.path.exists(options.model) and not (options.model.is_file() or options.model.is_dir()):  # noqa: PTH110
+        raise AtcError(Code.NOT_ONNX, f"{str(options.model)!r} is a pipe or a device. Give an ONNX file.")
+    if not force and (existing := _up_to_date(options)):
+        is_logged = options.log not in ("error", "null")
+        return _describe(Status.UP_TO_DATE, existing, tuple(options.notices) if is_logged else ())
+    from atc_det.compiler import compile_with  # A batch with nothing to do never loads the compiler.
+
+    return _describe(Status.COMPILED, artifact.read(compile_with(options)))
+
+
+def _describe(status: Status, built: artifact.Artifact, notices: tuple[str, ...] = ()) -> Outcome:
+    digest, size = hashlib.sha256(built.contents).hexdigest(), len(built.contents)
+    return Outcome(status, notices=notices, source_sha256=built.manifest.source_sha256, sha256=digest, size=size)
+
+
+def _up_to_date(options: Options) -> artifact.Artifact | None:
+    """The artifact, if it is whole and says that this release made it from these bytes and options."""
+    path = options.artifact_path
+    with suppress(AtcError, OSError):
+        if path.is_file() and (not options.needs_platform_path or _is_copy(options.platform_path, path)):
+            existing = artifact.read(path)
+            made = existing.manifest
+            is_made_alike = (made.producer, made.options) == (f"atc-det {__version__}", options.recorded())
+            if is_made_alike and _has_digest(options.model, made.source_sha256):
+                return existing
+    return None
+
+
+def _is_copy(a: Path, b: Path) -> bool:
+    return is_same_file(a, b) or filecmp.cmp(a, b, shallow=False)
+
+
+def _has_digest(model: Path, sha256: str) -> bool:
+    with reading(model, "model") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() == sha256:  # type: ignore[arg-type]
+            return True
+    from atc_det.passes.load import load  # It has changed, or has external data, which only parsing can tell.
+
+    return load(model).sha256 == sha256
+
+
+@contextmanager
+def _collected_log() -> Iterator[list[str]]:
+    messages: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.append(record.getMessage())
+
+    logger, collector = logging.getLogger("atc_det"), Collector()
+    propagates, logger.propagate = logger.propagate, False
+    logger.addHandler(collector)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(collector)
+        logger.propagate = propagates

@@ -1,0 +1,109 @@
+"""The shapes of a manifest: defaults, and models in a list or by name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from atc_det.batch.documents import WHAT, read_document
+from atc_det.batch.finding import is_onnx
+from atc_det.batch.settings import (
+    Settings,
+    by_key,
+    fault,
+    key_of,
+    located,
+    path_text,
+    settings_of,
+    take,
+    with_inner_table,
+)
+from atc_det.config_files import bad_config
+from atc_det.runtime.errors import AtcError
+
+_MODELS = "models", "model", "jobs", "job"
+_DEFAULTS = "defaults", "default", "options", "common"
+_OUTPUT_FOLDER = "output", "output_dir", "output_folder"
+_SOURCE = "model", "path", "file", "source", "input", "onnx", "folder", "glob"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, a folder or a pattern. A faulty entry has an `error`, and fails by itself."""
+
+    source: Path
+    output: str = ""
+    settings: Settings = field(default_factory=dict)
+    error: AtcError | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    output: Path | None
+    defaults: Settings
+    entries: list[Entry]
+
+
+def read_manifest(path: Path) -> Manifest:
+    document, folder = read_document(path), path.parent
+    try:
+        top = document if isinstance(document, dict) else {"models": document if isinstance(document, list) else []}
+        sections = {name: table for name, table in top.items() if _is_section(name, table)}
+        values = by_key({name: value for name, value in top.items() if name not in sections})
+        lists = [key for key in _MODELS if not (key == "jobs" and type(values.get(key)) is int)]
+        listed = [*_listed(take(values, *lists)), *sections.items()]
+        values = with_inner_table(values, *_DEFAULTS)
+        written = take(values, *_OUTPUT_FOLDER)
+        output = None if written is None else folder / path_text("output", written)
+        defaults = settings_of(values, folder, ("models", "defaults"))
+    except AtcError as error:
+        raise AtcError(error.code, f"In the {WHAT} {str(path)!r}: {error.message}") from None
+    if not listed:
+        raise bad_config(path, WHAT, "lists no models. List their files under the key 'models'")
+    return Manifest(output, defaults, [_entry(path, number, *each) for number, each in enumerate(listed, 1)])
+
+
+def _names_a_source(table: Any) -> bool:
+    return isinstance(table, dict) and any(
+        key_of(key) in _SOURCE and isinstance(value, str) for key, value in table.items()
+    )
+
+
+def _is_section(name: object, table: Any) -> bool:
+    """A model's table at the top level, as under `[encoder]`."""
+    is_reserved = key_of(name) in (*_MODELS, *_DEFAULTS, "input_shape", "input_shape_range", "output_type")
+    return not is_reserved and bool(by_key({name: table})) and (_names_a_source(table) or is_onnx(Path(str(name))))
+
+
+def _listed(models: Any) -> Iterator[tuple[Any, Any]]:
+    """Each model's name, if it has one, and its entry."""
+    if isinstance(models, dict):
+        is_one_entry = _names_a_source(models) and not all(
+            isinstance(value, dict) or is_onnx(Path(str(value))) for value in models.values()
+        )
+        yield from [(None, models)] if is_one_entry else models.items()
+        return
+    for entry in models if isinstance(models, list) else filter(None, [models]):
+        is_named = isinstance(entry, dict) and len(entry) == 1 and _is_section(*next(iter(entry.items())))
+        yield next(iter(entry.items())) if is_named else (None, entry)
+
+
+def _entry(manifest: Path, number: int, name: Any, written: Any) -> Entry:
+    source = manifest
+    try:
+        values = by_key(written) if isinstance(written, dict) else {"model": written}
+        if (model := take(values, *_SOURCE)) is None:
+            model, name = name, None
+        if model is not None:
+            source = located("model", model, manifest.parent)
+        values = with_inner_table(values, "options")
+        outputs = (take(values, "output"), take(values, "name"), name)
+        output = next((path_text("output", each) for each in outputs if each not in (None, "")), "")
+        settings = settings_of(values, manifest.parent, ("path", "name", "options"))
+        if model is None:
+            raise fault("No file is named. Add the key 'model'.")
+        if ".." in Path(output).parts and not Path(output).is_absolute():
+            raise fault(f"The output {output!r} leaves the output folder. If that is meant, give an absolute path.")
+        return Entry(source, output, settings)
+    except AtcError as error:
+        return Entry(source, error=AtcError(error.code, f"In entry {number} of {manifest.name!r}: {error.message}"))

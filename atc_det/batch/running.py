@@ -1,0 +1,49 @@
+"""Hands jobs to workers, and gathers what came of each."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from atc_det.batch.building import build
+from atc_det.batch.jobs import Job, Outcome, Status
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.workers import Workers
+
+
+def run_jobs(jobs: Sequence[Job], workers: Workers, force: bool) -> Iterator[tuple[int, Outcome]]:
+    """Yields each job's index and outcome, in order of completion."""
+
+    def attempt(indices: list[int]) -> Iterator[tuple[int, Outcome]]:
+        for place, result in workers.map(build, ((jobs[index].options, force) for index in indices)):
+            yield indices[place], _outcome(jobs[indices[place]], result)
+
+    yield from ((index, Outcome(Status.FAILED, job.error)) for index, job in enumerate(jobs) if job.error)
+    crowded_out = []
+    for index, outcome in attempt([index for index, job in enumerate(jobs) if job.options]):
+        if workers.count > 1 and outcome.error and outcome.error.code == Code.OUT_OF_MEMORY:
+            crowded_out.append(index)
+        else:
+            yield index, outcome
+    for index in crowded_out:
+        yield from attempt([index])
+
+
+def _outcome(job: Job, result: Outcome | Exception) -> Outcome:
+    if isinstance(result, Exception):
+        return Outcome(Status.FAILED, _coded(result), job.notices)
+    if not result.error and job.output and not os.path.exists(job.output):  # noqa: PTH110
+        problem = f"The worker wrote {str(job.output)!r}, but it is not here. Choose an --output that workers share."
+        result = Outcome(Status.FAILED, AtcError(Code.CANNOT_WRITE, problem), result.notices, result.seconds)
+    return replace(result, notices=job.notices + result.notices)
+
+
+def _coded(error: Exception) -> AtcError:
+    if isinstance(error, AtcError):
+        return error
+    if isinstance(error, MemoryError):
+        return AtcError(Code.OUT_OF_MEMORY, "The model does not fit in memory. Compile it with more.")
+    return AtcError(
+        Code.INTERNAL,
+        f"atc-det has a fault: {type(error).__name__}: {str(error)[:300]}. "
+        "Please report it, with the output of compiling this model alone under ATC_DET_TRACEBACK=1.",
+    )
