@@ -53,9 +53,6 @@ def test_files_and_patterns(atc, sources, expected):
     write_models("m/top.onnx", "m/p/model.onnx", "m/q/model.onnx", "m/q/[1]/z.onnx")
     write("m/notes.txt", "")
     Path("m/q/loop").symlink_to("..")
-    if "m/q" in sources.split() or sources == "m/*":
-        Path("m/q/loop").unlink()
-        Path("m/q/loop").symlink_to(".")
     assert batch(atc, *sources.split()).status == 0
     assert artifacts() == expected.split()
 

@@ -87,6 +87,20 @@ def test_every_shape_says_the_same(atc, name, encoding):
 
 
 @pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('model = "x.onnx"', ["x.om"]),
+        ('[model]\npath = "x.onnx"', ["x.om"]),
+        ('[model]\npath = "x.onnx"\noutput = 1.10\noptions = { seed = 1 }', ["1.10.om"]),
+        ('[models]\ninput = "x.onnx"\nother = "x.onnx"', ["input.om", "other.om"]),
+        ('["./x.onnx"]\n[x-ray]\nmodel = "x.onnx"', ["x.om", "x-ray.om"]),
+    ],
+)
+def test_names_that_look_like_keys(atc, text, expected):
+    assert [job.output.name for job in planned("m.toml", text)] == expected
+
+
+@pytest.mark.parametrize(
     ("line", "option", "expected"),
     [
         ("log: null", "log", "null"),

@@ -28,15 +28,16 @@ def build_or_misbehave(options, force):
         raise MemoryError
     if name == "faulty":
         raise KeyError(name)
-    return Outcome(Status.COMPILED) if name == "unshared" else build(options, force)
+    return Outcome(Status.COMPILED, ending=b"new") if name == "unshared" else build(options, force)
 
 
 def test_a_job_fails_only_by_its_own_fault(atc, monkeypatch):
     write_models(*(f"m/{name}.onnx" for name in ("a", "crowded", "dies", "dies_once", "faulty", "unshared", "z")))
+    write("out/unshared.om", "old")
     monkeypatch.setattr(running, "build", build_or_misbehave)
     assert batch(atc, "m", "--jobs=2").status == 1
     assert statuses() == ["compiled", "compiled", "E20006", "compiled", "E19999", "E20002", "compiled"]
-    assert artifacts() == ["a.om", "crowded.om", "dies_once.om", "z.om"]
+    assert artifacts() == ["a.om", "crowded.om", "dies_once.om", "unshared.om", "z.om"]
 
 
 def test_ctrl_c_on_a_terminal_leaves_a_batch_that_resumes(atc):
@@ -54,7 +55,10 @@ def test_ctrl_c_on_a_terminal_leaves_a_batch_that_resumes(atc):
         children = psutil.Process(command.pid).children()
         os.killpg(command.pid, signal.SIGINT)
         shown = b""
-        with open(screen, "rb", buffering=0) as lines, suppress(OSError):  # Ends when no process holds the terminal.
+        with (
+            os.fdopen(screen, "rb", buffering=0) as lines,
+            suppress(OSError),
+        ):  # Ends when no process holds the terminal.
             while more := lines.read(4096):
                 shown += more
     assert command.returncode == 255 and children

@@ -44,7 +44,8 @@ def _build(options: Options, force: bool) -> Outcome:
 
 def _describe(status: Status, built: artifact.Artifact, notices: tuple[str, ...] = ()) -> Outcome:
     digest, size = hashlib.sha256(built.contents).hexdigest(), len(built.contents)
-    return Outcome(status, notices=notices, source_sha256=built.manifest.source_sha256, sha256=digest, size=size)
+    source, ending = built.manifest.source_sha256, bytes(built.contents[-32:])
+    return Outcome(status, notices=notices, source_sha256=source, sha256=digest, size=size, ending=ending)
 
 
 def _up_to_date(options: Options) -> artifact.Artifact | None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+
 
 def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
@@ -18,7 +20,7 @@ def is_folder(path: Path) -> bool:
 
 
 def is_pattern(path: Path) -> bool:
-    return not os.path.lexists(path) and bool(re.search(r"[*?]|\[.+\]", str(path)))
+    return not os.path.lexists(path) and bool(_WILDCARD.search(str(path)))
 
 
 def real(path: Path) -> Path:
@@ -48,8 +50,8 @@ def matches(pattern: Path) -> list[Path]:
     for part in pattern.relative_to(root).parts:
         if part == "**":
             found = [folder for path in found for folder in _folders(path)]
-        elif part == "..":
-            found = [path / part for path in found]
+        elif not _WILDCARD.search(part):
+            found = [path / part for path in found if os.path.lexists(path / part)]
         else:
             found = [child for path in found for child in _children(path) if fnmatch.fnmatch(child.name, part)]
     return found

@@ -31,6 +31,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Outcome:
+    """`ending` is the artifact's last bytes, which hold its checksum."""
+
     status: Status
     error: AtcError | None = None
     notices: tuple[str, ...] = ()
@@ -38,3 +40,4 @@ class Outcome:
     source_sha256: str | None = None
     sha256: str | None = None
     size: int | None = None
+    ending: bytes = b""

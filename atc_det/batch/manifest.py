@@ -72,16 +72,16 @@ def _names_a_source(table: Any) -> bool:
 def _is_section(name: object, table: Any) -> bool:
     """A model's table at the top level, as under `[encoder]`."""
     is_reserved = key_of(name) in (*_MODELS, *_DEFAULTS, "input_shape", "input_shape_range", "output_type")
-    return not is_reserved and bool(by_key({name: table})) and (_names_a_source(table) or is_onnx(Path(str(name))))
+    is_hidden = str(name).startswith(("_", "."))
+    return is_onnx(Path(str(name))) or (_names_a_source(table) and not is_reserved and not is_hidden)
 
 
 def _listed(models: Any) -> Iterator[tuple[Any, Any]]:
     """Each model's name, if it has one, and its entry."""
     if isinstance(models, dict):
-        is_one_entry = _names_a_source(models) and not all(
-            isinstance(value, dict) or is_onnx(Path(str(value))) for value in models.values()
-        )
-        yield from [(None, models)] if is_one_entry else models.items()
+        others = [value for key, value in models.items() if key_of(key) not in (*_SOURCE, "options")]
+        has_other_models = any(_names_a_source(value) or is_onnx(Path(str(value))) for value in others)
+        yield from [(None, models)] if _names_a_source(models) and not has_other_models else models.items()
         return
     for entry in models if isinstance(models, list) else filter(None, [models]):
         is_named = isinstance(entry, dict) and len(entry) == 1 and _is_section(*next(iter(entry.items())))

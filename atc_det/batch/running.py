@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from atc_det.batch.building import build
 from atc_det.batch.jobs import Job, Outcome, Status
@@ -31,10 +33,20 @@ def run_jobs(jobs: Sequence[Job], workers: Workers, force: bool) -> Iterator[tup
 def _outcome(job: Job, result: Outcome | Exception) -> Outcome:
     if isinstance(result, Exception):
         return Outcome(Status.FAILED, _coded(result), job.notices)
-    if not result.error and job.output and not os.path.exists(job.output):  # noqa: PTH110
-        problem = f"The worker wrote {str(job.output)!r}, but it is not here. Choose an --output that workers share."
+    if not result.error and job.output and not _has_arrived(job.output, result.ending):
+        problem = f"The worker wrote {str(job.output)!r}, but that is not the file here. Choose an --output that workers share."
         result = Outcome(Status.FAILED, AtcError(Code.CANNOT_WRITE, problem), result.notices, result.seconds)
     return replace(result, notices=job.notices + result.notices)
+
+
+def _has_arrived(path: Path, ending: bytes) -> bool:
+    """A worker on another machine may have written to a folder of its own that has the same name."""
+    with suppress(OSError):
+        os.scandir(path.parent).close()  # Opening the folder makes a network file system look again.
+        with path.open("rb") as file:
+            file.seek(-len(ending), os.SEEK_END)
+            return file.read() == ending
+    return False
 
 
 def _coded(error: Exception) -> AtcError:

@@ -92,7 +92,7 @@ def path_text(key: str, value: Any) -> str:
     """With forward slashes."""
     if type(value) not in (str, int) or not (text := str(value).strip()):
         raise fault(f"The key {key!r} holds {value!r:.60}. Give it a path, in quotes.")
-    if re.search("[\0-\x1f]", text):
+    if re.search(r"[\0-\x1f\ud800-\udfff]", text):
         raise fault(f"The path {text!r} has a control character, as \\n or \\t gives. Write paths with /.")
     if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
         raise fault(f"The path {text!r} is on a Windows drive. Write it relative to the manifest.")
