@@ -67,7 +67,7 @@ def _is_copy(a: Path, b: Path) -> bool:
 
 def _has_digest(model: Path, sha256: str) -> bool:
     with reading(model, "model") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() == sha256:  # type: ignore[arg-type]
+        if hashlib.file_digest(file, "sha256").hexdigest() == sha256:  # type: ignore[call-overload]
             return True
     from atc_det.passes.load import load  # It has changed, or has external data, which only parsing can tell.
 

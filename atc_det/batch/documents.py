@@ -11,7 +11,6 @@ from atc_det.config_files import bad_config, read_json, read_text
 
 WHAT = "manifest"
 SUFFIXES = ".toml", ".yaml", ".yml", ".json", ".jsonc", ".json5"
-_BACKSLASH_ADVICE = "Write paths with /, or in single quotes"
 
 
 def is_manifest(path: Path) -> bool:
@@ -31,9 +30,16 @@ def read_document(path: Path) -> Any:
         fault = " ".join(str(error).split())
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             fault = f"{error.problem} (at line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1})"
-        advice = _BACKSLASH_ADVICE if re.search("escape|hex", fault) else "Correct it there"
         language = "TOML" if suffix == ".toml" else "YAML"
-        raise bad_config(path, WHAT, f"is not valid {language}: {fault[:300]}. {advice}") from None
+        raise bad_config(path, WHAT, f"is not valid {language}: {fault[:300]}. {_advice(fault, text)}") from None
+
+
+def _advice(fault: str, text: str) -> str:
+    if re.search("escape|hex", fault):
+        return "Write paths with /, or in single quotes"
+    if "\xa0" in text:
+        return "It has no-break spaces, as text copied from a page does. Replace them with spaces"
+    return "Indent with spaces, not tabs" if "'\\t'" in fault else "Correct it there"
 
 
 def _yaml_document(text: str) -> Any:

@@ -30,7 +30,7 @@ class Report:
             "schema": SCHEMA_VERSION,
             "producer": f"atc-det {__version__}",
             "seconds": round(self.seconds, 3),
-            "counts": {"total": len(self.results), **self.counts},
+            "counts": {"total": len(self.results)} | {str(status): count for status, count in self.counts.items()},
             "notices": self.notices,
             "jobs": [_entry(*result) for result in self.results],
         }

@@ -34,7 +34,7 @@ def _outcome(job: Job, result: Outcome | Exception) -> Outcome:
     if isinstance(result, Exception):
         return Outcome(Status.FAILED, _coded(result), job.notices)
     if not result.error and job.output and not _has_arrived(job.output, result.ending):
-        problem = f"The worker wrote {str(job.output)!r}, but that is not the file here. Choose an --output that workers share."
+        problem = f"The worker wrote {str(job.output)!r}, but not on this disk. Choose an --output that workers share."
         result = Outcome(Status.FAILED, AtcError(Code.CANNOT_WRITE, problem), result.notices, result.seconds)
     return replace(result, notices=job.notices + result.notices)
 

@@ -17,6 +17,7 @@ Settings: TypeAlias = dict[str, Any]
 _COMMAND_LINE_ONLY = "jobs", "scheduler", "report", "force"
 _REMARKS = "comment", "description", "notes", "note", "version"
 _SWITCHES = "deterministic", "display_model_info"
+_NUMBERS = *_SWITCHES, "deterministic_level", "framework", "mode", "seed"
 _STATES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 _LISTS_OF_NAMES = "out_nodes", "input_fp16_nodes"
 _ALTERNATIVES = "dynamic_batch_size", "dynamic_image_size", "dynamic_dims", "input_shape_range"
@@ -85,17 +86,22 @@ def _value(key: str, value: Any, folder: Path) -> Any:
         return [str(item) if key in _LISTS_OF_NAMES and type(item) is int else item for item in value]
     if isinstance(value, dict):
         return value
-    return _STATES.get(str(value).strip().lower(), str(value)) if key in _SWITCHES else str(value)
+    text = str(value).removesuffix(".0") if key in _NUMBERS else str(value)
+    return _STATES.get(text.strip().lower(), text) if key in _SWITCHES else text
 
 
 def path_text(key: str, value: Any) -> str:
     """With forward slashes."""
     if type(value) not in (str, int) or not (text := str(value).strip()):
         raise fault(f"The key {key!r} holds {value!r:.60}. Give it a path, in quotes.")
-    if re.search(r"[\0-\x1f\ud800-\udfff]", text):
+    if re.search(r"[\0-\x1f]", text):
         raise fault(f"The path {text!r} has a control character, as \\n or \\t gives. Write paths with /.")
     if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
         raise fault(f"The path {text!r} is on a Windows drive. Write it relative to the manifest.")
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise fault(f"The path {text!r} cannot be spelled in this locale. Set PYTHONUTF8=1, or rename it.") from None
     return os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (Path's raises for a name like ~x.onnx.)
 
 

@@ -1,5 +1,7 @@
 """Workers of a Dask distributed cluster."""
 
+# mypy: allow-untyped-calls
+
 import asyncio
 import logging
 import pkgutil
@@ -11,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from distributed import Client, KilledWorker, SchedulerPlugin, Security, WorkerPlugin
-from distributed.comm import connect
+from distributed.comm.core import connect
 
 from atc_det import __version__
 from atc_det.runtime.errors import AtcError, Code
@@ -139,7 +141,7 @@ def _quiet_dask() -> Iterator[None]:
         logger.setLevel(before)
 
 
-class _SharedValue(WorkerPlugin):  # type: ignore[misc]
+class _SharedValue(WorkerPlugin):
     """The scheduler gives a plugin to every worker, now and later. Scattered data would die with its workers."""
 
     def __init__(self, key: str, parcel: bytes) -> None:
@@ -153,7 +155,7 @@ class _SharedValue(WorkerPlugin):  # type: ignore[misc]
         parcels.release(self._key)
 
 
-class _Sweeper(SchedulerPlugin):  # type: ignore[misc]
+class _Sweeper(SchedulerPlugin):
     """Frees a client's shared values when it leaves, even if it was killed."""
 
     def __init__(self, client: str) -> None:
