@@ -9,7 +9,7 @@ from atc_det.batch.finding import real
 from atc_det.batch.planning import Plan
 from atc_det.options import PATH_OPTIONS
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import reading
+from atc_det.runtime.files import is_same_file, reading
 
 
 def refuse_conflicts(plan: Plan, report: Path) -> None:
@@ -52,7 +52,8 @@ def _sources(plan: Plan) -> Iterator[Path]:
 def _writers(plan: Plan, report: Path) -> Iterator[tuple[str, list[Path]]]:
     for job in plan.jobs:
         if options := job.options:
-            second_name = [options.platform_path] if options.needs_platform_path else []
+            is_linked = options.needs_platform_path or is_same_file(options.platform_path, options.artifact_path)
+            second_name = [options.platform_path] if is_linked else []  # An earlier link is renewed too.
             yield f"the job for {str(job.model)!r}", [options.artifact_path, *second_name]
     yield "the report", [report]
 
