@@ -3,6 +3,9 @@
 import itertools
 import logging
 import os
+import secrets
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +14,16 @@ import onnx_ir as ir
 from atc_det import __version__
 from atc_det.logs import logging_at
 from atc_det.options import Options, parse_options
+from atc_det.options.meaning import COMPILE, DESCRIBE
+from atc_det.passes.request import SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file
+from atc_det.runtime.files import is_same_file, reading, replacing
 from atc_det.runtime.float_environment import default_float_environment
+from atc_det.runtime.shape_limits import ShapeLimits
 
 with default_float_environment():  # Importing works out the recipes' constants.
+    from atc_det.modes import print_summary, write_check_report, write_description
     from atc_det.passes.load import load
     from atc_det.passes.outline import outline
     from atc_det.passes.pipeline import run_passes
@@ -25,24 +32,77 @@ with default_float_environment():  # Importing works out the recipes' constants.
 _logger = logging.getLogger("atc_det")
 
 
-def compile(model: str | os.PathLike[str], output: str | os.PathLike[str] | None = None, **options: Any) -> Path:
-    """Compiles an ONNX file and returns the artifact's path. The keywords are the command line's options."""
+def compile(
+    model: str | os.PathLike[str] | None = None, output: str | os.PathLike[str] | None = None, **options: Any
+) -> Path:
+    """Compiles an ONNX file and returns the artifact's path. The keywords are the command line's options.
+
+    In modes 1 and 3 it returns the path of the JSON file.
+    """
     return compile_with(parse_options({"model": model, "output": output, **options}))
 
 
 def compile_with(options: Options) -> Path:
-    path = options.artifact_path
-    if is_same_file(path, options.model):
-        raise AtcError(Code.BAD_OPTION, f"The output {str(path)!r} would replace the model. Choose another --output.")
+    _refuse_clashes(options)
     with logging_at(options.log), default_float_environment():
         for notice in options.notices:
             _logger.warning("%s", notice)
         try:
-            artifact.write(_build(options), path)
+            return _run_mode(options)
         except MemoryError:
             raise AtcError(Code.OUT_OF_MEMORY, "The model does not fit in memory. Compile it with more.") from None
-        _logger.info("Wrote %r at level %d", str(path), options.level)
+
+
+def _refuse_clashes(options: Options) -> None:
+    sources = [
+        ("the model", options.model),
+        ("the --insert_op_conf file", options.insert_op_conf),
+        ("the --fusion_switch_file", options.fusion_switch_file),
+    ]
+    taken = [(role, path) for role, path in sources if path]
+    for option, path in options.written_paths:
+        for role, other in taken:
+            is_same = os.path.realpath(path) == os.path.realpath(other)
+            if is_same or ((role, other) in sources and is_same_file(path, other)):
+                raise AtcError(
+                    Code.BAD_OPTION, f"The output {str(path)!r} would replace {role}. Choose another --{option}."
+                )
+        taken.append((f"the --{option} file", path))
+
+
+def _run_mode(options: Options) -> Path:
+    if options.mode == DESCRIBE and options.json:
+        write_description(options.model, options.json)
+        return options.json
+    if report := options.report_path:
+        # Compiling would give each warning a second time.
+        with logging_at("null" if options.mode == COMPILE else options.log):
+            write_check_report(options, report)
+        if options.mode != COMPILE:
+            return report
+    path, link = options.artifact_path, options.platform_path
+    was_linked = is_same_file(path, link) and not path.is_symlink()
+    artifact.write(_build(options), path)
+    if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.
+        _link(path, link)
+    _logger.info("Wrote %r at level %d", str(path), options.level)
+    if options.display_model_info:
+        print_summary(path)
     return path
+
+
+def _link(path: Path, link: Path) -> None:
+    """A hard link, since scripts move that name elsewhere; where there can be none, a copy."""
+    temporary = link.with_name(f".atc-det-{secrets.token_hex(8)}.tmp")
+    try:
+        temporary.hardlink_to(path)
+        temporary.replace(link)
+    except OSError:
+        with reading(path, "artifact") as source, replacing(link) as copy:
+            shutil.copyfileobj(source, copy)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def _build(options: Options) -> artifact.Artifact:
@@ -58,7 +118,8 @@ def _build(options: Options) -> artifact.Artifact:
 
     model, sha256 = load(options.model)
     has_functions = bool(model.functions)
-    graph = run_passes(model, options.level, report)
+    graph = run_passes(model, options.level, report, options.request)
     opsets = dict(sorted(model.opset_imports.items()))
-    manifest = artifact.Manifest(options.level, options.recorded(), sha256, opsets, f"atc-det {__version__}")
+    limits = model.meta.get(SHAPE_LIMITS, ShapeLimits())
+    manifest = artifact.Manifest(options.level, options.recorded(), sha256, opsets, f"atc-det {__version__}", limits)
     return artifact.Artifact(manifest, graph, outline=outlines[-1])

@@ -1,11 +1,14 @@
 """The passes, in order. A pass is a function `(model, level)` that changes the model in place."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import onnx_ir as ir
 
 from atc_det.passes.baseline import emit_baseline
 from atc_det.passes.check import check
+from atc_det.passes.convert_types import convert_types
+from atc_det.passes.cut import cut, tap, without_onlookers
 from atc_det.passes.emit import emit
 from atc_det.passes.expand import expand
 from atc_det.passes.fold import fold
@@ -19,21 +22,34 @@ from atc_det.passes.lower import lower
 from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
 from atc_det.passes.pack import pack
+from atc_det.passes.preprocess import preprocess
 from atc_det.passes.quantise_rows import quantise_rows
+from atc_det.passes.request import REQUEST, Request
+from atc_det.passes.resolve_names import resolve_names
 from atc_det.passes.schedule import schedule
+from atc_det.passes.set_shapes import set_shapes
 from atc_det.passes.widen import widen
 from atc_det.runtime.graph import Graph
 
-PIPELINE = [
+Pass: TypeAlias = Callable[[ir.Model, int], None]
+
+PIPELINE: list[Pass] = [
     check,
+    resolve_names,
     inline,
     infer_types,
     expand,
     mark_source,
+    tap,
     normalise,
     widen,
     integer_qdq,
-    quantise_rows,
+    without_onlookers(quantise_rows),
+    # The options change the graph only now, so that the choices above are the same with them and without.
+    cut,
+    set_shapes,
+    preprocess,
+    convert_types,
     lower,
     fold,
     fuse_norms,
@@ -44,9 +60,28 @@ PIPELINE = [
 ]
 
 
-def run_passes(model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None]) -> Graph:
-    """Level 0 stops after the first pass."""
-    for run_pass in PIPELINE if level else PIPELINE[:1]:
+def run_passes(
+    model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None], request: Request | None = None
+) -> Graph:
+    model.meta[REQUEST] = request = request or Request()
+    for run_pass in _chosen(level, request):
         run_pass(model, level)
         after_each(run_pass.__name__, model)
     return emit(model) if level else emit_baseline(model)
+
+
+def _chosen(level: int, request: Request) -> list[Pass]:
+    """An option's pass runs only if the option is given. Level 0 runs `check`, those, and what they need."""
+    is_shaped = bool(request.input_shapes or request.outputs or request.preprocessing)
+    is_converted = bool(request.output_types or request.float16_inputs)
+    is_wanted: dict[Pass, bool] = {
+        check: True,
+        resolve_names: is_shaped or is_converted,
+        infer_types: bool(level or request.outputs or request.output_types),
+        tap: bool(request.outputs),
+        cut: bool(request.outputs),
+        set_shapes: is_shaped,
+        preprocess: bool(request.preprocessing),
+        convert_types: is_converted,
+    }
+    return [each for each in PIPELINE if is_wanted.get(each, level > 0) and each.__name__ not in request.switched_off]

@@ -26,19 +26,28 @@ ROUND_NOTHING = frozenset(
 )
 
 
+class UnsupportedError(AtcError):
+    """`reasons` says why, by the name of each source node."""
+
+    reasons: dict[str, str]
+
+
 class Refusals:
     def __init__(self, level: int) -> None:
         self._level = level
         self._nodes: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
     def add(self, node: ir.Node, reason: str) -> None:
-        self._nodes[f"{node.domain}::{node.op_type}".removeprefix("::"), reason].setdefault(repr(sources_of(node)[0]))
+        self._nodes[f"{node.domain}::{node.op_type}".removeprefix("::"), reason].setdefault(sources_of(node)[0])
 
     def raise_if_any(self) -> None:
         if self._nodes:
-            lines = [f"  {kind}: {reason}. Nodes: {', '.join(names)}" for (kind, reason), names in self._nodes.items()]
+            groups = self._nodes.items()
+            lines = [f"  {kind}: {reason}. Nodes: {', '.join(map(repr, names))}" for (kind, reason), names in groups]
             heading = f"Level {self._level} cannot compile these operators:"
-            raise AtcError(Code.UNSUPPORTED, "\n".join([heading, *lines, _ADVICE[self._level]]))
+            error = UnsupportedError(Code.UNSUPPORTED, "\n".join([heading, *lines, _ADVICE[self._level]]))
+            error.reasons = {name: f"{kind}: {reason}" for (kind, reason), names in groups for name in names}
+            raise error
 
 
 def why_not_delegated(model: ir.Model, node: ir.Node, level: int) -> str | None:

@@ -13,8 +13,8 @@ Profile: TypeAlias = dict[str, tuple[int, ...]]
 FUSIONS = "fuse_norms", "fuse", "fuse_attention"
 SWITCHABLE = *FUSIONS, "fold", "pack", "schedule"
 
-# Keys of a model's `meta`: the request, and the ShapeLimits that come of it.
-REQUEST, SHAPE_LIMITS = "request", "shape_limits"
+# Keys of a model's `meta`: the request, the ShapeLimits that come of it, and the layouts of its images.
+REQUEST, SHAPE_LIMITS, IMAGES = "request", "shape_limits", "images"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,10 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Request:
-    """Names are as the user wrote them, until `resolve_names`. In `output_types`, the empty name is every output."""
+    """Names are as the user wrote them, until `resolve_names`. In `output_types`, the empty name is every output.
+
+    `is_channels_last` is the user's word on the layout, for an image whose shape does not show it.
+    """
 
     input_shapes: Ranges = field(default_factory=dict)
     profiles: tuple[Profile, ...] = ()
@@ -41,4 +44,5 @@ class Request:
     output_types: dict[str, str] = field(default_factory=dict)
     float16_inputs: tuple[str, ...] = ()
     preprocessing: tuple[Preprocessing, ...] = ()
+    is_channels_last: bool = False
     switched_off: tuple[str, ...] = ()

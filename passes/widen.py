@@ -11,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from atc_det.passes.cut import onlookers
 from atc_det.passes.graphs import SOURCE_NAME, dtype_of, sources_of
 from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.operators.registry import OPERATORS
@@ -26,10 +27,12 @@ def widen(model: ir.Model, level: int) -> None:
                 _widen_weights(node)
             elif declared and FLOAT32 in declared.types and not declared.types >= HALVES:
                 casts.update(_compute_in_float32(graph, node))
+    uncounted = onlookers(model.graph)
     for cast in casts:
         (rounded,), (exact,) = cast.outputs, cast.inputs
-        if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= {*rounded.consumers()}:
-            for back in rounded.consumers():
+        readers = {*rounded.consumers()} - uncounted
+        if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= readers:
+            for back in filter(casts.__contains__, rounded.consumers()):
                 back.outputs[0].replace_all_uses_with(exact)
     common.RemoveUnusedNodesPass()(model)
     common.NameFixPass()(model)

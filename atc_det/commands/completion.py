@@ -74,4 +74,6 @@ def candidates(group: Any, words: Sequence[str], start: str) -> list[str]:
     if not start.startswith("-"):
         return []
     names = [*(each.word for each in known.values()), "--help", *(() if words else ("--version", *SET_UP))]
-    return [name for name in names if name.replace("-", "_").lstrip("_").startswith(start.replace("-", "_").lstrip("_"))]
+    return [
+        name for name in names if name.replace("-", "_").lstrip("_").startswith(start.replace("-", "_").lstrip("_"))
+    ]

@@ -8,10 +8,11 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from atc_det.config_files import read_text
+from atc_det.config_files import bad_config, read_text
 from atc_det.passes.request import Preprocessing
 from atc_det.runtime.errors import AtcError, Code
 
+_WHAT = "--insert_op_conf file"
 _LARGEST_FLOAT32 = 3.4028234e38
 _REFUSED_SWITCHES = "csc_switch", "ax_swap_switch", "single_line_mode", "resize", "padding", "support_rotation"
 _ENUMS = {
@@ -39,7 +40,7 @@ _FIELDS = {
 
 
 def read_preprocessing(path: Path) -> tuple[Preprocessing, ...]:
-    text = read_text(path, "--insert_op_conf file")
+    text = read_text(path, _WHAT)
     lowered = re.sub(r"""("[^"\n]*"|'[^'\n]*')|[A-Z]+""", lambda match: match[1] or match[0].lower(), text)
     try:
         blocks = text_format.Parse(lowered, _file_type()()).aipp_op
@@ -78,7 +79,7 @@ def _explained(error: Any) -> str:
 
 
 def _unreadable(path: Path, problem: str) -> AtcError:
-    return AtcError(Code.BAD_CONFIG, f"Cannot use the --insert_op_conf file {str(path)!r}: {problem}. Correct it.")
+    return bad_config(path, _WHAT, f"cannot be used: {problem}. Correct it")
 
 
 def _settings(block: Any, path: Path) -> dict[str, Any]:
@@ -102,7 +103,7 @@ def _refuse_the_unsupported(settings: dict[str, Any], path: Path) -> None:
     if asked:
         raise AtcError(
             Code.BAD_OPTION,
-            f"The --insert_op_conf file {str(path)!r} asks for what atc-det does not do: {', '.join(asked)}. It crops, "
+            f"The {_WHAT} {str(path)!r} asks for what atc-det does not do: {', '.join(asked)}. It crops, "
             "swaps and normalises RGB888_U8 images, by static settings. Do the rest before feeding the image.",
         )
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from atc_det.config_files import read_json, read_text
+from atc_det.config_files import bad_config, read_json, read_text
 from atc_det.passes.request import FUSIONS, SWITCHABLE
-from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.errors import AtcError
 
 _WHAT = "--fusion_switch_file"
 _STATES = {"on": True, "off": False, "true": True, "false": False}
@@ -61,8 +61,9 @@ def _from_json(document: Any, path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _unreadable(path: Path, problem: str) -> AtcError:
-    return AtcError(
-        Code.BAD_CONFIG,
-        f"Cannot use the {_WHAT} {str(path)!r}: {problem}. "
+    return bad_config(
+        path,
+        _WHAT,
+        f"cannot be used: {problem}. "
         'Write {"Switch": {"GraphFusion": {"ALL": "off"}}}, or lines such as fuse_attention:off.',
     )

@@ -108,6 +108,18 @@ class Options(Declaration):
         return self.check_report or (Path("check_result.json") if self.mode == CHECK else None)
 
     @property
+    def written_paths(self) -> list[tuple[str, Path]]:
+        """The files that the command writes, dumps aside, each with the option that names it."""
+        is_compiling = self.mode == COMPILE
+        paths = [
+            ("json", self.json if self.mode == DESCRIBE else None),
+            ("output", self.artifact_path if is_compiling else None),
+            ("output", self.platform_path if is_compiling and self.needs_platform_path else None),
+            ("check_report", self.report_path if self.mode != DESCRIBE else None),
+        ]
+        return [(option, path) for option, path in paths if path]
+
+    @property
     def dump_folder(self) -> Path | None:
         return self.dump_graph or (Path() if os.environ.get("DUMP_GE_GRAPH") else None)
 
@@ -124,6 +136,7 @@ class Options(Declaration):
             output_types={name: OUTPUT_TYPES[kind] for name, kind in (self.output_type or {}).items()},
             float16_inputs=self.input_fp16_nodes or (),
             preprocessing=self._preprocessing,
+            is_channels_last=self.input_format == "NHWC",
             switched_off=self._switches.off,
         )
 

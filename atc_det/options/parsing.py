@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from atc_det.options.meaning import Options
 from atc_det.options.fields import Group, about
 from atc_det.options.lists import unquoted
+from atc_det.options.meaning import Options
 from atc_det.runtime.errors import AtcError, Code
 
 # Scripts pass these empty when a variable is unset, and ATC then takes them as not given.
@@ -26,7 +26,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         if value is not None and not (is_empty and about(Options.model_fields[name]).group in _MAY_BE_EMPTY):
             values[name] = value
     try:
-        return Options(**values)
+        return Options.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])

@@ -111,7 +111,9 @@ def profiles_of(shapes: Ranges, option: str, groups: Groups) -> tuple[Profile, .
         raise AtcError(Code.EXCLUSIVE_OPTIONS, f"--{option} excludes a range in --input_shape. Write -1 in its place.")
     varying = {name: axes for name, axes in shapes.items() if OPEN in axes}
     if not varying:
-        raise AtcError(Code.BAD_OPTION, f"--{option} gives values to the -1s of --input_shape, which has none. Add them.")
+        raise AtcError(
+            Code.BAD_OPTION, f"--{option} gives values to the -1s of --input_shape, which has none. Add them."
+        )
     counts = {repr(name): axes.count(OPEN) for name, axes in varying.items()}
     is_shared = option != "dynamic_dims"
     for group in groups:

@@ -1,0 +1,48 @@
+"""What the compile command writes besides artifacts: mode 1's description, mode 3's report, and the summary."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from atc_det.commands.terminal import printable, say
+from atc_det.options import Options
+from atc_det.passes.check import check
+from atc_det.passes.check_report import check_report
+from atc_det.passes.load import load
+from atc_det.passes.outline import outline
+from atc_det.runtime import artifact
+from atc_det.runtime.files import reading, replacing
+
+
+def write_description(source: Path, path: Path) -> None:
+    """An artifact is described as `inspect --json` does, and an ONNX file by its graph without the weights."""
+    from atc_det.inspection.report import describe
+
+    with reading(source, "--om file") as file:
+        is_compiled = file.read(4) in (b"PK\3\4", b"IMOD")
+    if is_compiled:
+        _write(describe(artifact.read(source)), path)
+        return
+    model, sha256 = load(source)
+    check(model, 0)
+    opsets = dict(sorted(model.opset_imports.items()))
+    _write({"source_sha256": sha256, "opsets": opsets, **json.loads(outline(model))}, path)
+
+
+def write_check_report(options: Options, path: Path) -> None:
+    """Raises the check's error once the report is written."""
+    report, failure = check_report(options.model, options.level, options.request)
+    _write(report, path)
+    if failure:
+        raise failure
+
+
+def print_summary(path: Path) -> None:
+    from atc_det.inspection.report import summary_lines
+
+    say("\n".join(map(printable, summary_lines(artifact.read(path)))))
+
+
+def _write(document: dict[str, Any], path: Path) -> None:
+    with replacing(path) as file:
+        file.write(f"{json.dumps(document, indent=2)}\n".encode())

@@ -1,0 +1,64 @@
+"""Tries a model, and says how each of its nodes fared. docs/from-atc.md specifies the report."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from atc_det.passes.cut import needed_for
+from atc_det.passes.graphs import SOURCE_NAME
+from atc_det.passes.load import load
+from atc_det.passes.outline import outline
+from atc_det.passes.pipeline import run_passes
+from atc_det.passes.refusals import UnsupportedError
+from atc_det.passes.request import REQUEST, SWITCHABLE, Request
+from atc_det.passes.resolve_names import tensors_of
+from atc_det.runtime.errors import AtcError
+
+
+def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, Any], AtcError | None]:
+    """The report, and the error that compiling would raise."""
+    nodes: dict[ir.Node, dict[str, Any]] = {}
+    needed = set[ir.Node]()
+
+    def note(stage: str, model: ir.Model) -> None:
+        if stage == "check":
+            outline(model)  # For the names that `inspect` shows.
+            for node in model.graph.all_nodes():
+                node.metadata_props[SOURCE_NAME] = node.name or ""  # A function's body then answers to its call.
+        if stage in ("load", "check"):
+            nodes.update({node: _entry(node) for node in model.graph.all_nodes()})
+            needed.update(nodes)
+        if stage == "resolve_names" and (outputs := model.meta[REQUEST].outputs):
+            needed.intersection_update(needed_for(map(tensors_of(model.graph).__getitem__, outputs), model.graph))
+
+    failure = None
+    try:
+        note("load", model := load(path).model)
+        run_passes(model, level, note, replace(request, switched_off=SWITCHABLE))  # Those refuse nothing.
+    except AtcError as error:
+        failure = error
+    reasons = failure.reasons if isinstance(failure, UnsupportedError) else {}
+    for node, entry in nodes.items():
+        if failure and entry["name"] in reasons:
+            entry.update(result="failed", cause=[{"code": failure.code, "message": reasons[entry["name"]]}])
+        else:
+            entry["result"] = "unused" if node not in needed else "unchecked" if failure and not reasons else "success"
+    results = Counter(entry["result"] for entry in nodes.values())
+    return {
+        "name": path.stem,
+        "level": level,
+        "result": "failed" if failure else "success",
+        "error": failure and {"code": failure.code, "message": failure.message},
+        "total": len(nodes),
+        "pass": results["success"],
+        "fail": results["failed"],
+        "op": list(nodes.values()),
+    }, failure
+
+
+def _entry(node: ir.Node) -> dict[str, Any]:
+    kind = f"{node.domain}::{node.op_type}".removeprefix("::")
+    return {"name": node.name or "", "type": kind, "result": None, "cause": []}
