@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Sources = Annotated[
     list[str],
-    typer.Argument(help="Folders, .onnx files, patterns, or manifests in TOML, YAML or JSON.", metavar="SOURCE..."),
+    typer.Argument(help="Folders, .onnx files, patterns, or manifests in TOML, YAML or JSON.", metavar="SOURCE"),
 ]
 Output = Annotated[str | None, typer.Option("--output", metavar="DIR", help="The folder that gets the artifacts.")]
 Jobs = Annotated[
