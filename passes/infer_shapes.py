@@ -93,7 +93,8 @@ class Inference:
                 feeds = {node.input[0]: np.broadcast_to(np.False_, self.shape(node.input[0]))}  # type: ignore[arg-type]
             else:
                 feeds = {name: numpy_helper.to_array(self._known[name]) for name in node.input if name}
-            results = ReferenceEvaluator(node, opsets=dict(self._model.opset_imports)).run(None, feeds)
+            graph = onnx.GraphProto(node=[node])  # A bare node would be read in the newest opset.
+            results = ReferenceEvaluator(graph, opsets=dict(self._model.opset_imports)).run(list(node.output), feeds)
             for name, result in zip(node.output, results, strict=True):
                 array = np.asarray(result).reshape(self.shape(name))  # type: ignore[arg-type]
                 self._known[name] = numpy_helper.from_array(array, name)

@@ -58,8 +58,9 @@ def limits_of(ranges: Ranges, profiles: tuple[Profile, ...]) -> ShapeLimits:
 def _forget_recorded_shapes(model: ir.Model) -> None:
     roots = [model.graph, *(function.graph for function in model.functions.values())]
     for graph in (graph for root in roots for graph in (root, *root.subgraphs())):
+        ranked = {*graph.outputs} if graph is model.graph else {*graph.inputs}  # ONNX Runtime's Loop needs these ranks.
         for value in (*(() if graph is model.graph else graph.inputs), *(v for node in graph for v in node.outputs)):
-            value.shape = None
+            value.shape = ir.Shape([None] * len(value.shape)) if value in ranked and value.shape is not None else None
 
 
 def _describe_outputs(model: ir.Model, profiles: tuple[Profile, ...], is_overridden: bool) -> None:

@@ -119,6 +119,21 @@ def test_an_override_leaves_no_stale_shape(level):
     assert_same_bytes(session.run(["y"], {"x": x, "c": np.array(False)}), [np.maximum(x, 0)])
 
 
+@LEVELS
+def test_an_override_reaches_into_a_loop(level):
+    text = """g (float[1, 4] x, int64 n) => (float[1, 4] y) {
+        y = Loop(n, , x) <body = b (int64 i, bool c, float[1, 4] v) => (bool d, float[1, 4] w) {
+            d = Identity(c)  w = Neg(v) }> }"""
+    x = normal(3, 4)
+    assert_same_bytes(run(parse(text), {"x": x, "n": np.array(3)}, level, input_shape="x:3,4")["y"], -x)
+
+
+def test_shape_arithmetic_is_read_in_the_models_opset():
+    text = """g (float[N] x) => (float[M] y) <int64 zero = {0}, int64[1] one = {1}> {
+        s = Shape(x)  n = Gather(s, zero)  end = Unsqueeze<axes = [0]>(n)  y = Slice(x, one, end) }"""
+    assert open_session(parse(text, 11), 0, input_shape="x:5").get_outputs()[0].shape == [4]
+
+
 def test_a_batch_size_that_the_model_has_built_in_is_refused():
     model = parse("g (float[1, 2, 3] x) => (float[1, 6] y) <int64[2] s = {1, 6}> { y = Reshape(x, s) }")
     with pytest.raises(atc_det.AtcError, match=r"E10001.*cannot reshape \[4, 2, 3\] to \[1, 6\]"):
