@@ -124,6 +124,16 @@ def test_outputs_that_cannot_be_joined_are_named(atc):
     assert_refused(atc, ["run", model, "--input=x.npy", "--batch_size=2", "--output=out"], "E10001", "'y' changes")
 
 
+def test_outputs_padded_to_the_longest_in_the_batch_get_a_notice(atc):
+    model = artifact(
+        "g (int64[N, 1] x) => (int64[N, T] y) <int64 zero = {0}, int64 one = {1}> "
+        "{ longest = ReduceMax<keepdims = 0>(x)  places = Range(zero, longest, one)  y = Min(x, places) }"
+    )
+    save_samples("samples", np.int64([[2], [5], [3]]))
+    assert "depends on what is in the batch" in run(atc, model, "--input=samples", "--batch_size=2").err
+    assert "depends" not in run(atc, model, "--input=samples").err
+
+
 def test_a_failure_names_its_sample_and_only_that_is_done_again(atc):
     model = artifact("g (int64[N] x) => (float[N] y) <float[2] t = {5, 6}> { y = Gather(t, x) }")
     save_samples("samples", np.int64([0, 1, 0, 7]))

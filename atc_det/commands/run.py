@@ -39,7 +39,7 @@ def run_command(
         str | None,
         typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out."),
     ] = None,
-    jobs: Annotated[int, typer.Option("--jobs", min=0, help="Worker processes on this machine. Default: none.")] = 0,
+    jobs: Annotated[int, typer.Option("--jobs", min=0, help="Worker processes on this machine.")] = 0,
     scheduler: Annotated[
         str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the batches on this Dask cluster.")
     ] = None,

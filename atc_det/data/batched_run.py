@@ -35,7 +35,7 @@ class BatchedRun:
     def __init__(self, session: InferenceSession, data: DataSet, settings: Settings) -> None:
         self._session, self._data, self._settings = session, data, settings
         self._batches = Batches(session, data, settings.batch_size)
-        self._seen: dict[tuple[int, str], Shape] = {}
+        self._seen: dict[tuple[object, str], Shape] = {}
         self.rows = sum(data.rows)
         if settings.sample_ids is not None and len(settings.sample_ids) != self.rows:
             raise AtcError(
@@ -120,6 +120,8 @@ class BatchedRun:
         return (seed, stream, chosen) if self._has_rows(batch) else (seed, (stream + chosen[0]) % 2**64, None)
 
     def _split(self, batch: Batch, outputs: dict[str, Array]) -> list[dict[str, Array]]:
+        if self._settings.batch_size and batch.rows:
+            self._watch_shapes(batch, outputs)
         if batch.is_whole:
             return [outputs]
         parts: list[dict[str, Array]] = [{} for _ in batch.spans]
@@ -135,15 +137,22 @@ class BatchedRun:
             raise cannot_join(name, "has no batch axis")
         if shape[axis : axis + 1] != (batch.size,):
             raise cannot_join(name, f"has the shape {list(shape)} for {batch.size} rows, with no batch on axis {axis}")
-        kind = self._data.kind_of[batch.spans[0].sample]
-        if self._seen.setdefault((kind, name), beside(shape, axis)) != beside(shape, axis):
+        return axis
+
+    def _watch_shapes(self, batch: Batch, outputs: dict[str, Array]) -> None:
+        """Feeds of one shape may give outputs of several, as where a model pads them to the longest in the batch."""
+        kind = self._data.kinds[self._data.kind_of[batch.spans[0].sample]].shapes
+        for name, output in outputs.items():
+            if (axis := self.output_axes.get(name)) is None:
+                continue
+            if self._seen.setdefault((kind, name), shape := beside(output.shape, axis)) == shape:
+                continue
             if not self._data.listing.folders:
                 raise cannot_join(name, "changes its shape from batch to batch")
             self._data.reader.notice(
                 f"The shape of {name!r} depends on what is in the batch, so the batch size can change it and the "
                 "digest. Without --batch_size each sample runs alone."
             )
-        return axis
 
     def _placed(self, error: Exception, batch: Batch) -> Exception:
         """Says which samples failed."""

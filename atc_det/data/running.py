@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
@@ -65,7 +66,7 @@ def run_files(
     progress: Progress = _no_progress,
 ) -> Receipt:
     """Does what `atc-det run` does with the options of the same names. The result's `digest` stands for all outputs."""
-    if batch_size is not None and (type(batch_size) is not int or not 0 < batch_size < _MOST_ROWS):
+    if batch_size is not None and not (isinstance(batch_size, Integral) and 0 < batch_size < _MOST_ROWS):
         raise AtcError(Code.BAD_OPTION, f"--batch_size cannot be {batch_size!r}. Give a whole number from 1 up.")
     if jobs and scheduler is not None:
         raise AtcError(Code.EXCLUSIVE_OPTIONS, "--jobs starts workers here, and --scheduler has its own. Drop one.")
@@ -80,7 +81,7 @@ def run_files(
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
     seed = session._manifest.options["seed"] if seed is None else int(seed)
     ids = None if sample_ids is None else tuple(map(int, sample_ids))
-    settings = Settings((seed or 0) if session.level else seed, int(stream), ids, batch_size, axes, shapes)
+    settings = Settings((seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes)
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
     logistics = Logistics(output, outfmt, receipt, jobs, scheduler, progress)
     return Run(session, Path(artifact), input, settings, logistics).perform()
