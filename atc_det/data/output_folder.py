@@ -4,8 +4,11 @@ import fcntl
 import os
 import shutil
 import tempfile
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -29,8 +32,8 @@ class OutputFolder:
         self.path, self.outfmt, self._listing, self._receipt = path, outfmt, listing, receipt
         self.scratch = path / UNFINISHED if path else None
         inputs = (path for index in range(len(listing)) for path in paths_of(listing, index))
-        self._protected = {_identity(artifact), *map(_identity, inputs)} - {None}
-        self._samples = list(file_stems(map(listing.name, range(len(listing))))) if listing.folders and path else []
+        # A sorted array, which takes a tenth of a set's memory.
+        self._protected = array("q", sorted(filter(None, map(_identity, chain([artifact], inputs)))))
         self._staged = 0
         if receipt:
             self._require_free(receipt, "--receipt")
@@ -42,7 +45,7 @@ class OutputFolder:
             self._require_free(target, "--output")
             if receipt and target.name == Path(receipt).name and os.path.realpath(target) == receipt:
                 raise AtcError(Code.BAD_OPTION, f"--receipt is {str(target)!r}, an output's file. Choose another.")
-        for stem in file_stems(names) if self.path and self._samples else ():
+        for stem in file_stems(names) if self.path and self._listing.folders else ():
             folder = Path(self.path or "", stem)
             if any(is_same_file(own, theirs) for own in (folder, folder.parent) for theirs in self._listing.folders):
                 raise AtcError(
@@ -52,7 +55,7 @@ class OutputFolder:
                 raise AtcError(Code.CANNOT_WRITE, f"{str(folder)!r} is not a folder. Choose another --output.")
 
     def write_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Digest]:
-        streams = {name: Streamed(array.dtype, array.shape, [array]) for name, array in arrays.items()}
+        streams = {name: Streamed(each.dtype, each.shape, [each]) for name, each in arrays.items()}
         if not self.path:
             return {name: stream.digest() for name, stream in streams.items()}
         self.check(list(arrays))
@@ -122,11 +125,13 @@ class OutputFolder:
     def _targets(self, names: Iterable[str]) -> Iterator[Path]:
         suffix = self.outfmt.lower()
         for stem in file_stems(names) if self.path else ():
-            stems = (f"{stem}/{sample}" for sample in self._samples) if self._samples else [stem]
+            samples = file_stems(map(self._listing.name, range(len(self._listing))))
+            stems = (f"{stem}/{sample}" for sample in samples) if self._listing.folders else [stem]
             yield from (Path(self.path or "", f"{each}.{suffix}") for each in stems)
 
     def _require_free(self, target: Path, option: str) -> None:
-        if _identity(target) in self._protected:
+        identity = _identity(target)
+        if identity and bisect_left(self._protected, identity) < bisect_right(self._protected, identity):
             raise AtcError(
                 Code.BAD_OPTION, f"{str(target)!r} is read by this run, and would be replaced. Change {option}."
             )
@@ -136,7 +141,7 @@ class OutputFolder:
 
 def _identity(path: Path) -> int | None:
     stat = stat_of(path)
-    return stat.st_dev << 64 | stat.st_ino if stat else None
+    return hash((stat.st_dev, stat.st_ino)) if stat else None
 
 
 def _lock(file: IO[bytes], folder: Path) -> None:

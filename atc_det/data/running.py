@@ -81,7 +81,9 @@ def run_files(
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
     seed = session._manifest.options["seed"] if seed is None else int(seed)
     ids = None if sample_ids is None else tuple(map(int, sample_ids))
-    settings = Settings((seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes)
+    settings = Settings(
+        (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
+    )
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
     logistics = Logistics(output, outfmt, receipt, jobs, scheduler, progress)
     return Run(session, Path(artifact), input, settings, logistics).perform()
