@@ -1,113 +1,210 @@
-"""An artifact's graph as an ONNX model, for viewers such as Netron."""
+"""An artifact's graph as an ONNX model that viewers show as it is, and that ONNX Runtime can run.
 
-from collections.abc import Mapping
-from typing import Any
+Each of our operators calls a function of its name, whose body is standard ONNX. Where nodes of one name need
+different bodies, such as different epilogues, those are the function's overloads. No body calls another function,
+since ONNX Runtime forgets the overload of such a call.
+"""
 
+from collections import ChainMap, Counter
+from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from atc_det.inspection.decompositions import RULES, STANDARD_NAMES, Inputs, Writer, with_wide_indices
+from atc_det.inspection.onnx_parts import attribute, declare, initializer, parse, tensor
+from atc_det.inspection.opsets import candidate_opsets
+from atc_det.inspection.output_shapes import settle_output_shapes
+from atc_det.inspection.recipes import is_whole_model, plain_name
+from atc_det.passes.delegates import skeleton
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.element_types import from_runtime
-from atc_det.runtime.graph import WHOLE_MODEL, Constant, Delegate, Graph, Node, ValueInfo
-from atc_det.runtime.packing import PackedWeight
+from atc_det.runtime.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, Delegate, Graph, Node
 
-# The first version that has metadata on nodes.
+# The first version that has overloads, and metadata on nodes.
 _OLDEST_IR = 10
+_FUSED_BODIES = "Elementwise", "AttentionBlock"
+
+Scope: TypeAlias = MutableMapping[str, ir.Value]
 
 
 def to_onnx(artifact: Artifact) -> ir.Model:
     graph, manifest = artifact.graph, artifact.manifest
-    if graph.nodes and graph.nodes[0].op_type == WHOLE_MODEL and (delegate := graph.nodes[0].delegate):
-        return _parse(delegate, graph.constants)
-    opsets = [onnx.helper.make_opsetid(*opset) for opset in manifest.opsets.items()]
-    ir_version = max(_OLDEST_IR, onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True))
-    model = ir.Model(_graph(graph, {}), ir_version=ir_version, producer_name=manifest.producer)
-    model.opset_imports.update(manifest.opsets)
+    if graph.nodes and is_whole_model(graph.nodes[0]) and (delegate := graph.nodes[0].delegate):
+        model = parse(delegate, graph.constants)
+    else:
+        model = _at_best_opset(graph, manifest.opsets)
+    model.producer_name = manifest.producer
+    settle_output_shapes(model)
+    return model
+
+
+def _at_best_opset(graph: Graph, opsets: dict[str, int]) -> ir.Model:
+    *preferred, surest = candidate_opsets(graph, opsets.get("", 0))
+    for opset in preferred:
+        with suppress(onnx.shape_inference.InferenceError):  # An element type is newer than that opset.
+            model = _model(graph, opsets, opset)
+            onnx.shape_inference.infer_shapes(skeleton(model), check_type=True, strict_mode=True)
+            return model
+    return _model(graph, opsets, surest)
+
+
+def _model(graph: Graph, source_opsets: dict[str, int], opset: int) -> ir.Model:
+    opsets = source_opsets | {"": opset}
+    ids = [onnx.helper.make_opsetid(*each) for each in opsets.items()]
+    ir_version = max(_OLDEST_IR, onnx.helper.find_min_ir_version_for(ids, ignore_unknown=True))
+    exporter = _Exporter(graph, opsets, source_opsets.get("", 0))
+    main = exporter.graph(graph, None)
+    main.opset_imports.update(opsets)
+    model = ir.Model(main, ir_version=ir_version, functions=list(exporter.functions.values()))
     common.NameFixPass()(model)
     return model
 
 
-def _parse(delegate: Delegate, constants: Mapping[str, Constant]) -> ir.Model:
-    model = ir.serde.deserialize_model(onnx.ModelProto.FromString(delegate.model))
-    for name in constants.keys() & set(delegate.weights):
-        model.graph.initializers[name].const_value = _tensor(constants[name])
-    return model
+class _Exporter:
+    def __init__(self, whole: Graph, opsets: dict[str, int], source_opset: int) -> None:
+        self._nodes_of_source = Counter(name for node in whole.all_nodes() for name in node.sources)
+        self._writer = partial(Writer, opset=opsets[""], source_opset=source_opset)
+        self.functions: dict[bytes, ir.Function] = {}
+        self._opsets, self._opset = opsets, opsets[""]
+        self._overloads: Counter[str] = Counter()
+        self._is_in_function = False
 
+    def graph(self, source: Graph, outer: Scope | None) -> ir.Graph:
+        inputs = {info.name: declare(ir.Value(name=info.name), info) for info in source.user_inputs}
+        graph = ir.Graph(list(inputs.values()), [], nodes=[], name="graph")
+        scope = ChainMap(inputs, {} if outer is None else outer)
+        scope.update({name: initializer(graph, name, tensor(each)) for name, each in source.constants.items()})
+        for node in source.nodes:
+            added = self._add(graph, node, scope)
+            for each in added:
+                each.name = node.sources[0] if node.sources else None
+                each.metadata_props["atc_det.sources"] = "\n".join(node.sources)
+            _name_results(node, scope)
+        for info in source.outputs:
+            value = scope[info.name]
+            is_made_here = (maker := value.producer()) and maker.graph is graph and not value.is_graph_output()
+            if outer is not None and not is_made_here:  # ONNX Runtime wants a subgraph to make its outputs.
+                value = self._writer(graph)("Identity", value)
+            graph.outputs.append(declare(value, info))
+        return graph
 
-def _tensor(constant: Constant) -> ir.TensorProtocol:
-    return ir.tensor(constant.unpacked() if isinstance(constant, PackedWeight) else from_runtime(constant))
-
-
-def _type(name: str) -> ir.TypeProtocol | None:
-    kind, _, inner = name.removesuffix(")").partition("(")
-    if kind == "tensor":
-        return ir.TensorType(ir.DataType[inner.upper()])
-    element = _type(inner) if inner else None
-    return element and (ir.SequenceType(element) if kind == "seq" else ir.OptionalType(element))
-
-
-def _declare(value: ir.Value, info: ValueInfo) -> ir.Value:
-    value.type = _type(info.type)
-    value.shape = None if info.shape is None else ir.Shape(info.shape)
-    return value
-
-
-def _graph(source: Graph, outer: Mapping[str, ir.Value]) -> ir.Graph:
-    inputs = [_declare(ir.Value(name=info.name), info) for info in source.inputs]
-    graph = ir.Graph(inputs, [], nodes=[], name="graph")
-    values = {**outer, **{info.name: value for info, value in zip(source.inputs, inputs, strict=True)}}
-    for name, constant in source.constants.items():
-        values[name] = ir.val(name, const_value=_tensor(constant))
-        graph.register_initializer(values[name])
-    for node in source.nodes:
+    def _add(self, graph: ir.Graph, node: Node, scope: Scope) -> list[ir.Node]:
+        """Puts the node's results in the scope."""
         if node.delegate:
-            _add_delegated(graph, node, node.delegate, values)
+            return _add_delegated(graph, node.delegate, scope)
+        if node.domain == DOMAIN and self._is_in_function:
+            _bind(node.outputs, self._compute(graph, node, scope, set()), scope)
+            return []
+        if node.domain == DOMAIN:
+            added, outputs = self._call(node, scope), tuple(filter(None, node.outputs))
         else:
-            attributes = {name: _attribute(name, value, values) for name, value in node.attributes.items()}
-            _add(graph, node, [values.get(name) for name in node.inputs], attributes, node.outputs, values)
-    graph.outputs.extend(_declare(values[info.name], info) for info in source.outputs)
-    return graph
+            inputs, outputs = [scope.get(name) for name in node.inputs], node.outputs
+            if node.op_type == "Range" and any(self._nodes_of_source[name] > 1 for name in node.sources):
+                # ONNX's body for AffineGrid passes lists of one, and ONNX Runtime insists on scalars.
+                inputs = [self._writer(graph)("Reshape", x, np.zeros(0, np.int64)) for x in inputs]
+            added = self._standard(node, with_wide_indices(self._writer(graph), node.op_type, inputs), scope)
+        graph.append(added)
+        _bind(outputs, added.outputs, scope)
+        return [added]
+
+    def _standard(self, node: Node, inputs: Inputs, scope: Scope) -> ir.Node:
+        """ONNX's operator of the node's name, without the attributes that lowering added."""
+        op_type = STANDARD_NAMES.get(plain_name(node), plain_name(node))
+        schema = onnx.defs.get_schema(op_type, self._opset)
+        attributes = [
+            attribute(name, self.graph(value, scope) if isinstance(value, Graph) else value, schema)
+            for name, value in node.attributes.items()
+            if name in schema.attributes
+        ]
+        if op_type == "Loop":  # ONNX wants these two inputs listed even if they are omitted.
+            inputs = [*inputs, *[None] * (2 - len(inputs))]
+        return ir.Node("", op_type, inputs, attributes, num_outputs=len(node.outputs))
+
+    def _call(self, node: Node, scope: Scope) -> ir.Node:
+        """A function sees nothing around it, so what the node's subgraphs read becomes inputs too."""
+        captured = [name for name in node.reads if name not in node.inputs]
+        names = [name for name in (*node.inputs, *captured) if name not in ("", NOISE_WORDS, SAMPLE_IDS)]
+        shown = [attribute(k, v, None) for k, v in node.attributes.items() if not isinstance(v, Graph) and v != ()]
+        function = self._function(node, [(name, scope[name]) for name in names], shown)
+        arguments, results = [scope[name] for name in names], len(function.outputs)
+        return ir.Node(DOMAIN, node.op_type, arguments, shown, overload=function.overload, num_outputs=results)
+
+    def _function(self, node: Node, arguments: list[tuple[str, ir.Value]], shown: list[ir.Attr]) -> ir.Function:
+        formals = [ir.Value(name=f"x{i}", type=x.type, shape=x.shape) for i, (_, x) in enumerate(arguments)]
+        body = ir.Graph(formals, [], nodes=[], opset_imports=self._opsets)
+        scope = {name: formal for (name, _), formal in zip(arguments, formals, strict=True)}
+        self._is_in_function = True
+        results = self._compute(body, node, scope, {each.name for each in shown})
+        self._is_in_function = False
+        _bind(node.outputs, results, scope)
+        body.outputs.extend(scope[name] for name in node.outputs if name)
+        for formal in formals:  # They were typed for the rules alone.
+            formal.type = formal.shape = None
+        parameters = [ir.Attr(each.name, each.type, None) for each in shown]
+        function = ir.Function(DOMAIN, node.op_type, graph=body, attributes=parameters)
+        text = ir.serde.serialize_function(function).SerializeToString()
+        if text not in self.functions:
+            function.overload = str(self._overloads[node.op_type] or "")
+            self._overloads[node.op_type] += 1
+            self.functions[text] = function
+        return self.functions[text]
+
+    def _compute(self, body: ir.Graph, node: Node, scope: Scope, parameters: set[str]) -> list[ir.Value]:
+        name, attributes = plain_name(node), dict(node.attributes)
+        inputs = [scope.get(each) for each in node.inputs if each not in (NOISE_WORDS, SAMPLE_IDS)]
+        if name in _FUSED_BODIES:
+            return self._apply(body, attributes["body"], inputs)
+        epilogue = attributes.pop("epilogue", None)
+        own = len(inputs) - (len(epilogue.inputs) - 1 if epilogue else 0)
+        operands = with_wide_indices(self._writer(body), name, inputs[:own])
+        results = RULES[name](self._writer(body), operands, attributes) if name in RULES else None
+        if results is None:
+            body.append(standard := self._standard(node, operands, scope))
+            for key in parameters.intersection(standard.attributes):
+                standard.attributes[key] = ir.RefAttr(key, key, standard.attributes[key].type)
+            results = list(standard.outputs)
+        return self._apply(body, epilogue, [results[0], *inputs[own:]]) if epilogue else results
+
+    def _apply(self, body: ir.Graph, fused: Graph, inputs: Inputs) -> list[ir.Value]:
+        scope = {info.name: value for info, value in zip(fused.inputs, inputs, strict=True) if value}
+        for node in fused.nodes:
+            self._add(body, node, scope)
+        return [scope[info.name] for info in fused.outputs]
 
 
-def _attribute(name: str, value: Any, values: Mapping[str, ir.Value]) -> Any:
-    if isinstance(value, tuple) and not value:
-        return ir.AttrInt64s(name, ())
-    if name == "type" and (declared := _type(value)):
-        return ir.AttrTypeProto(name, ir.TypeAndShape(declared, None))
-    if isinstance(value, Graph):
-        return _graph(value, values)
-    return _tensor(value) if hasattr(value, "dtype") else value
+def _bind(names: tuple[str, ...], values: Sequence[ir.Value], scope: Scope) -> None:
+    for name, value in zip(names, values, strict=False):
+        if name:
+            scope[name] = value
+        elif (maker := value.producer()) and len(maker.outputs) > 1:  # A rule may read what the node omits.
+            value.name = ""
 
 
-def _add(
-    graph: ir.Graph,
-    node: Node,
-    inputs: list[ir.Value | None],
-    attributes: Mapping[str, Any],
-    outputs: tuple[str, ...],
-    values: dict[str, ir.Value],
-) -> ir.Node:
-    if node.op_type == "Loop":  # ONNX wants these two inputs listed even if they are omitted.
-        inputs = inputs + [None] * (2 - len(inputs))
-    results = [ir.Value(name=name) for name in outputs]
-    name = node.sources[0] if node.sources else None
-    added = ir.node(node.op_type, inputs, attributes, domain=node.domain, outputs=results, name=name)
-    added.metadata_props["atc_det.sources"] = "\n".join(node.sources)
-    graph.append(added)
-    values.update((name, result) for name, result in zip(outputs, results, strict=True) if name)
-    return added
+def _name_results(node: Node, scope: Scope) -> None:
+    """Inside functions they keep their numbers instead, so that equal bodies are stored once."""
+    for name in filter(None, node.outputs):
+        scope[name].name = name
 
 
-def _add_delegated(graph: ir.Graph, node: Node, delegate: Delegate, values: dict[str, ir.Value]) -> None:
-    inner = _parse(delegate, {}).graph
+def _add_delegated(graph: ir.Graph, delegate: Delegate, scope: Scope) -> list[ir.Node]:
+    inner = parse(delegate, {}).graph
     for name, value in inner.initializers.items():
-        if name not in values:  # Of a type that only delegates store.
-            values[name] = ir.val(name, const_value=value.const_value)
-            graph.register_initializer(values[name])
-    for original in inner:
-        for value in (*inner.inputs, *inner.initializers.values()):
-            value.replace_all_uses_with(values[value.name or ""])
-        outputs = tuple(value.name or "" for value in original.outputs)
-        added = _add(graph, node, list(original.inputs), original.attributes, outputs, values)
-        added.metadata_props["atc_det.runs_on"] = "ONNX Runtime"
+        if name not in scope and value.const_value is not None:  # Of a type that only delegates store.
+            scope[name] = initializer(graph, name, value.const_value)
+    inner.outputs.clear()
+    for value in (*inner.inputs, *inner.initializers.values()):
+        value.replace_all_uses_with(scope[value.name or ""])
+    added = []
+    for node in inner:
+        added.append(
+            ir.Node(node.domain, node.op_type, node.inputs, node.attributes.values(), num_outputs=len(node.outputs))
+        )
+        added[-1].metadata_props["atc_det.runs_on"] = "ONNX Runtime"
+        graph.append(added[-1])
+        _bind(tuple(value.name or "" for value in node.outputs), added[-1].outputs, scope)
+    return added

@@ -11,7 +11,7 @@ _BY_NAMES = {
     "Pow": "atc-det's own function; the exponent 2 gives x * x, and 3 gives (x * x) * x",
     "Sum": "the inputs added from left to right",
     "Mean": "the inputs added from left to right, then divided by their number",
-    "Gelu": "(x * 0.5) * (erf(x * sqrt(0.5)) + 1), or the tanh form if `approximate` asks for it",
+    "Gelu": "(x * 0.5) * (erf(x * sqrt(0.5)) + 1), or the tanh form if approximate asks for it",
     "Swish": "x * sigmoid(x * alpha)",
     "Mish": "x * tanh(softplus(x))",
     "Elu": "expm1(x) * alpha if x < 0, else x",
@@ -20,8 +20,8 @@ _BY_NAMES = {
     "HardSigmoid": "Clip(x * alpha + beta, 0, 1)",
     "HardSwish": "x * HardSigmoid(x)",
     "Softsign": "x / (abs(x) + 1)",
-    "Elementwise": "the nodes of `body` in one pass over memory, each with its own rounding",
-    "AttentionBlock": "the product, Softmax and product of `body` on whole rows of scores, with the same roundings",
+    "Elementwise": "the nodes of its body in one pass over memory, each with its own rounding",
+    "AttentionBlock": "the product, Softmax and product of its body on whole rows of scores, with the same roundings",
     "ReduceSum": "SUM(x)",
     "ReduceMean GlobalAveragePool": "MEAN(x)",
     "ReduceL1": "SUM(abs(x))",
@@ -32,7 +32,7 @@ _BY_NAMES = {
     "ReduceProd": "the elements multiplied in row-major order",
     "ReduceMax MaxPool GlobalMaxPool": "the maximum; NaN wins, and +0 is above -0",
     "ReduceMin": "the minimum; NaN wins, and -0 is below +0",
-    "ArgMax ArgMin": "the lowest index of the extreme, or the highest with `select_last_index`; NaN is the extreme",
+    "ArgMax ArgMin": "the lowest index of the extreme, or the highest with select_last_index; NaN is the extreme",
     "TopK": "sorted, with the lowest index first among equals; NaN is the highest",
     "CumSum CumProd": "the elements taken in one by one, in the axis's order or its reverse",
     "Softmax": "e / SUM(e), with e = exp(x - max(x))",
@@ -80,7 +80,7 @@ _BY_NAMES = {
     "DFT STFT": "one unbroken product in float64, rounded to the tensor's type",
     "MelWeightMatrix": "ONNX's triangles, worked out in float64",
     "Alias": "the input itself",
-    "BatchedScan": "`body` scanned over each sample in turn",
+    "BatchedScan": "its body scanned over each sample in turn",
 }
 RECIPES = {name: recipe for names, recipe in _BY_NAMES.items() for name in names.split()}
 
@@ -102,10 +102,13 @@ def plain_name(node: Node) -> str:
     return node.op_type.removeprefix(next(prefixes, ""))
 
 
+def is_whole_model(node: Node) -> bool:
+    return (node.domain, node.op_type) == (DOMAIN, WHOLE_MODEL)
+
+
 def recipe_of(node: Node, level: int) -> str:
     if node.delegate:
-        is_whole = (node.domain, node.op_type) == (DOMAIN, WHOLE_MODEL)
-        return "ONNX Runtime's own arithmetic" + ("" if is_whole else ", on one thread and with no graph optimisation")
+        return "ONNX Runtime's own arithmetic" + ("" if is_whole_model(node) else ", on one thread and unoptimised")
     if node.domain != DOMAIN:
         return "as ONNX and IEEE 754 define it"
     name, attributes = plain_name(node), node.attributes
@@ -119,4 +122,4 @@ def recipe_of(node: Node, level: int) -> str:
         recipe += "; a long k with few outputs is split"
     if "SUM" in recipe or "MEAN" in recipe:
         recipe += f"; {_SUMS[level]}"
-    return recipe + ("; then the nodes of `epilogue`" if "epilogue" in attributes else "")
+    return recipe + ("; then the nodes of its epilogue" if "epilogue" in attributes else "")

@@ -1,0 +1,54 @@
+"""An artifact's tensors, types, attributes and delegated models, as onnx-ir objects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from atc_det.runtime.element_types import from_runtime
+from atc_det.runtime.graph import Constant, Delegate, ValueInfo
+from atc_det.runtime.packing import PackedWeight
+
+
+def tensor(constant: Constant) -> ir.TensorProtocol:
+    return ir.tensor(constant.unpacked() if isinstance(constant, PackedWeight) else from_runtime(constant))
+
+
+def initializer(graph: ir.Graph, name: str, contents: ir.TensorProtocol) -> ir.Value:
+    value = ir.val(name, contents.dtype, ir.Shape(contents.shape.numpy()), const_value=contents)
+    graph.register_initializer(value)
+    return value
+
+
+def declare(value: ir.Value, info: ValueInfo) -> ir.Value:
+    value.type = _type(info.type)
+    value.shape = None if info.shape is None else ir.Shape(info.shape)
+    return value
+
+
+def _type(name: str) -> ir.TypeProtocol | None:
+    kind, _, inner = name.removesuffix(")").partition("(")
+    if kind == "tensor":
+        return ir.TensorType(ir.DataType[inner.upper()])
+    element = _type(inner) if inner else None
+    return element and (ir.SequenceType(element) if kind == "seq" else ir.OptionalType(element))
+
+
+def attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> ir.Attr:
+    """The artifact does not say what an empty list is a list of, or that a string spells a type. The schema does."""
+    declared: Any = schema.attributes.get(name) if schema else None
+    kind = ir.AttributeType(int(declared.type)) if declared else ir.AttributeType.INTS
+    if kind == ir.AttributeType.TYPE_PROTO:
+        return ir.AttrTypeProto(name, ir.TypeAndShape(_type(value), None))
+    if isinstance(value, tuple) and not value:
+        return ir.Attr(name, kind, ())
+    return ir.convenience.convert_attribute(name, tensor(value) if isinstance(value, np.ndarray) else value)
+
+
+def parse(delegate: Delegate, constants: Mapping[str, Constant]) -> ir.Model:
+    model = ir.serde.deserialize_model(onnx.ModelProto.FromString(delegate.model))
+    for name in constants.keys() & set(delegate.weights):
+        model.graph.initializers[name].const_value = tensor(constants[name])
+    return model
