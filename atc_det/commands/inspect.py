@@ -18,13 +18,21 @@ def inspect_command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document in place of the text.")] = False,
     summary: Annotated[bool, typer.Option("--summary", help="Leave the list of nodes out of the text.")] = False,
     onnx: Annotated[Path | None, typer.Option("--onnx", help="Write the emitted graph to this ONNX file.")] = None,
+    html: Annotated[
+        Path | None, typer.Option("--html", help="Write a page that draws the graph before and after compiling.")
+    ] = None,
 ) -> None:
     """Describe an artifact: its promises, inputs, outputs, options, sizes and operators."""
     from atc_det.inspection import report
     from atc_det.runtime import artifact
 
-    _refuse_clashes({"the artifact": path, "--onnx": onnx})
+    _refuse_clashes({"the artifact": path, "--onnx": onnx, "--html": html})
     loaded = artifact.read(path)
+    if html:
+        from atc_det.inspection.graph_page import graph_page
+        from atc_det.inspection.pages import write_page
+
+        write_page(graph_page(loaded, path.name), html)
     if onnx:
         from atc_det.inspection.export import to_onnx
         from atc_det.passes.save import save
@@ -41,4 +49,5 @@ def _refuse_clashes(paths: dict[str, Path | None]) -> None:
     given = [(role, path) for role, path in paths.items() if path]
     for (role, path), (option, output) in itertools.combinations(given, 2):
         if is_same_file(path, output) or os.path.realpath(path) == os.path.realpath(output):
-            raise AtcError(Code.BAD_OPTION, f"{str(output)!r} would replace {role}. Choose another {option}.")
+            what = f"the file of {role}" if role.startswith("--") else role
+            raise AtcError(Code.BAD_OPTION, f"{str(output)!r} would replace {what}. Choose another {option}.")

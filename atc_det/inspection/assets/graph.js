@@ -1,0 +1,132 @@
+// Joins the two panes, the search and the side panel.
+
+const byId = (id) => document.getElementById(id);
+const { operators } = DATA.report;
+for (const operator of operators) {
+  operator.parts = [];
+  operators[operator.parent]?.parts.push(operator);
+}
+
+const before = DATA.before && new Pane(byId("before"), "Before", DATA.before, select);
+const after = new Pane(byId("after"), "After", DATA.after, select);
+const panes = before ? [before, after] : [after];
+for (const pane of panes) {
+  for (const item of pane.items) {
+    item.links = item.links.map((number) => (pane === after ? before : after).items[number]);
+    item.operator = operators[item.operator];
+    const parts = item.operator && item.status === "fused" ? fusedTypes(item.operator) : [];
+    const names = [item.label, item.name, item.outputs, item.operator?.sources ?? [], parts];
+    item.text = [names, item.inputs.filter(({ weight }) => weight).map(({ name }) => name)].flat(2).join("\n").toLowerCase();
+  }
+}
+const search = { status: undefined, matches: [], at: -1 };
+
+function fusedTypes(operator) {
+  return operator.parts.flatMap((part) => [part.op_type, ...fusedTypes(part)]);
+}
+
+// With no item, the panel shows the summary. The other pane always moves to the item's counterparts.
+function select(item, isRevealed) {
+  for (const pane of panes) {
+    const marked = !item ? [] : pane === item.pane ? [item] : counterparts(item, pane);
+    if (marked.length && (pane !== item.pane || isRevealed)) pane.reveal(marked[0]);
+    pane.mark(marked);
+  }
+  byId("details").replaceChildren(line(item ? itemPanel(item) : summaryPanel()));
+  byId("details").scrollTop = 0;
+}
+
+function counterparts(item, pane) {
+  return isNode(item) ? item.links : pane.items.filter((other) => other.status === item.status && other.label === item.label);
+}
+
+// The link that had the focus is gone once the panel changes.
+function follow(item) {
+  select(item, true);
+  item.pane.canvas.focus();
+}
+
+function enter(sheet) {
+  const { pane } = sheet.owner;
+  pane.open(sheet);
+  pane.start();
+  pane.canvas.focus();
+}
+
+function find() {
+  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const isOn = words.length > 0 || search.status !== undefined;
+  const matches = (item) =>
+    isOn && item.status === (search.status ?? item.status) && words.every((word) => item.text.includes(word));
+  for (const pane of panes) pane.mark(pane.marked, pane.items.filter(matches));
+  const isExact = (item) => [item.name, item.label].some((text) => text.toLowerCase() === words.join(" "));
+  search.matches = panes.flatMap((pane) => pane.hits).sort((a, b) => isExact(b) - isExact(a));
+  search.at = -1;
+  const counts = panes.map((pane) => `${counted(pane.hits.length)} ${pane === after ? "after" : "before"}`);
+  const entry = (item) => {
+    const made = link(item, () => visit(search.matches.indexOf(item)));
+    made.prepend(faint(item.pane === after ? "after " : "before "));
+    return made;
+  };
+  byId("results").hidden = !isOn;
+  byId("results").replaceChildren(
+    element("h3", { role: "status" }, search.matches.length ? `Matches: ${counts.join(", ")}` : "No match"),
+    list(search.matches, entry));
+  byId("results").scrollTop = 0;
+  for (const chip of byId("legend").children) chip.ariaPressed = chip.value === search.status;
+}
+
+function visit(index) {
+  if (!search.matches.length) return;
+  search.at = (index + search.matches.length) % search.matches.length;
+  select(search.matches[search.at], true);
+  byId("results").querySelectorAll(".link").forEach((made, each) => {
+    made.ariaCurrent = each === search.at;
+    if (each === search.at) made.scrollIntoView({ block: "nearest" });
+  });
+}
+
+function reset() {
+  byId("search").value = "";
+  search.status = undefined;
+  find();
+  select();
+}
+
+function legendChip(status) {
+  const count = (before ?? after).items.filter((item) => item.status === status).length;
+  const onclick = () => {
+    search.status = search.status === status ? undefined : status;
+    find();
+  };
+  const title = `${MEANINGS[status]}. The count is of ${before ? "source" : "emitted"} nodes`;
+  const text = `${status === "rewritten" ? "rewritten alone" : status} ${counted(count)}`;
+  return element("button", { className: `chip ${status}`, value: status, title, onclick }, text);
+}
+
+byId("title").append(shown(DATA.title), element("small", {}, `level ${DATA.report.level}`));
+byId("legend").append(...Object.keys(MEANINGS).filter((status) => before || status !== "removed").map(legendChip));
+byId("search").oninput = find;
+byId("search").onkeydown = (event) => {
+  if (event.key === "Enter") visit(event.shiftKey ? Math.max(search.at, 0) - 1 : search.at + 1);
+};
+byId("summary").onclick = reset;
+byId("theme").onclick = () => {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+};
+document.onkeydown = (event) => {
+  if (event.key === "Escape") reset();
+  if (event.key === "/" && event.target !== byId("search")) {
+    event.preventDefault();
+    byId("search").select();
+    byId("search").focus();
+  }
+};
+if (!before) {
+  byId("before").classList.add("empty");
+  byId("before").append(element("p", {}, "This artifact holds no outline of its source. Compile the model again to see it here."));
+}
+reset();
+for (const pane of panes) pane.start();

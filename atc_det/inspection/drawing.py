@@ -1,0 +1,92 @@
+"""One side of the page: a graph's items, what joins them, and their places. Graphs come in the form of an outline."""
+
+from collections import ChainMap
+from dataclasses import dataclass, field
+from typing import Any
+
+from atc_det.inspection.layout import Edge, lay_out
+from atc_det.runtime.graph import ValueInfo
+
+
+@dataclass
+class Item:
+    """A node, or an input or output of a graph. Items and sheets refer to each other by their numbers."""
+
+    sheet: int
+    label: str
+    name: str
+    status: str
+    # Each with the item that makes it, or else what the weight is.
+    inputs: list[tuple[str, int | str | None]] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    # The items of the other side that it became or came from.
+    links: list[int] = field(default_factory=list)
+    operator: int | None = None
+    place: tuple[float, float] | None = None
+
+
+@dataclass
+class Sheet:
+    """The main graph, or a subgraph of the item `owner`. An edge is its two items, and its route if it is drawn."""
+
+    title: str
+    owner: int | None
+    edges: list[tuple[int, int, list[tuple[float, float]] | None]] = field(default_factory=list)
+
+
+class Drawing:
+    def __init__(self, outline: dict[str, Any]) -> None:
+        self.items: list[Item] = []
+        self.sheets: list[Sheet] = []
+        self._edges: list[set[Edge]] = []
+        self._add_graph(outline, Sheet("main graph", None), ChainMap())
+        self._place()
+
+    def _add_graph(self, graph: dict[str, Any], sheet: Sheet, outer: ChainMap[str, int | str]) -> None:
+        number = len(self.sheets)
+        self.sheets.append(sheet)
+        self._edges.append(set())
+        scope = outer.new_child({each["name"]: str(ValueInfo(**each)) for each in graph["constants"]})
+        for each in graph["inputs"]:
+            scope[each["name"]] = self._add(Item(number, each["name"], str(ValueInfo(**each)), "input"), [], scope)
+            self.items[-1].outputs = [each["name"]]
+        for node in graph["nodes"]:
+            label = node["op_type"] if node["domain"] in ("", "atc_det") else f"{node['domain']}::{node['op_type']}"
+            outputs = [*filter(None, node["outputs"])]
+            item = Item(number, label, node["name"], "kept", outputs=outputs, operator=node.get("operator"))
+            own = self._add(item, node["inputs"], scope)
+            for title, inner in node["graphs"].items():
+                self._add_graph(inner, Sheet(title, own), scope)
+            scope.update(dict.fromkeys(outputs, own))
+        for each in graph["outputs"]:
+            self._add(Item(number, each["name"], str(ValueInfo(**each)), "output"), [each["name"]], scope)
+
+    def _add(self, item: Item, inputs: list[str], scope: ChainMap[str, int | str]) -> int:
+        self.items.append(item)
+        item.inputs = [(name, scope.get(name)) for name in inputs if name]
+        for _, maker in item.inputs:
+            if isinstance(maker, int) and not self._is_constant(maker):
+                self._join(maker, len(self.items) - 1)
+        return len(self.items) - 1
+
+    def _join(self, maker: int, reader: int) -> None:
+        """What a subgraph reads from outside leads to the node that holds it."""
+        sheet = self.items[maker].sheet
+        while self.items[reader].sheet != sheet and (owner := self.sheets[self.items[reader].sheet].owner) is not None:
+            reader = owner
+        self._edges[sheet].add((maker, reader))
+
+    def _is_constant(self, number: int) -> bool:
+        """These are weights in all but name, and are not drawn either."""
+        return (self.items[number].label, self.items[number].status) == ("Constant", "kept")
+
+    def _place(self) -> None:
+        drawn: list[list[int]] = [[] for _ in self.sheets]
+        for number, item in enumerate(self.items):
+            if not self._is_constant(number):
+                drawn[item.sheet].append(number)
+        for sheet, numbers, edges in zip(self.sheets, drawn, self._edges, strict=True):
+            places, routes = lay_out(numbers, edges)
+            sheet.edges = [(*edge, routes.get(edge)) for edge in sorted(edges)]
+            for number, place in places.items():
+                self.items[number].place = place

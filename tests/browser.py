@@ -1,0 +1,35 @@
+"""Headless Chromium, for the tests of pages. It and its driver come from PATH, and nothing is downloaded."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+FLAGS = """
+    --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update
+    --disable-sync --window-size=1500,950
+""".split()  # noqa: SIM905
+
+
+@contextmanager
+def chromium():
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    offline = mock.patch.dict(os.environ, SE_OFFLINE="true", SE_AVOID_STATS="true")
+    with offline, webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
+
+
+def complaints(browser):
+    """Script errors, and whatever the page's policy blocked, since the last call."""
+    return [entry["message"] for entry in browser.get_log("browser")]
