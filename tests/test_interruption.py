@@ -12,7 +12,8 @@ from tests.support import compile_model, parse
 
 # The signal comes once the run has used some processor time. The alarm ends a process that ignores it.
 INTERRUPTED = """
-import os, signal, sys, threading, time, numpy, atc_det
+import logging, os, signal, sys, threading, time, numpy, atc_det
+logging.disable()  # Kernels may have to be compiled.
 
 def interrupt(start):
     while time.process_time() < start + 0.3:

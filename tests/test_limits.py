@@ -183,7 +183,8 @@ def test_the_variable_overrides_what_is_measured(allow, monkeypatch):
 
 
 UNDER_ULIMIT = """
-import resource, sys, numpy, atc_det
+import logging, resource, sys, numpy, atc_det
+logging.disable()  # Kernels may have to be compiled.
 from atc_det.runtime.machine import _PROC, _sizes
 sessions, x = [atc_det.InferenceSession(path, 2) for path in sys.argv[1:]], numpy.ones(1 << 18, "f4")
 for session in sessions:
