@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 from atc_det.runtime.errors import AtcError
 
 if TYPE_CHECKING:
+    from atc_det.checking.comparison import compare
+    from atc_det.checking.verification import verify
     from atc_det.compiler import compile
     from atc_det.runtime.session import InferenceSession
 
 __version__ = "0.1.0"
-__all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compile"]
+__all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "verify"]
 
 # Imported on first use, so that running a model never loads onnx.
-_HOMES = {"compile": "atc_det.compiler", "InferenceSession": "atc_det.runtime.session"}
+_HOMES = {
+    "compare": "atc_det.checking.comparison",
+    "compile": "atc_det.compiler",
+    "InferenceSession": "atc_det.runtime.session",
+    "verify": "atc_det.checking.verification",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,35 @@
 """`atc-det compare`."""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from atc_det.commands.run import Feeds, Threads
+from atc_det.commands.verify import AsJson, conclude
+from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.files import is_same_file
 
 
-def compare_command() -> None:
-    """Not built yet."""
-    raise AtcError(Code.BAD_OPTION, "compare is not built yet.")
+def compare_command(
+    a: Annotated[Path, typer.Argument(help="An .om file, or an ONNX file for ONNX Runtime.", metavar="A")],
+    b: Annotated[Path, typer.Argument(help="Another.", metavar="B")],
+    feeds: Feeds = None,
+    as_json: AsJson = False,
+    html: Annotated[Path | None, typer.Option("--html", help="Write a page that plots the error by node.")] = None,
+    nodes: Annotated[bool, typer.Option("--nodes", help="List every node, not only the first that differ.")] = False,
+    seed: Annotated[int, typer.Option("--seed", help="The seed of generated inputs and of random operators.")] = 0,
+    threads: Threads = None,
+) -> None:
+    """Compare two models output by output and node by node. The status is 1 if an output differs."""
+    if html and any(is_same_file(html, path) for path in (a, b, *map(Path, feeds or ()))):
+        raise AtcError(Code.BAD_OPTION, f"The page {str(html)!r} would replace an input. Choose another --html.")
+    from atc_det.checking.comparison import compare
+    from atc_det.inspection.pages import write_page
+
+    with logging_at("warning"):
+        comparison = compare(a, b, feeds, seed=seed, threads=threads)
+    if html:
+        write_page(comparison.html, html)
+    conclude(comparison.passed, comparison.document if as_json else comparison.text(nodes))

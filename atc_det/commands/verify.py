@@ -1,8 +1,61 @@
 """`atc-det verify`."""
 
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from atc_det.checking.properties import PROPERTIES, chosen
+from atc_det.commands.progress import progress
+from atc_det.commands.run import ArtifactPath, Feeds, Threads
+from atc_det.commands.terminal import say
+from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON document in place of the text.")]
 
-def verify_command() -> None:
-    """Not built yet."""
-    raise AtcError(Code.BAD_OPTION, "verify is not built yet.")
+
+def verify_command(
+    artifact: ArtifactPath,
+    feeds: Feeds = None,
+    as_json: AsJson = False,
+    checks: Annotated[
+        str | None, typer.Option("--checks", metavar="NAMES", help=f"Try only these, of: {', '.join(PROPERTIES)}.")
+    ] = None,
+    skip: Annotated[str | None, typer.Option("--skip", metavar="NAMES", help="Leave these checks out.")] = None,
+    batch_axis: Annotated[
+        str | None,
+        typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option("--seed", help="The seed of generated inputs. Default: 0.")] = None,
+    threads: Threads = None,
+    receipt: Annotated[
+        Path | None, typer.Option("--receipt", help="Repeat the run that run --receipt recorded, and nothing else.")
+    ] = None,
+) -> None:
+    """Try what an artifact's bytes should not depend on, and name the node at fault. The status is 1 on a failure."""
+    others = {"checks": checks, "skip": skip, "batch_axis": batch_axis, "seed": seed}
+    if receipt and (given := [name for name, value in others.items() if value is not None]):
+        raise AtcError(Code.EXCLUSIVE_OPTIONS, f"--receipt repeats a run as it was recorded. Leave out --{given[0]}.")
+    wanted = chosen(checks, skip)
+    with logging_at("warning"):
+        result: Any
+        if receipt:
+            from atc_det.checking.receipt_check import ReceiptCheck
+            from atc_det.data.receipts import differences, read_receipt, replay
+
+            recorded = read_receipt(receipt)
+            replayed = replay(recorded, artifact, feeds, threads, progress)
+            result = ReceiptCheck(replayed.level, differences(recorded, replayed))
+        else:
+            from atc_det.checking.verification import verify
+
+            result = verify(artifact, feeds, checks=wanted, batch_axis=batch_axis, seed=seed or 0, threads=threads)
+    conclude(result.passed, result.document if as_json else str(result))
+
+
+def conclude(passed: bool, report: dict[str, Any] | str) -> None:
+    say(report if isinstance(report, str) else json.dumps(report, indent=2, allow_nan=False))
+    if not passed:
+        raise typer.Exit(1)

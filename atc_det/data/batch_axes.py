@@ -66,7 +66,7 @@ def _has_axis(value: ValueInfo, axis: int | None) -> bool:
 
 def declared_axes(inputs: Sequence[ValueInfo]) -> Axes:
     """The dimension that is named like a batch, or else axis 0 where the inputs can agree on its size."""
-    shapes = {v.name: [None] if v.shape is None else v.shape for v in inputs if _has_axis(v, 0)}
+    shapes: dict[str, list[int | str | None]] = {v.name: v.shape or [None] for v in inputs if _has_axis(v, 0)}
     axes: Axes = dict.fromkeys(value.name for value in inputs)
     if shapes:
         batch = _batch_dimension(list(shapes.values()))

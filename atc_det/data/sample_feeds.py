@@ -1,28 +1,133 @@
 """Feeds for a model whose user gave none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from atc_det.data.batch_axes import Axes, declared_axes
+from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.shape_limits import ShapeLimits
 
-_OPEN_SIZE = 64
+_CHANNELS = "c", "channel", "channels", "num_channels"
+_WORDS = "amber", "brook", "cedar", "dune", "ember", "fern", "grove", "heath"
 
 
-def sample_feeds(inputs: Sequence[ValueInfo]) -> dict[str, NDArray[Any]]:
-    """One sample, with an empty KV cache and other open axes of 64. Floats are seeded noise, and the rest are ones."""
-    random, feeds = np.random.RandomState(0), {}
+def sample_feeds(
+    inputs: Sequence[ValueInfo],
+    limits: ShapeLimits | None = None,
+    *,
+    rows: int = 1,
+    open_size: int = 64,
+    seed: int = 0,
+    axes: Axes | None = None,
+    bounds: Mapping[str, int] | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Seeded samples, as near to `rows` and `open_size` as the limits allow, with a KV cache as short as they allow.
+
+    The first row has no padding, and the others have more and more. An integer input stays below its entry in
+    `bounds`, or is 0 or 1, which any table has room for.
+    """
+    inputs = [value for value in inputs if not value.type.startswith("optional")]
     for value in inputs:
-        if value.dtype is None or value.shape is None:
+        if value.shape is None or (value.dtype is None and value.type != "tensor(string)"):
             raise AtcError(
                 Code.MISSING_OPTION, f"Cannot make up {value.name!r}, which is {value}. Add --input=FILE.npz."
             )
-        open_size = 0 if value.name.startswith("past") else _OPEN_SIZE
-        shape = [size if isinstance(size, int) else open_size if axis else 1 for axis, size in enumerate(value.shape)]
+    axes = declared_axes(inputs) if axes is None else axes
+    shapes, past = _shapes(inputs, limits or ShapeLimits(), axes, rows, open_size)
+    maker = _Maker(inputs, shapes, axes, past, np.random.RandomState(seed))  # Its stream never changes.
+    return {value.name: maker.feed(value, (bounds or {}).get(value.name, 2)) for value in inputs}
+
+
+def _shapes(
+    inputs: Sequence[ValueInfo], limits: ShapeLimits, axes: Axes, rows: int, open_size: int
+) -> tuple[dict[str, list[int]], int]:
+    """Each input's shape, and the length of the cache."""
+
+    def distance(profile: Mapping[str, Sequence[int]]) -> int:
+        return sum(abs(shape[axis] - rows) for name, shape in profile.items() if (axis := axes.get(name)) is not None)
+
+    profile = min(limits.profiles, key=distance, default={})
+    # Axes that must agree share a key: the batch, and each name.
+    keys: dict[tuple[str, int], object] = {}
+    wanted: dict[object, int] = {}
+    allowed: dict[object, list[tuple[int, int | None]]] = {}
+    for value in inputs:
+        grows = cache_axis(value, axes[value.name]) if role_of(value) is Role.CACHE else None
+        for axis, size in enumerate(value.shape or ()):
+            is_batch = axis == axes[value.name] and not isinstance(size, int)
+            key = keys[value.name, axis] = Ellipsis if is_batch else size if isinstance(size, str) else object()
+            usual = 3 if str(size).lower() in _CHANNELS else open_size
+            wanted.setdefault(key, rows if is_batch else 0 if axis == grows else usual)
+            fixed = profile[value.name][axis] if value.name in profile else size
+            ranges = [axes_of[axis]] if (axes_of := limits.ranges.get(value.name)) else []
+            allowed.setdefault(key, []).extend([(fixed, fixed)] if isinstance(fixed, int) else ranges)
+
+    def settled(key: object, size: int) -> int:
+        size = max([size, *(low for low, _ in allowed[key])])
+        return min([size, *(high for _, high in allowed[key] if high is not None)])
+
+    sizes = {key: settled(key, size) for key, size in wanted.items()}
+    caches = ((v.name, cache_axis(v, axes[v.name])) for v in inputs if role_of(v) is Role.CACHE)
+    past = next((sizes[keys[name, axis]] for name, axis in caches if axis is not None), None)
+    tokens = [v for v in inputs if role_of(v) is Role.DATA and "int" in v.type and len(v.shape or ()) == 2]
+    if past is not None and tokens:  # The mask covers the cache and the new tokens.
+        new = keys[tokens[0].name, 1 - (axes[tokens[0].name] or 0)]
+        for mask in (v for v in inputs if role_of(v) in MASKS and v.shape and "encoder" not in v.name):
+            if (key := keys[mask.name, len(mask.shape or ()) - 1]) != new:
+                sizes[key] = settled(key, past + sizes[new])
+    shapes = {v.name: [sizes[keys[v.name, axis]] for axis in range(len(v.shape or ()))] for v in inputs}
+    return shapes, past or 0
+
+
+class _Maker:
+    def __init__(
+        self, inputs: Sequence[ValueInfo], shapes: dict[str, list[int]], axes: Axes, past: int, random: Any
+    ) -> None:
+        self._shapes, self._axes, self._past, self._random = shapes, axes, past, random
+        sequences = (v for v in inputs if role_of(v) is Role.DATA and len(shapes[v.name]) > 1)
+        self._longest = next((shapes[v.name][token_axis(v, axes[v.name])] for v in sequences), 1)
+
+    def feed(self, value: ValueInfo, bound: int) -> NDArray[Any]:
+        shape = self._shapes[value.name]
+        if value.dtype is None:
+            return np.array(self._random.choice(_WORDS, shape), object)
         dtype = from_runtime(np.empty(0, value.dtype)).dtype
-        feeds[value.name] = (np.ones(shape) if dtype.kind in "biu" else random.uniform(-1, 1, shape)).astype(dtype)
-    return feeds
+        return np.array(np.broadcast_to(self._values(value, shape, dtype, bound), shape), dtype, order="C")
+
+    def _values(self, value: ValueInfo, shape: list[int], dtype: np.dtype[Any], bound: int) -> Any:
+        role, axis = role_of(value), self._axes[value.name]
+        if role in MASKS:
+            is_real: Any = np.True_
+            if len(shape) == 2 and axis is not None:
+                is_real = np.arange(shape[1 - axis]) < self._lengths(shape[axis], shape[1 - axis])[:, None]
+                is_real = is_real.T if axis else is_real
+            return is_real ^ (role is Role.INVERTED_MASK)
+        if role is Role.LENGTHS:
+            return self._longest if axis is None else self._lengths(shape[0], self._longest)
+        if role is Role.POSITIONS and shape:
+            along = 0 if axis == len(shape) - 1 and axis else len(shape) - 1
+            return self._past + np.indices(shape)[along]
+        fixed = {Role.TOKEN_TYPES: 0, Role.CACHE_SWITCH: self._past > 0, Role.SAMPLE_RATE: 16000, Role.SCALES: 1}
+        if role in fixed:
+            return fixed[role]
+        if dtype.kind not in "biu":
+            return self._random.uniform(-1, 1, shape)
+        if axis is None and np.prod(shape) == 1:  # A setting, such as a count.
+            return 1
+        return self._random.randint(2 if dtype.kind == "b" else min(bound, np.iinfo(dtype).max + 1), size=shape)
+
+    def _lengths(self, rows: int, width: int) -> NDArray[np.int64]:
+        padding = np.arange(rows) * max(width - self._past - 1, 0) * 2 // (3 * rows)
+        return np.asarray(width - padding)
+
+
+def token_axis(value: ValueInfo, batch_axis: int | None) -> int:
+    """The first open axis but the batch's, or else the first."""
+    others = [(isinstance(size, int), axis) for axis, size in enumerate(value.shape or ()) if axis != batch_axis]
+    return min(others, default=(True, 1))[1]

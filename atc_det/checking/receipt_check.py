@@ -1,0 +1,50 @@
+"""`verify --receipt`: runs a recorded run again. docs/verifying.md specifies its document."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from atc_det.checking.tables import indented, plain, table
+from atc_det.data.receipts import Difference
+
+SCHEMA_VERSION = 1
+_PARTS = "artifact", "numerics", "inputs", "outputs"
+_UNPROMISED = {
+    0: "Level 0 promises nothing. Compile at level 2 for the same bytes on any machine.",
+    1: "Level 1 does not promise the same bytes on another processor or in another release. Level 2 does.",
+    2: "Level 2 promises these bytes, so this is a fault in atc-det or in one of the machines: please report it.",
+}
+
+
+@dataclass(frozen=True)
+class ReceiptCheck:
+    level: int
+    differences: list[Difference]
+
+    @property
+    def passed(self) -> bool:
+        return not self.differences
+
+    @property
+    def _differing(self) -> list[str]:
+        return [part for part in _PARTS if any(each.what == part for each in self.differences)]
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "passed": self.passed,
+            "level": self.level,
+            "differs": self._differing,
+            "differences": [*map(asdict, self.differences)],
+        }
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        yield from table([(part, "DIFFERENT" if part in self._differing else "same") for part in _PARTS], "<<")
+        yield from ("", *(plain(str(each)) for each in self.differences)) if self.differences else ()
+        if self._differing == ["outputs"]:
+            yield from indented(f"The same artifact gave other bytes for the same inputs. {_UNPROMISED[self.level]}")
+        yield "\nPassed: the run matches its receipt." if self.passed else f"\nFAILED ({', '.join(self._differing)})."

@@ -1,0 +1,74 @@
+"""The trials that keep the feeds and change who runs them."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from atc_det.checking import elsewhere
+from atc_det.checking.subject import Subject
+from atc_det.checking.trials import NotTriedError, Trial
+from atc_det.runtime.session import InferenceSession
+
+_REPEATS, _CALLERS, _THREAD_COUNTS = 2, 3, (1, 2, 3, 8)
+_logger = logging.getLogger("atc_det")
+
+
+def repeats(subject: Subject) -> Iterator[Trial]:
+    for repeat in range(_REPEATS):
+        yield Trial(f"repeat {repeat + 1}", (subject.base, subject.base), results=(subject.expected, None))
+
+
+def concurrent_calls(subject: Subject) -> Iterator[Trial]:
+    with ThreadPoolExecutor(_CALLERS) as callers:
+        found = list(callers.map(subject.results, [subject.base] * _CALLERS))
+    for results in found:
+        yield Trial(f"{_CALLERS} calls at once", (subject.base, subject.base), results=(subject.expected, results))
+
+
+def threads(subject: Subject) -> Iterator[Trial]:
+    own, base = subject.session.threads, subject.base
+    for count in (count for count in _THREAD_COUNTS if count != own):
+        results = subject.expected, subject.results(base, InferenceSession(subject.path, count))
+        trace = partial(_fingerprints, subject, count)
+        yield Trial(f"{own} and {count} threads", (base, base), results=results, trace_second=trace)
+
+
+def _fingerprints(subject: Subject, count: int) -> dict[str, str]:
+    return subject.tracer.fingerprints(subject.base, count)
+
+
+def process(subject: Subject) -> Iterator[Trial]:
+    job = elsewhere.Job(subject.path, subject.base, subject.session.threads, {})
+    results = subject.expected, job.results()
+    yield Trial("a new process", (subject.base, subject.base), results=results, trace_second=job.fingerprints)
+
+
+def processor(subject: Subject) -> Iterator[Trial]:
+    if subject.session.level == 0:
+        raise NotTriedError("ONNX Runtime cannot be told to use another; take a receipt to another machine")
+    if not (targets := other_targets()):
+        raise NotTriedError("this processor can run no other target")
+    run = subject.alone(0)  # One sample, since a target without FMA instructions is many times slower.
+    expected = subject.results(run)
+    for name, features in targets.items():
+        _logger.warning(
+            "Running one sample on the target %s. The first time, its kernels take a while to compile.", name
+        )
+        environment = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+        job = elsewhere.Job(subject.path, run, subject.session.threads, environment)
+        results = expected, job.results()
+        yield Trial(f"the target {name}", (run, run), results=results, trace_second=job.fingerprints)
+
+
+def other_targets() -> dict[str, str]:
+    """The features of each, by LLVM's name for it. Only those whose instructions this processor has."""
+    import llvmlite.binding as llvm
+
+    from atc_det.runtime.kernels.native import target
+
+    host = llvm.get_host_cpu_features()
+    # The name brings the last four with it.
+    needed = "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"
+    targets = {"haswell": "+avx,+avx2,+fma,+f16c"} if target.IS_X86 and all(map(host.get, needed)) else {}
+    return {name: features for name, features in (targets | {"generic": ""}).items() if name != target.CPU}

@@ -1,0 +1,205 @@
+"""An artifact under test, with the batch that its checks start from."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from atc_det.checking.alignment import Alignment, Window
+from atc_det.checking.distances import tensors_of
+from atc_det.checking.tracing import Run, Tracer
+from atc_det.data import batch_axes
+from atc_det.data.input_roles import Role, role_of
+from atc_det.data.sample_feeds import sample_feeds
+from atc_det.data.tensor_files import read_feeds
+from atc_det.runtime import artifact
+from atc_det.runtime.element_types import from_runtime
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.feeds import checked_feeds
+from atc_det.runtime.graph import SAMPLE_IDS
+from atc_det.runtime.session import InferenceSession
+
+Feeds: TypeAlias = dict[str, Any]
+# Arrays by name, or what `--input` takes.
+GivenFeeds: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Sequence[str] | None
+
+# Odd sizes, which leave a tail after any vector, and which few other axes have.
+ROWS, _TOKENS, _PIXELS = 5, 19, 64
+# The bound of integers that index no table that we can see.
+_SMALL_INTEGERS = 8
+
+
+class Subject:
+    def __init__(self, path: Path, threads: int | None, seed: int, overrides: batch_axes.Overrides = None) -> None:
+        if isinstance(seed, bool) or not isinstance(seed, int) or not 0 <= seed < 2**32:
+            raise AtcError(Code.BAD_OPTION, f"The seed is {seed!r}. Pass a whole number from 0 to {2**32 - 1}.")
+        self.path, self.seed, self.overrides = path, seed, dict(overrides or {})
+        self.session, self.artifact = InferenceSession(path, threads), artifact.read(path)
+        self.inputs = self.session.get_inputs()
+        self.output_names = [value.name for value in self.session.get_outputs()]
+        self.axes = batch_axes.input_axes(self.session, overrides)
+        self.takes_sample_ids = any(value.name == SAMPLE_IDS for value in self.artifact.graph.inputs)
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer(self.artifact)
+
+    def results(self, run: Run, session: InferenceSession | None = None, seed: int | None = None) -> Feeds:
+        values = (session or self.session).run(None, run.feeds, seed, sample_ids=run.sample_ids)
+        return dict(zip(self.output_names, values, strict=True))
+
+    def fits(self, feeds: Feeds) -> bool:
+        return batch_axes.fits(self.session, feeds)
+
+    def read(self, given: GivenFeeds) -> Feeds:
+        is_paths = isinstance(given, list | tuple) and all(isinstance(each, str | os.PathLike) for each in given)
+        feeds: Any = given
+        if is_paths or isinstance(given, str | os.PathLike):
+            feeds = read_feeds(feeds, self.inputs)
+        checked = checked_feeds(self.artifact.graph, feeds)
+        return {name: from_runtime(x) if isinstance(x, np.ndarray) else x for name, x in checked.items()}
+
+    def generate(self, rows: int = ROWS) -> tuple[Feeds, Feeds]:
+        """The first feeds that the model takes, and its results. A graph may need sizes that it does not declare."""
+        failure: AtcError | None = None
+        tried: set[str] = set()
+        for feeds, bounds in self._attempts(rows):
+            if (key := repr(([feed.shape for feed in feeds.values()], bounds))) not in tried:
+                tried.add(key)
+                try:
+                    return feeds, self.results(Run(feeds))
+                except AtcError as error:
+                    if error.code not in (Code.NODE_FAILED, Code.BAD_FEED):
+                        raise
+                    failure = failure or error
+        assert failure is not None
+        problem = failure.message.rsplit(". ", 1)[0]
+        raise AtcError(failure.code, f"The model does not run on generated inputs. {problem}. Add --input=FILE.npz.")
+
+    def _attempts(self, rows: int) -> Iterator[tuple[Feeds, dict[str, int]]]:
+        is_image = any(len(v.shape or ()) > 3 and role_of(v) is Role.DATA for v in self.inputs)
+        limits = self.session.shape_limits
+        for count in rows, 1:
+            for size in (_PIXELS, 224, 8) if is_image else (_TOKENS, 64, 8, 512, 16000):
+                for unknown in _SMALL_INTEGERS, 2:
+                    usual = {v.name: 256 if "int8" in v.type else unknown for v in self.inputs if "int" in v.type}
+                    bounds = usual | self.tables
+                    options: dict[str, Any] = {"seed": self.seed, "axes": self.axes, "bounds": bounds}
+                    yield sample_feeds(self.inputs, limits, rows=count, open_size=size, **options), bounds
+
+    @cached_property
+    def tables(self) -> dict[str, int]:
+        integers = (value.name for value in self.inputs if "int" in value.type and role_of(value) is Role.DATA)
+        with suppress(AtcError):  # A model that cannot be traced can still be checked.
+            return {name: rows for name in integers if (rows := self.tracer.table_rows(name))}
+        return {}
+
+    def start_from(self, given: GivenFeeds) -> None:
+        """Settles `base`, the batch that checks start from, and `expected`, its results."""
+        self.is_generated = given is None
+        if given is None:
+            feeds, self.expected = self.generate()
+        else:
+            feeds = self.read(given)
+            self.expected = self.results(Run(feeds))
+        self.given_rows = self.rows = self._settle_axes(feeds)
+        self.base = Run(feeds)
+        if self.rows and self.takes_sample_ids:
+            try:
+                self.results(Run(feeds, list(range(self.rows))))
+                self.base = Run(feeds, list(range(self.rows)))
+            except AtcError:  # Its noise has no axis of samples.
+                self.takes_sample_ids = False
+        if given is not None and 0 < self.rows < 3:
+            self._add_mates()
+        self.output_axes = batch_axes.output_axes(self.session, self.base.feeds, self.axes, self.overrides)
+        for name, axis in self.output_axes.items():
+            shape = getattr(self.expected[name], "shape", ())
+            if axis is not None and name in self.overrides and shape[axis : axis + 1] != (self.rows,):
+                problem = f"{name!r} has the shape {list(shape)} for {self.rows} rows"
+                raise AtcError(Code.BAD_OPTION, f"--batch_axis names axis {axis}, but {problem}. Choose another.")
+
+    def _settle_axes(self, feeds: Feeds) -> int:
+        rows = batch_axes.count_rows(feeds, self.axes) or 0
+        for name, axis in self.axes.items():
+            if axis is not None and (shape := np.shape(feeds[name]))[axis : axis + 1] != (rows,):
+                if name in self.overrides:
+                    problem = f"{name!r} has the shape {list(shape)} in a batch of {rows}"
+                    raise AtcError(Code.BAD_OPTION, f"--batch_axis names axis {axis}, but {problem}. Choose another.")
+                self.axes[name] = None
+        return rows
+
+    def _add_mates(self) -> None:
+        for size in (size for size in (ROWS, *self.sizes()) if size > self.rows):
+            copies = self.take([row % self.rows for row in range(size)])
+            run = Run(self.among_mates(copies, range(self.rows)).feeds, copies.sample_ids and list(range(size)))
+            with suppress(AtcError):
+                self.expected, self.base, self.rows = self.results(run), run, size
+                return
+
+    def sizes(self) -> list[int]:
+        """Batch sizes that the artifact takes: small ones, and those at its limits."""
+        limits, sizes = self.session.shape_limits, {1, 2, 3, self.rows}
+        for name, axis in self.axes.items():
+            if axis is not None:
+                sizes.update(profile[name][axis] for profile in limits.profiles if name in profile)
+                sizes.update(limits.ranges[name][axis][:1] if name in limits.ranges else ())
+        return [size for size in sorted(sizes) if size and self.fits(self.take([0] * size).feeds)]
+
+    def take(self, rows: Sequence[int], run: Run | None = None) -> Run:
+        """Each sample keeps its id, and so its noise."""
+        feeds, ids = run or self.base
+        return Run(batch_axes.take_rows(feeds, self.axes, rows), ids and [ids[row] for row in rows])
+
+    @cached_property
+    def fewest_rows(self) -> int:
+        for size in (size for size in self.sizes() if size < self.rows):
+            with suppress(AtcError):
+                self.results(self.take([0] * size))
+                return size
+        return self.rows
+
+    def alone(self, row: int, run: Run | None = None) -> Run:
+        """Where the batch cannot be 1, the sample's mates are copies of it."""
+        return self.take([row] * self.fewest_rows, run) if self.rows else run or self.base
+
+    @cached_property
+    def regular_outputs(self) -> set[str]:
+        """Those whose sizes are fixed or multiples of the batch size, unlike a list of detections."""
+        names = set(self.output_names)
+        for row in 0, self.rows - 1:
+            alignment = Alignment(Window((self.fewest_rows, self.rows), (0, row), 1))
+            for name, result in self.results(self.alone(row)).items():
+                pairs = zip(tensors_of(result), tensors_of(self.expected[name]), strict=False)
+                if not all(alignment.is_certain(a, b) or a.ndim != b.ndim for a, b in pairs):
+                    names.discard(name)
+        return names
+
+    def among_mates(self, run: Run, kept: Sequence[int]) -> Run:
+        """The other rows get other data of the same kind. Masks, lengths and positions stay as they are."""
+        random, feeds = np.random.RandomState([self.seed, *kept]), dict(run.feeds)
+        for value in self.inputs:
+            axis, feed = self.axes[value.name], feeds[value.name]
+            if axis is not None and role_of(value) in (Role.DATA, Role.CACHE) and feed.size:
+                feeds[value.name] = other = _like(feed, self.tables.get(value.name), random)
+                np.moveaxis(other, axis, 0)[list(kept)] = np.moveaxis(feed, axis, 0)[list(kept)]
+        return Run(feeds, run.sample_ids)
+
+
+def _like(feed: Any, table_rows: int | None, random: np.random.RandomState) -> Any:
+    if feed.dtype.kind in "biu":
+        low, high = (0, 1) if feed.dtype.kind == "b" else (min(int(feed.min()), 0), int(feed.max()))
+        if table_rows and feed.dtype.kind != "b":
+            low, high = 0, min(table_rows - 1, np.iinfo(feed.dtype).max)
+        return random.randint(low, high + 1, feed.shape, feed.dtype)
+    shuffled = random.permutation(feed.ravel()).reshape(feed.shape)
+    if feed.dtype.kind in "OUT":
+        texts = [f"{text} {index}" for index, text in enumerate(shuffled.flat)]
+        return np.array(texts, object).reshape(feed.shape)
+    with np.errstate(all="ignore"):
+        values = shuffled.astype(np.float64)
+        return ((values if values.any() else 1) * random.uniform(0.5, 1.5, feed.shape)).astype(feed.dtype)

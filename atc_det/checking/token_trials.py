@@ -1,0 +1,192 @@
+"""The trials that keep a sample's tokens and change what is around them: padding, and a KV cache."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from atc_det.checking.alignment import Alignment, Window
+from atc_det.checking.distances import Array
+from atc_det.checking.subject import Feeds, Subject
+from atc_det.checking.tracing import RANDOM, Run
+from atc_det.checking.trials import NotTriedError, Trial
+from atc_det.data.batch_axes import is_named
+from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
+from atc_det.data.sample_feeds import token_axis
+from atc_det.inspection.recipes import plain_name
+from atc_det.runtime.graph import ValueInfo
+
+_PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
+
+
+class _Tokens:
+    """One sample, and which of its inputs have an axis of tokens."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self.roles = subject, {value.name: role_of(value) for value in subject.inputs}
+        growing = ((v.name, cache_axis(v, subject.axes[v.name])) for v in subject.inputs if role_of(v) is Role.CACHE)
+        self.caches = {name: axis for name, axis in growing if axis is not None}
+        self.run = subject.alone(0)
+        if any(self.run.feeds[name].size for name in self.caches):  # The tokens behind a full cache are unknown.
+            self.run = Run(subject.generate(subject.fewest_rows)[0], self.run.sample_ids)
+        ranked = [v for v in subject.inputs if isinstance(self.run.feeds[v.name], np.ndarray)]
+        masks = [v for v in ranked if role_of(v) in MASKS and self._other_axes(v) == 1]
+        masks = [v for v in masks if not (self.caches and "encoder" in v.name)]
+        self.mask = min(masks, key=lambda value: value.name != "attention_mask", default=None)
+        self.lengths = next((v for v in ranked if role_of(v) is Role.LENGTHS and not self._other_axes(v)), None)
+        data = (v for v in ranked if role_of(v) is Role.DATA and self._other_axes(v))
+        lead = self.mask or min(data, key=lambda v: bool(self.caches) and "int" not in v.type, default=None)
+        self.axes, self.real = dict[str, int](), np.arange(0)
+        if lead:
+            self.axes = {v.name: axis for v in ranked if (axis := self._axis_like(v, lead)) is not None}
+            self.width = self.run.feeds[lead.name].shape[self.axes[lead.name]]
+            self.real = self._real_columns()
+
+    def _other_axes(self, value: ValueInfo) -> int:
+        return int(self.run.feeds[value.name].ndim) - (self._subject.axes[value.name] is not None)
+
+    def _axis_like(self, value: ValueInfo, lead: ValueInfo) -> int | None:
+        own = token_axis(lead, self._subject.axes[lead.name])
+        own = min(own, self.run.feeds[lead.name].ndim - 1)
+        if value is lead:
+            return own
+        symbol, width = lead.shape[own] if lead.shape else None, self.run.feeds[lead.name].shape[own]
+        if value.name in self.caches or len({bool(re.match("decoder_|encoder_", v.name)) for v in (value, lead)}) > 1:
+            return None
+        sizes = enumerate(self.run.feeds[value.name].shape)
+        axes = [axis for axis, size in sizes if size == width and axis != self._subject.axes[value.name]]
+        declared = {axis: value.shape[axis] if value.shape else None for axis in axes}
+        if is_named(symbol) and not self.caches:  # With a cache, the mask's axis has a name of its own.
+            axes = [axis for axis in axes if declared[axis] == symbol or not is_named(declared[axis])]
+        axes = [axis for axis in axes if isinstance(symbol, int) or not isinstance(declared[axis], int) or self.caches]
+        return min(axes, key=lambda axis: declared[axis] != symbol, default=None)
+
+    def _real_columns(self) -> Array:
+        if self.mask:
+            row = np.moveaxis(self.run.feeds[self.mask.name], self.axes[self.mask.name], -1).reshape(-1, self.width)[0]
+            if not np.isin(row, (0, 1)).all():
+                raise NotTriedError(f"{self.mask.name!r} holds other values than 0 and 1")
+            return np.flatnonzero((row != 0) ^ (role_of(self.mask) is Role.INVERTED_MASK))
+        return np.arange(self.width)[: self.run.feeds[self.lengths.name].flat[0] if self.lengths else None]
+
+    def arranged(self, columns: Array, is_real: Array) -> Run:
+        """The sample's tokens at these columns. The mask has the length of `is_real`, which covers any cache too."""
+        feeds = dict(self.run.feeds)
+        for name, axis in self.axes.items():
+            if self.roles[name] in MASKS:
+                spread = np.take(feeds[name], np.zeros(len(is_real), int), axis)
+                np.moveaxis(spread, axis, -1)[...] = is_real ^ (self.roles[name] is Role.INVERTED_MASK)
+                feeds[name] = spread
+            else:
+                feeds[name] = np.take(feeds[name], columns, axis)
+        if self.lengths:
+            feeds[self.lengths.name] = np.full_like(feeds[self.lengths.name], is_real.sum())
+        return Run(feeds, self.run.sample_ids)
+
+    def padded(self, length: int, width: int, on_left: bool, filler: Array) -> Run:
+        """The padding holds the sample's own tokens, which are sure to be valid."""
+        parts = self.real[:length], np.resize(filler, width - length)
+        is_real = np.arange(width)[:: -1 if on_left else 1] < length
+        return self.arranged(np.concatenate(parts[::-1] if on_left else parts), is_real)
+
+    def widths(self, length: int) -> list[int]:
+        """Those that the artifact takes, the shortest first."""
+        limits, widths = self._subject.session.shape_limits, {self.width, *(length + n for n in (0, *_PADDINGS))}
+        for name, axis in self.axes.items():
+            widths.update(profile[name][axis] for profile in limits.profiles if name in profile)
+            widths.update(limits.ranges[name][axis][:1] if name in limits.ranges else ())
+        fitting = (w for w in sorted(widths) if w >= length)
+        return [w for w in fitting if self._subject.fits(self.padded(length, w, False, self.real).feeds)]
+
+
+def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
+    tokens = _Tokens(subject)
+    if not (tokens.mask or tokens.lengths) or not tokens.axes:
+        raise NotTriedError("no input is a mask of tokens or gives their number")
+    if not len(tokens.real):
+        raise NotTriedError("the first sample has no real token")
+    if on_left:
+        _require_free_positions(subject, tokens)
+    side = "left" if on_left else "right"
+    # The shorter sample leaves room for padding where the width is fixed.
+    for length in dict.fromkeys((len(tokens.real), max(len(tokens.real) * 2 // 3, 1))):
+        if not (widths := tokens.widths(length)):
+            continue
+        least, own = widths[0], tokens.real[:length]
+        first = tokens.padded(length, least, False, own[:1])
+        expected = subject.results(first)
+        for width in (width for width in widths[:5] if width > length):
+            window = Window((least, width), (0, width - length if on_left else 0), length)
+            runs = first, tokens.padded(length, width, on_left, own[::-1])
+            description = f"{length} tokens with {least - length} and with {width - length} of padding on the {side}"
+            yield Trial(description, runs, [Alignment(window, on_left)], (expected, None))
+
+
+def _require_free_positions(subject: Subject, tokens: _Tokens) -> None:
+    if not tokens.mask:
+        raise NotTriedError("a length cannot describe padding on the left")
+    _require_no_noise(subject, "left padding")
+    is_counted = any(plain_name(node) == "CumSum" for node, _ in subject.tracer.readers(tokens.mask.name))
+    if not is_counted and not any(tokens.roles[name] is Role.POSITIONS for name in tokens.axes):
+        raise NotTriedError("the model takes positions from neither its mask nor an input")
+
+
+def _require_no_noise(subject: Subject, what: str) -> None:
+    noisy = (plain_name(node) in RANDOM.split() for node in subject.artifact.graph.all_nodes())
+    if any(noisy):
+        raise NotTriedError(f"{what} moves the noise of random operators")
+
+
+def cached_decoding(subject: Subject) -> Iterator[Trial]:
+    tokens = _Tokens(subject)
+    if not tokens.caches or not tokens.axes:
+        raise NotTriedError("no input is a KV cache that grows")
+    _require_no_noise(subject, "a cache")
+    presents, real = _presents(tokens, subject.output_names), tokens.real[:_LONGEST_PROMPT]
+    if len(real) < 2:
+        raise NotTriedError("the first sample has fewer than two tokens")
+
+    def whole(count: int) -> Run:
+        return tokens.arranged(real[:count], np.ones(count, bool))
+
+    def step(place: int, results: Feeds) -> Run:
+        run = tokens.arranged(real[place : place + 1], np.ones(place + 1, bool))
+        for name, axis in tokens.caches.items():
+            run.feeds[name] = np.take(results[presents[name]], range(place), axis)
+        for name in (name for name, role in tokens.roles.items() if role is Role.CACHE_SWITCH):
+            run.feeds[name] = np.ones_like(run.feeds[name])
+        return run
+
+    prompt = max(len(real) - _DECODED_TOKENS, 1)
+    if not subject.fits(whole(prompt).feeds) or any(tokens.run.feeds[name].size for name in tokens.caches):
+        raise NotTriedError("the artifact's shapes allow no prompt with an empty cache")
+    results = prefilled = subject.results(whole(prompt))
+    for place in range(prompt, len(real)):
+        run = step(place, results)
+        results, alignment = subject.results(run), Alignment(Window((place + 1, 1), (place, 0), 1))
+        description = f"token {place + 1} in one pass and after a cache of {place}"
+        yield Trial(
+            description, (whole(place + 1), run), [alignment], (None, results), follow_first=partial(step, place)
+        )
+    alignment = Alignment(Window((prompt, len(real)), (0, 0), prompt))
+    description = f"the cache of {prompt} tokens, from a pass over those and over {len(real)}"
+    yield Trial(description, (whole(prompt), whole(len(real))), [alignment], (prefilled, None), presents.values())
+
+
+def _presents(tokens: _Tokens, outputs: list[str]) -> dict[str, str]:
+    """The output that continues each cache: the one with a like name, or else the one in the same place."""
+
+    def stem(name: str) -> Any:
+        return re.sub(
+            r"past_key_values|present_key_values|past|present|new|next|updated|out(put)?|in(put)?|[\W_]", "", name
+        )
+
+    by_stem = {stem(name): name for name in outputs}
+    if all(stem(name) in by_stem for name in tokens.caches) and len({*map(stem, tokens.caches)}) == len(tokens.caches):
+        return {name: by_stem[stem(name)] for name in tokens.caches}
+    named = [name for name in outputs if re.search("present|past|cache", name)]
+    if len(named) != len(tokens.caches):
+        raise NotTriedError("no output can be matched with each input of the cache")
+    return dict(zip(tokens.caches, named, strict=True))

@@ -1,0 +1,113 @@
+"""Runs an artifact one source node at a time. Only the values that later nodes read stay in memory."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from atc_det.checking.distances import fingerprint
+from atc_det.inspection.recipes import plain_name
+from atc_det.runtime.artifact import Artifact
+from atc_det.runtime.feeds import checked_feeds
+from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, Node
+
+_MOVES_VALUES = "Cast Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze Where"
+RANDOM = "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+
+
+class Run(NamedTuple):
+    feeds: dict[str, Any]
+    sample_ids: list[int] | None = None
+
+
+class Steps(Protocol):
+    """A graph with nothing fused, whose nodes can run alone."""
+
+    nodes: list[Node]
+    constant_shapes: dict[str, tuple[int, ...]]
+
+    def run(self, node: Node, scopes: Sequence[Mapping[str, Any]], threads: int, seed: int | None) -> list[list[Any]]:
+        """The node's named outputs for each scope."""
+
+
+class Tracer:
+    def __init__(self, artifact: Artifact) -> None:
+        self._artifact = artifact
+        self._steps: Steps
+        if artifact.manifest.level == 0:
+            from atc_det.checking.onnx_steps import OnnxSteps
+
+            self._steps = OnnxSteps(artifact)
+        else:
+            from atc_det.checking.kernel_steps import KernelSteps
+
+            self._steps = KernelSteps(artifact.graph)
+        self.nodes = self._steps.nodes
+
+    def walk(self, runs: Sequence[Run], threads: int, seed: int | None = None) -> Iterator[tuple[Node, str, list[Any]]]:
+        """Yields each node with the name of each of its outputs, and what that holds in each run."""
+        scopes = [self._scope(run, seed) for run in runs]
+        last_readers = {name: index for index, node in enumerate(self.nodes) for name in node.reads}
+        for index, node in enumerate(self.nodes):
+            names = [name for name in node.outputs if name]
+            results = self._steps.run(node, scopes, threads, seed)
+            for scope, values in zip(scopes, results, strict=True):
+                scope.update(zip(names, values, strict=True))
+            yield from ((node, name, [scope[name] for scope in scopes]) for name in names)
+            for name in (*node.reads, *names):
+                if last_readers.get(name, index) == index:
+                    for scope in scopes:
+                        scope.pop(name, None)
+
+    def _scope(self, run: Run, seed: int | None) -> dict[str, Any]:
+        seed = (self._artifact.manifest.options["seed"] or 0) if seed is None else seed
+        noise = {NOISE_WORDS: np.array([seed, 0], np.uint64), SAMPLE_IDS: np.array(run.sample_ids or (), np.uint64)}
+        return checked_feeds(self._artifact.graph, run.feeds) | noise
+
+    def fingerprints(self, run: Run, threads: int) -> dict[str, str]:
+        return {name: fingerprint(value) for _, name, (value,) in self.walk([run], threads)}
+
+    @cached_property
+    def from_data(self) -> set[str]:
+        """The values that follow from the inputs' contents or from chance, not from shapes and weights alone."""
+        names = {value.name for value in self._artifact.graph.inputs}
+        for node in self.nodes:
+            kind = plain_name(node)
+            if kind in RANDOM.split() or (kind not in ("Shape", "Size") and not names.isdisjoint(node.reads)):
+                names.update(node.outputs)
+        return names
+
+    def readers(self, name: str) -> Iterator[tuple[Node, int]]:
+        """The nodes that read a value or a rearrangement of it, each with the place among its inputs."""
+        copies = {name}
+        for node in self.nodes:
+            for place in (place for place, read in enumerate(node.inputs) if read in copies):
+                yield node, place
+                kind = plain_name(node)
+                if kind in _MOVES_VALUES.split() and (kind == "Concat" or (place > 0) == (kind == "Where")):
+                    copies.update(node.outputs)
+
+    def table_rows(self, name: str) -> int | None:
+        """The length of the shortest table in which the input's values are looked up."""
+        lookups = (node for node, place in self.readers(name) if (plain_name(node), place) == ("Gather", 1))
+        shapes = ((self._steps.constant_shapes.get(n.inputs[0]), n.attributes.get("axis", 0)) for n in lookups)
+        return min((shape[axis] for shape, axis in shapes if shape), default=None)
+
+    def source_of(self, node: Node) -> tuple[str, str]:
+        """The name and the operator of the source model's node."""
+        name = (*node.sources, *node.outputs)[0]
+        return name, self._outline[0].get(name, plain_name(node))
+
+    def maker_of(self, node: Node, value: str) -> tuple[str, str] | None:
+        """As `source_of`, for the node that makes this value. None if only the compiler's graph has it."""
+        if not self._outline[1] or self._artifact.manifest.level == 0:
+            return self.source_of(node)
+        return self._outline[1].get(value)
+
+    @cached_property
+    def _outline(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
+        nodes = json.loads(bytes(self._artifact.outline))["nodes"] if len(self._artifact.outline) else []
+        makers = {value: (node["name"], node["op_type"]) for node in nodes for value in node["outputs"]}
+        return {node["name"]: node["op_type"] for node in nodes}, makers

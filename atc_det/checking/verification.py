@@ -1,0 +1,152 @@
+"""`verify`: tries what an artifact's bytes should not depend on. docs/verifying.md specifies its document."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from atc_det.checking.checks import FAILED, HELD, NOT_TRIED, Check, Checker
+from atc_det.checking.distances import spell
+from atc_det.checking.properties import PROPERTIES, chosen
+from atc_det.checking.subject import GivenFeeds, Subject
+from atc_det.checking.tables import indented, plain, table
+from atc_det.data.batch_axes import EVERY_INPUT, Axes, Overrides, parse_batch_axes
+from atc_det.inspection.promises import promises
+
+SCHEMA_VERSION = 1
+_LISTED_VALUES = 6
+_SKIPPED = "skipped"
+_PICKS_A_COLUMN = "Gather", "Slice"
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """True if it passed, so that a test can be `assert atc_det.verify(path)`."""
+
+    sha256: str
+    level: int
+    seed: int
+    generated: bool
+    rows: int
+    added_rows: int
+    feeds: dict[str, str]
+    input_axes: Axes
+    output_axes: Axes
+    checks: dict[str, Check]
+
+    @property
+    def passed(self) -> bool:
+        return not self._breaches
+
+    @property
+    def _breaches(self) -> list[str]:
+        return [c.name for c in self.checks.values() if c.status == FAILED and (c.promised or self.level == 0)]
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        checks = [asdict(check) for check in self.checks.values()]
+        return {"schema_version": SCHEMA_VERSION, "passed": self.passed, **asdict(self), "checks": checks}
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        source = f"inputs generated with seed {self.seed}" if self.generated else "the given inputs"
+        mates = f" and {self.added_rows} batch mates made with seed {self.seed}" if self.added_rows else ""
+        yield f"Level {self.level}, on {source}{mates}"
+        inputs = [f"{plain(name)}: {self.feeds[name]}, {_spell_axis(axis)}" for name, axis in self.input_axes.items()]
+        outputs = [f"{plain(name)}: {_spell_axis(axis)}" for name, axis in self.output_axes.items()]
+        for kind, lines in ("input ", inputs), ("output", outputs):
+            yield from (f"  {kind} {line}" for line in lines[:_LISTED_VALUES])
+            yield from [f"  and {len(lines) - _LISTED_VALUES} more {kind.strip()}s"] * (len(lines) > _LISTED_VALUES)
+        yield ""
+        heading = "property", "promised", "result", "values that differ", "largest ULP"
+        yield from table([heading, *(_row(c) for c in self.checks.values() if c.reason != _SKIPPED)], "<<<>>")
+        if skipped := [check.name for check in self.checks.values() if check.reason == _SKIPPED]:
+            yield f"Skipped: {', '.join(skipped)}"
+        for check in self.checks.values():
+            yield from _details(check)
+        counts = Counter(check.status for check in self.checks.values())
+        verdict = "Passed" if self.passed else f"FAILED ({', '.join(self._breaches)})"
+        unpromised = " but not promised" if self.passed and counts[FAILED] else ""
+        yield f"\n{verdict}: {counts[HELD]} held, {counts[FAILED]} failed{unpromised}, {counts[NOT_TRIED]} not tried."
+
+
+def _spell_axis(axis: int | None) -> str:
+    return "no batch axis" if axis is None else f"batch axis {axis}"
+
+
+def _row(check: Check) -> tuple[str, ...]:
+    start = check.name, "yes" if check.promised else "no"
+    if check.status == NOT_TRIED:
+        return *start, f"not tried: {plain(check.reason or '')}"
+    ulp = "-" if check.max_ulp is None else f"{check.max_ulp:,}"
+    return *start, "held" if check.status == HELD else "FAILED", f"{check.differing:,} of {check.values:,}", ulp
+
+
+def _details(check: Check) -> Iterator[str]:
+    if check.cause or check.notes:
+        yield f"\n{check.name}: {check.failed_trial}" if check.cause else f"\n{check.name}:"
+    if cause := check.cause:
+        if cause.node:
+            yield f"  First difference: {plain(cause.op_type or '')} node {cause.node!r}"
+        yield from indented(plain(cause.reason))
+        if cause.node and not cause.exact:
+            yield "  Traced with the nodes unfused, which gives other bytes than the whole run."
+    for note in check.notes:
+        yield from indented(f"Note: {plain(note)}.")
+
+
+def verify(
+    artifact: str | os.PathLike[str],
+    feeds: GivenFeeds = None,
+    *,
+    checks: str | Iterable[str] | None = None,
+    skip: str | Iterable[str] | None = None,
+    batch_axis: int | str | Overrides = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Verification:
+    """Tries an artifact on `feeds`, a dict of arrays or what `--input` takes, or on inputs generated from `seed`."""
+    wanted = chosen(checks, skip)
+    if isinstance(batch_axis, int | str):
+        batch_axis = parse_batch_axes(batch_axis) if isinstance(batch_axis, str) else {EVERY_INPUT: batch_axis}
+    subject = Subject(Path(artifact), threads, seed, batch_axis)
+    subject.start_from(feeds)
+    level, made = subject.session.level, promises(subject.artifact)
+    results = {name: Check(name, level >= each.level) for name, each in PROPERTIES.items()}
+    for name, check in results.items():
+        if name in wanted:
+            Checker(subject, check).run()
+        else:
+            check.reason = _SKIPPED
+        if check.status != NOT_TRIED and (promise := made[PROPERTIES[name].promise]).status == "withdrawn":
+            check.notes.append(f"the compiler withdrew this promise: {promise.reason}")
+    _excuse_the_other_side(results)
+    return Verification(
+        subject.session.sha256,
+        level,
+        seed,
+        subject.is_generated,
+        subject.rows,
+        subject.rows - subject.given_rows,
+        {name: spell(feed) for name, feed in subject.base.feeds.items()},
+        subject.axes,
+        subject.output_axes,
+        results,
+    )
+
+
+def _excuse_the_other_side(checks: dict[str, Check]) -> None:
+    """A model that reads its result from the first or the last column is meant to be padded on one side only."""
+    sides = checks["right_padding"], checks["left_padding"]
+    for check, other in sides, sides[::-1]:
+        if other.status == HELD and check.cause and check.cause.op_type in _PICKS_A_COLUMN:
+            reason = f"the node {check.cause.node!r} reads a fixed column, so padding belongs on the other side"
+            checks[check.name] = Check(check.name, check.promised, reason=reason)

@@ -1,0 +1,100 @@
+"""`compare`, and the measures and the tracer that it rests on."""
+
+import json
+import re
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import atc_det
+from atc_det.checking.distances import measure
+from atc_det.checking.tracing import Run, Tracer
+from atc_det.runtime import artifact
+from tests.command_line import LEVEL_2, assert_refused
+from tests.support import EXAMPLES, ROOT, assert_same_bytes, parse
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+def saved(name, lines, output="float[n, 4] y"):
+    onnx.save(model := parse(f"m (float[n, 4] x) => ({output}) {{ {lines} }}"), name)
+    return model
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+def test_ulps_count_across_zero(dtype):
+    tiny, one = ml_dtypes.finfo(dtype).smallest_subnormal, np.ones(1, dtype)
+    assert measure(np.array([tiny], dtype), np.array([-tiny], dtype)).max_ulp == 2
+    assert measure(one, one + ml_dtypes.finfo(dtype).eps).max_ulp == 1
+
+
+def test_measures():
+    distance = measure(np.float32([3, 4, np.nan, 0, np.inf]), np.float32([4, 3, np.nan, -0.0, 1]))
+    assert (distance.values, distance.differing, distance.non_finite, distance.max_ulp) == (5, 4, 1, 2**22)
+    assert (distance.max_absolute_error, distance.max_relative_error) == (1, 0.25)
+    assert (distance.cosine_similarity, distance.relative_l2_error) == pytest.approx((24 / 25, 2**0.5 / 5))
+    assert measure(np.int64([-(2**63)]), np.int64([2**63 - 1])).max_ulp == 2**64 - 1
+    assert measure(np.float64([1.7e308]), np.float64([-1.7e308])).max_absolute_error is None
+    assert measure(np.array(["a", "b"], object), np.array(["a", "c"], object)).differing == 1
+    assert measure(np.zeros((0, 2)), np.zeros((2, 0))).mismatch == "float64 [0, 2] against float64 [2, 0]"
+    assert not measure([np.ones(1)], [np.ones(1)] * 2).equal and not measure(None, np.ones(0)).equal
+    assert measure(np.float32(np.nan), np.float32(np.nan)).equal and not measure(np.float32(1), np.float64(1)).equal
+
+
+@pytest.mark.parametrize("name", ["fused_kernels", "control_flow", "composites", "noise", "qdq"])
+def test_node_by_node_gives_the_bytes_of_the_whole_run(name):
+    path = ROOT / "tests" / "golden" / "data" / f"{name}.om"
+    session, feeds = atc_det.InferenceSession(path), dict(np.load(path.with_suffix(".npz")))
+    expected = dict(zip((value.name for value in session.get_outputs()), session.run(None, feeds), strict=True))
+    traced = {name: x for _, name, (x,) in Tracer(artifact.read(path)).walk([Run(feeds)], 2) if name in expected}
+    assert traced
+    assert_same_bytes(list(traced.values()), [expected[name] for name in traced])
+
+
+def test_every_source_node_is_compared_though_fused(atc):
+    atc("--model=x.onnx", *LEVEL_2)
+    result = atc_det.compare("x.om", "x.onnx", "feeds.npz")
+    source = [(node.output[0], node.op_type) for node in onnx.load("x.onnx").graph.node]
+    assert sorted((node.node, node.op_type) for node in result.nodes) == sorted(source)
+    assert not result and result.a.exact and (result.a.level, result.b.level) == (2, None)
+    assert all(node.distance.relative_l2_error < 1e-5 for node in result.nodes)
+    assert atc_det.compare("x.om", "x.om") and atc("compare", "x.onnx", "x.onnx").status == 0
+
+
+def test_the_first_node_that_diverges(atc):
+    saved("a.onnx", "p = Abs(x) q = Sqrt(p) y = Neg(q)")
+    saved("b.onnx", "p = Abs(x) q = Sqrt(x) y = Neg(q)")
+    status, out, _ = atc("compare", "a.onnx", "b.onnx")
+    assert status == 1 and "First divergence: Sqrt node 'q'" in out and "NaN or infinite" in out
+    document = strict_json(atc("compare", "a.onnx", "b.onnx", "--json").out)
+    assert [node["equal"] for node in document["nodes"]] == [True, False, False]
+    assert document["first_divergence"]["non_finite"] == document["outputs"][0]["differing"] > 0
+
+
+def test_other_shapes_and_names(atc):
+    saved("a.onnx", "y = Abs(x)")
+    saved("turned.onnx", "y = Transpose(x)", "float[4, n] y")
+    saved("renamed.onnx", "z = Abs(x)", "float[n, 4] z")
+    saved("more.onnx", "y = Abs(x) z = Neg(x)", "float[n, 4] y, float[n, 4] z")
+    assert "float32 [2, 4] against float32 [4, 2]" in str(atc_det.compare("a.onnx", "turned.onnx"))
+    assert atc_det.compare("a.onnx", "renamed.onnx") and not atc_det.compare("a.onnx", "more.onnx")
+    assert_refused(atc, ["compare", "a.onnx", "x.onnx"], "E23001", "same inputs")
+    assert_refused(atc, ["compare", "a.onnx", "none.om"], "E20001")
+    assert_refused(atc, ["compare", "a.onnx", EXAMPLES / "encoder.npz"], "E22001")
+    assert_refused(atc, ["compare", "a.onnx", "more.onnx", "--html=more.onnx"], "E10001")
+
+
+def test_names_stay_text(atc):
+    hostile = "</script><img src=x onerror=alert(1)>\x1b[2J"
+    model = saved("a.onnx", "y = Abs(x)")
+    model.graph.node[0].name, model.graph.node[0].op_type = hostile, "Neg"
+    onnx.save(model, "b.onnx")
+    status, out, _ = atc("compare", "b.onnx", "a.onnx", "--html=page.html")
+    page = Path("page.html").read_text()
+    assert status == 1 and "onerror" in out and "\x1b" not in out and "<img" not in page
+    assert strict_json(re.search(r'id="data">(.*?)</script>', page)[1])["nodes"][0]["node"] == hostile
