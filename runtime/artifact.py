@@ -8,7 +8,7 @@ from typing import Any
 
 from atc_det.runtime import archive
 from atc_det.runtime.consistency import check_graph, check_shape_limits
-from atc_det.runtime.decoding import decode_graph, decode_shape_limits
+from atc_det.runtime.decoding import check_outline, decode_graph, decode_shape_limits
 from atc_det.runtime.documents import InconsistentError, expect, get, typed, wrong
 from atc_det.runtime.encoding import Encoder
 from atc_det.runtime.errors import AtcError, Code, OperandError
@@ -37,7 +37,7 @@ class Manifest:
 class Artifact:
     """Once read, `contents` maps the whole file, and stays as it was if another file takes its path.
 
-    `outline` is the JSON text of the source graph's structure, or empty. Only `inspect` parses it.
+    `outline` is the JSON text of the source graph's structure, or empty. Only `inspect` uses it.
     """
 
     manifest: Manifest
@@ -84,6 +84,8 @@ def _checked(members: archive.Archive, path: Path) -> Artifact:
         except OperandError as error:
             raise AtcError(Code.NEWER_ARTIFACT, f"{str(path)!r} cannot run: {error}. Upgrade atc-det.") from None
     outline = members.member(archive.OUTLINE) if members.has(archive.OUTLINE) else b""
+    if outline:
+        check_outline(members.document(archive.OUTLINE))
     return Artifact(manifest, graph, members.contents, outline)
 
 

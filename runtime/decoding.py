@@ -46,8 +46,8 @@ class _Decoder:
     def graph(self, entry: Any, depth: int) -> Graph:
         expect(depth <= DEEPEST_GRAPH, "its graphs are nested too deeply")
         return Graph(
-            tuple(map(decode_value, get(entry, "inputs", list))),
-            tuple(map(decode_value, get(entry, "outputs", list))),
+            tuple(map(_value, get(entry, "inputs", list))),
+            tuple(map(_value, get(entry, "outputs", list))),
             tuple([self._node(node, depth) for node in get(entry, "nodes", list)]),
             {typed(name, str, "a name"): self._constant(name, x) for name, x in get(entry, "constants", dict).items()},
         )
@@ -130,7 +130,7 @@ def _described(entry: Any) -> tuple[np.dtype[Any], tuple[int, ...]]:
     return DTYPE_OF_NAME[name], shape
 
 
-def decode_value(entry: Any) -> ValueInfo:
+def _value(entry: Any) -> ValueInfo:
     name, kind = get(entry, "name", str), get(entry, "type", str)
     if len(kind) > _LONGEST_TYPE or not kind.isprintable():
         raise wrong(f"the type of {name!r}", kind, "a type")
@@ -139,6 +139,22 @@ def decode_value(entry: Any) -> ValueInfo:
         if size is not None and not is_size(size):
             typed(size, str, f"a dimension of {name!r} that is no size")
     return ValueInfo(name, kind, shape)
+
+
+def check_outline(entry: Any, depth: int = 0) -> None:
+    """It is only drawn, so its types are all that matters."""
+    expect(depth <= DEEPEST_GRAPH, "its outline is nested too deeply")
+    for key in "inputs", "outputs", "constants":
+        for value in get(entry, key, list):
+            _value(value)
+    for node in get(entry, "nodes", list):
+        for key in "name", "op_type", "domain":
+            get(node, key, str)
+        for key in "inputs", "outputs":
+            names(node, key)
+        for name, inner in get(node, "graphs", dict).items():
+            typed(name, str, "an attribute's name")
+            check_outline(inner, depth + 1)
 
 
 def decode_shape_limits(entry: Any) -> ShapeLimits:

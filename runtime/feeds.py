@@ -1,7 +1,9 @@
 """Checks what a caller feeds against what the model declares. Nothing is converted in silence."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 from atc_det.runtime.element_types import BFLOAT16, dtype_name, to_runtime
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import Graph, ValueInfo
+
+_logger = logging.getLogger("atc_det")
 
 
 def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,7 +25,20 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
         raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
-    return {value.name: _checked(value, feeds.get(value.name)) for value in graph.user_inputs}
+    checked = {value.name: _checked(value, feeds.get(value.name)) for value in graph.user_inputs}
+    for dimension, ((first, first_axis), *others) in graph.shared_dimensions.items():
+        size = checked[first].shape[first_axis]
+        for name, axis in others:
+            if checked[name].shape[axis] != size:
+                _warn_of_two_sizes(dimension, first, first_axis, name, axis)
+    return checked
+
+
+@lru_cache(1024)
+def _warn_of_two_sizes(dimension: str, *places: str | int) -> None:
+    """Once, and no more than a warning: exporters give one name to unrelated axes, and ONNX Runtime runs such models."""
+    message = "The feeds give the dimension %r two sizes: %r on axis %d and %r on axis %d differ. Check their shapes."
+    _logger.warning(message, dimension, *places)
 
 
 def _expected(graph: Graph) -> str:
@@ -30,7 +47,7 @@ def _expected(graph: Graph) -> str:
 
 def _checked(declared: ValueInfo, feed: Any) -> Any:
     is_exact = type(feed) is np.ndarray and declared.dtype is not None and feed.dtype == declared.dtype
-    if is_exact and _fits(declared, feed):
+    if is_exact and feed.flags.aligned and _fits(declared, feed):
         return feed
     kind, _, inner = declared.type.removesuffix(")").partition("(")
     if kind == "optional":
@@ -51,12 +68,17 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
     spelling = "object" if inner == "string" else "ml_dtypes.bfloat16" if dtype == BFLOAT16 else f"numpy.{dtype}"
     if not isinstance(feed, np.ndarray | np.generic):
         raise refuse(f"is a {type(feed).__name__}", f"Pass numpy.asarray(value, {spelling}).")
-    array = to_runtime(np.asarray(feed))
-    if array.dtype.newbyteorder("=") != dtype and not (inner == "string" and array.dtype.kind in "UT"):
+    if hasattr(feed, "mask"):
+        raise refuse("is a masked array", "Say what the masked elements are, with .filled(value).")
+    array = np.asarray(feed)
+    array = to_runtime(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
+    if array.dtype != dtype and not (inner == "string" and array.dtype.kind in "UT"):
         raise refuse(f"has the type {dtype_name(array.dtype)}", f"Convert it with .astype({spelling}).")
     if not _fits(declared, array):
         raise refuse(f"has the shape {list(array.shape)}", "Feed an array of that shape.")
-    return array.astype(dtype, copy=False)
+    if inner == "string" and array.dtype == object and not all(isinstance(x, str | bytes) for x in array.flat):
+        raise refuse("holds something other than strings", "Convert it with .astype(str).")
+    return array.astype(dtype, copy=not array.flags.aligned)
 
 
 def _fits(declared: ValueInfo, array: NDArray[Any]) -> bool:

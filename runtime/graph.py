@@ -95,9 +95,19 @@ class Graph:
         weights = (name for node in self.nodes if node.delegate for name in node.delegate.weights)
         return tuple(dict.fromkeys(name for name in (*read, *weights) if name not in own))
 
-    @property
+    @cached_property
     def user_inputs(self) -> tuple[ValueInfo, ...]:
         return tuple(value for value in self.inputs if value.name not in (NOISE_WORDS, SAMPLE_IDS))
+
+    @cached_property
+    def shared_dimensions(self) -> dict[str, list[tuple[str, int]]]:
+        """For each name that several axes of the input tensors have, those inputs and axes."""
+        places: dict[str, list[tuple[str, int]]] = {}
+        for value in self.user_inputs:
+            for axis, size in enumerate(value.shape or () if value.dtype is not None else ()):
+                if isinstance(size, str):
+                    places.setdefault(size, []).append((value.name, axis))
+        return {size: found for size, found in places.items() if len(found) > 1}
 
     def all_nodes(self) -> Iterator[Node]:
         for node in self.nodes:

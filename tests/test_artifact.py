@@ -12,6 +12,7 @@ import pytest
 
 import atc_det
 from atc_det.runtime import artifact
+from tests.golden.check import DATA
 from tests.processes import python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model
 
@@ -55,8 +56,34 @@ def test_damage_is_refused(path):
     for damaged in whole[:middle], whole[:-1], whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]:
         path.write_bytes(damaged)
         assert refusal(path).startswith("E22001") and "truncated or altered" in refusal(path)
-    path.write_bytes(b"IMOD" + bytes(300))
-    assert "Ascend" in refusal(path)
+
+
+def test_any_cut_and_any_flipped_byte_is_refused_as_damage(tmp_path):
+    whole, path = (DATA / "opset8.om").read_bytes(), tmp_path / "x.om"
+    for place in (*range(1, 60), *range(60, len(whole), 97), *range(len(whole) - 30, len(whole))):
+        for damaged in whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :], whole + b"\n":
+            path.write_bytes(damaged)
+            assert "truncated or altered" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (b"IMOD" + bytes(300), "Ascend"),
+        (b"", "is empty"),
+        ((EXAMPLES / "encoder.onnx").read_bytes(), "not an atc-det artifact"),
+        ((EXAMPLES / "encoder.npz").read_bytes(), "not an atc-det artifact"),
+    ],
+    ids=["ascend", "empty", "onnx", "npz"],
+)
+def test_another_kind_of_file_is_named(contents, words, tmp_path):
+    (path := tmp_path / "x.om").write_bytes(contents)
+    assert refusal(path).startswith("E22001") and words in refusal(path)
+
+
+def test_level_0_is_checked_without_numba(tmp_path):
+    script = "import sys, atc_det; atc_det.InferenceSession(sys.argv[1]); print('numba' in sys.modules)"
+    assert python("-c", script, compile_model(onnx.load(EXAMPLES / "encoder.onnx"), tmp_path, 0)).stdout == "False\n"
 
 
 @pytest.mark.parametrize("version", ["format", "numerics"])

@@ -25,17 +25,6 @@ def test_inputs_and_outputs_are_described_as_in_onnx_runtime(session):
     assert (probabilities.name, probabilities.shape) == ("probabilities", ["batch", 10])
 
 
-def test_an_array_may_lie_in_memory_in_any_way(session):
-    image = FEEDS["image"]
-    unaligned = np.frombuffer(b"\0" + image.tobytes(), np.float32, offset=1).reshape(image.shape)
-    for same in np.asfortranarray(image), image.astype(">f4"), np.repeat(image, 2, 3)[..., ::2], unaligned:
-        assert_same_bytes(session.run(None, {"image": same}), session.run(None, FEEDS))
-
-
-def test_an_empty_batch(session):
-    assert session.run(None, rows(FEEDS, slice(0)))[0].shape == (0, 10)
-
-
 def test_results_belong_to_the_caller(session):
     (first,) = session.run(["probabilities"], FEEDS)
     kept = first.copy()

@@ -26,15 +26,19 @@ def digest(array):
     return hashlib.sha256(f"{array.dtype.name}{list(array.shape)}".encode() + array.tobytes()).hexdigest()
 
 
-def run_case(case, artifact=None):
-    """The digest of each output, from the committed artifact unless another is given."""
-    session = atc_det.InferenceSession(artifact or DATA / f"{case}.om", threads=2)
+def stored_feeds(case, session):
     with np.load(DATA / f"{case}.npz") as stored:
         feeds = dict(stored)
     for value in session.get_inputs():
         if value.type == "tensor(bfloat16)":  # An .npz file holds these as uint16.
             feeds[value.name] = feeds[value.name].view(ml_dtypes.bfloat16)
-    results = zip(session.get_outputs(), session.run(None, feeds), strict=True)
+    return feeds
+
+
+def run_case(case, artifact=None):
+    """The digest of each output, from the committed artifact unless another is given."""
+    session = atc_det.InferenceSession(artifact or DATA / f"{case}.om", threads=2)
+    results = zip(session.get_outputs(), session.run(None, stored_feeds(case, session)), strict=True)
     return {value.name: digest(array) for value, array in results}
 
 

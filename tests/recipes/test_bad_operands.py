@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import atc_det
-from tests.support import run_node
+from atc_det.runtime.operators.dispatch import UNFORESEEN
+from tests.support import assert_same_bytes, run_node
 
 
 def f(*shape):
@@ -91,6 +92,24 @@ CASES = {
     "MatMulInteger: depth": ([u(2, 3), u(4, 2)], {}),
     "MatMulInteger: zero points": ([u(2, 3), u(3, 2), u(), u(3)], {}),
     "ConvInteger: channels": ([u(1, 2, 4), u(1, 3, 2)], {}),
+    "Gather: index": ([f(3), [3]], {}),
+    "Gather: from nothing": ([f(0), [0]], {}),
+    "ReverseSequence: negative length": ([f(3, 1), [-1]], {}),
+    "ReverseSequence: long sample": ([f(3, 1), [4]], {}),
+    "Expand: past int64": ([f(1), [2**40, 2**40]], {}),
+    "Expand: empty, but past int64": ([f(1), [2**62, 0, 2**62]], {}),
+    "ConstantOfShape: past int64": ([[2**32, 2**32]], {}),
+    "Reshape: a size that wraps to 0": ([f(0), [2**32, 2**32]], {}),
+    "Reshape: empty, but past int64": ([f(0), [0, 2**62, 2**62]], {}),
+    "Tile: past int64": ([f(1, 1), [2**62, 4]], {}),
+    "Pad: past int64": ([f(2), [2**63 - 1, 2**63 - 1]], {}),
+    "Pad: a table past memory": ([f(2), [2**44, 0]], {"mode": "edge"}),
+    "Range: past int64": ([-(2**63), 2**63 - 1, 1], {}),
+    "OneHot: past int64": ([i(2**17), 2**47, f(2)], {}),
+    "AveragePool: tables past memory": ([IMAGE], {"kernel_shape": [2, 2], "pads": [2**20] * 4}),
+    "LSTM: endless": ([f(2**40, 0, 4), *CELL[1:]], {"hidden_size": 2}),
+    "Col2Im: endless": ([f(0, 2**40, 1), [2**20, 2**20], [2**20, 2**20]], {}),
+    "SplitToSequence: endless": ([f(2**40, 0)], {}),
     "QLinearMatMul: scales": ([u(2, 3), f(), u(), u(3, 2), f(3), u(), f(), u()], {}),
 }
 
@@ -98,5 +117,11 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_they_are_refused(name):
     inputs, attributes = CASES[name]
-    with pytest.raises(atc_det.AtcError):
+    with pytest.raises(atc_det.AtcError) as caught:
         run_node(name.partition(":")[0], inputs, opset=24, **attributes)
+    assert UNFORESEEN not in caught.value.message
+
+
+def test_a_window_of_lrn_may_be_any_wider_than_the_channels():
+    (actual,) = run_node("LRN", [np.float32([[[3], [4]]])], size=2**40, alpha=2.0**40, bias=0.0, beta=1.0)
+    assert_same_bytes(actual, np.float32([[3], [4]]) / np.float32(25))
