@@ -14,6 +14,7 @@ from atc_det.runtime.encoding import Encoder
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.files import reading, replacing
 from atc_det.runtime.float_environment import default_float_environment
+from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import FAMILIES, Graph
 from atc_det.runtime.shape_limits import ShapeLimits
 
@@ -76,7 +77,7 @@ def _checked(members: archive.Archive, path: Path) -> Artifact:
     check_graph(graph, manifest.level)
     check_shape_limits(manifest.shape_limits, graph)
     if manifest.level:
-        with default_float_environment():  # Importing works out the recipes' constants.
+        with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
             from atc_det.runtime.operators.conformance import check_nodes  # Level 0 never loads Numba.
 
         try:

@@ -36,7 +36,7 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
 
 @lru_cache(1024)
 def _warn_of_two_sizes(dimension: str, *places: str | int) -> None:
-    """Once, and no more than a warning: exporters give one name to unrelated axes, and ONNX Runtime runs such models."""
+    """Once, and only a warning: exporters give one name to unrelated axes, and ONNX Runtime runs such models."""
     message = "The feeds give the dimension %r two sizes: %r on axis %d and %r on axis %d differ. Check their shapes."
     _logger.warning(message, dimension, *places)
 

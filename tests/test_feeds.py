@@ -23,7 +23,7 @@ def read_only(x):
 LAYOUTS = {
     "column-major": lambda x: np.array(x, order="F"),
     "strided": lambda x: np.stack([x, x], -1)[..., 0],
-    "backwards": lambda x: np.flip(np.flip(x).copy()),
+    "backwards": lambda x: np.flip(np.flip(x).copy()) if x.ndim else x,
     "unaligned": lambda x: np.frombuffer(bytearray(b"\0" + x.tobytes()), x.dtype, offset=1).reshape(x.shape),
     "big-endian": lambda x: x.astype(x.dtype.newbyteorder(">")) if x.dtype.kind in "fiu" else x,
     "read-only": read_only,
@@ -159,7 +159,7 @@ def test_strings_must_be_strings(level):
     session = open_session(parse("g (string[N] s) => (string[?] t) { t = Concat<axis = 0>(s, s) }"), level)
     for dtype in object, str, ">U1", np.dtypes.StringDType:
         assert session.run(None, {"s": np.array(["é"], dtype)})[0].tolist() == ["é", "é"]
-    with pytest.raises(atc_det.AtcError, match="E23001.*other than strings"):
+    with pytest.raises(atc_det.AtcError, match=r"E23001.*other than strings"):
         session.run(None, {"s": np.array(["a", None], object)})
 
 

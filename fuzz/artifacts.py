@@ -1,0 +1,138 @@
+"""What the two fuzzers of artifacts share: small ones to start from, and a run that watches the kernels' arguments."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import atc_det
+from atc_det.runtime import artifact
+from atc_det.runtime.element_types import from_runtime, to_runtime
+from atc_det.runtime.errors import OperandError
+from atc_det.runtime.execution import blocks, executor
+from atc_det.runtime.graph import Graph, ValueInfo
+from atc_det.runtime.kernels import windows
+from atc_det.runtime.kernels.native import jit
+from atc_det.runtime.operators.dispatch import UNFORESEEN
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import Buffer, Tensor
+from fuzz.targets import Skipped
+from tests.golden.check import DATA, committed_digests, stored_feeds
+
+_MOST_NODES, _MOST_STEPS, _MOST_ELEMENTS = 8, 3000, 1 << 22
+
+
+def _cut(graph: Graph, output: ValueInfo) -> Graph:
+    """Only what that output needs. Its inputs take any shape."""
+    needed, nodes = {output.name}, []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            nodes.append(node)
+            needed.update(node.reads)
+    inputs = tuple(replace(value, shape=None) for value in graph.inputs if value.name in needed)
+    return Graph(inputs, (output,), tuple(nodes[::-1]), {n: x for n, x in graph.constants.items() if n in needed})
+
+
+def _pieces() -> Iterator[tuple[artifact.Artifact, dict[str, Any]]]:
+    """One for each set of operators and attributes in the golden artifacts."""
+    seen = set()
+    for case in committed_digests():
+        whole = artifact.read(DATA / f"{case}.om")
+        feeds = stored_feeds(case, atc_det.InferenceSession(DATA / f"{case}.om"))
+        for graph in (_cut(whole.graph, output) for output in whole.graph.outputs):
+            kind = tuple((node.op_type, len(node.inputs), *node.attributes) for node in graph.nodes)
+            if 0 < len(graph.nodes) <= _MOST_NODES and kind not in seen:
+                seen.add(kind)
+                yield (
+                    artifact.Artifact(whole.manifest, graph),
+                    {v.name: to_runtime(feeds[v.name]) for v in graph.user_inputs},
+                )
+
+
+PIECES = list(_pieces())
+SEEDS = [random.Random(number).randbytes(32) for number in range(4 * len(PIECES))]
+
+
+def _span(x: Tensor) -> tuple[int, int]:
+    reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
+    first, last = (x.offset + sum(end(reach, 0) for reach in reaches) for end in (min, max))
+    return first * x.dtype.itemsize, (last + 1) * x.dtype.itemsize
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, windows.Windows):  # Its view covers padding that the kernel knows not to read.
+        yield from _tensors(value[1:])
+    elif isinstance(value, Tensor):
+        yield from [value] if value.size else []
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _tensors(part)
+
+
+class _Watch:
+    """A kernel that strays seldom crashes, so each view that one is given is held against its buffer."""
+
+    def __init__(self) -> None:
+        self._given: dict[Buffer, int] = {}  # Planning sees no size for these, only the views that a node reads.
+        self._steps = 0
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise Skipped
+
+    def note(self, plan: Plan, node: Any, inputs: Any) -> None:
+        for x in _tensors(inputs):
+            self._given[x.buffer] = max(_span(x)[1], self._given.get(x.buffer, 0))
+
+    def check(self, plan: Plan, kernel: Any, tasks: int, *arguments: Any, **keywords: Any) -> None:
+        self.step()
+        for x in _tensors(arguments) if tasks else ():
+            (first, end), size = _span(x), x.buffer.nbytes or self._given.get(x.buffer)
+            if x.size > _MOST_ELEMENTS:
+                raise Skipped
+            if first < 0 or (size is not None and end > size):
+                raise StrayView(f"{kernel.__name__} gets the bytes {first} to {end} of a buffer of {size}")
+
+
+class StrayView(BaseException):
+    """No handler of errors may catch this."""
+
+
+def _skip(*arguments: Any) -> None:
+    raise Skipped
+
+
+def run_watched(path: Path, feeds: dict[str, Any]) -> None:
+    """Kernels that are not yet in the cache take seconds to compile, so an input that needs one is skipped."""
+    watch = _Watch()
+
+    def after(first: Any, owner: Any, name: str) -> Any:
+        original = getattr(owner, name)
+        return patch.object(owner, name, lambda *given, **named: first(*given, **named) or original(*given, **named))
+
+    session = atc_det.InferenceSession(path, threads=1)
+    with (
+        after(watch.note, blocks, "plan_node"),
+        after(watch.check, Plan, "call"),
+        after(lambda *arguments: watch.step(), executor._Host, "run"),
+        patch.object(jit, "object_code", _skip),
+        np.errstate(all="ignore"),
+    ):
+        try:
+            session.run(None, {name: from_runtime(x) for name, x in feeds.items()})
+        except atc_det.AtcError as error:
+            # It is coded, but an operator that lacks a check is a finding all the same.
+            if UNFORESEEN in error.message and (cause := _first_cause(error)):
+                raise cause from None
+            raise
+
+
+def _first_cause(error: BaseException | None) -> BaseException | None:
+    while isinstance(error, atc_det.AtcError | OperandError):
+        error = error.__context__
+    return error
