@@ -1,4 +1,4 @@
-"""Runs one fuzzer for a bounded time. A fuzzer is a module of `fuzz/targets/` with `SEEDS` and `attempt(data, folder)`."""
+"""Runs one fuzzer for a bounded time: a module of `fuzz/targets/` with `SEEDS` and `attempt(data, folder)`."""
 
 import argparse
 import hashlib

@@ -17,7 +17,7 @@ example = cache(open_named)
 
 
 def read_only(x):
-    return np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape)
+    return np.broadcast_to(x, x.shape)
 
 
 LAYOUTS = {

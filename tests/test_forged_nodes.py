@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import atc_det
+from atc_det.runtime.graph import Graph
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.packing import Panels
 from tests.recipes.test_bad_operands import CELL, IMAGE, f, i, u
-from tests.tampering import forge
+from tests.tampering import described, forge
 
 DOUBLES, CHAIN, BIG = np.ones(3), {"chain_length": 0}, 2**62
+PASS_ON = Graph((described("a", f()),), (described("a", f()),), ())
 # The inputs, the attributes, and the words that the refusal must hold.
 CASES = {
     "Add: booleans": ([u(3) > 0, u(3) > 0], {}, "cannot have the type bool"),
@@ -26,7 +28,11 @@ CASES = {
     "Pad: narrow value": ([DOUBLES, [1, 1], u()], {}, "do not match"),
     "Range: two types": ([i(), f(), f()], {}, "of one type"),
     "NonZero: halves": ([np.float16([1])], {}, "cannot have the type float16"),
-    "SequenceLength: a tensor": ([f(3)], {}, "is no sequence"),
+    "SplitToSequence: float sizes": ([f(3), f(3)], {}, "no integers"),
+    "SplitToSequence: a float size": ([f(3), f()], {}, "no integer"),
+    "Compress: float condition": ([f(3), f(3)], {}, "must be bool"),
+    "StrictNonMaxSuppression: a float count": ([f(1, 3, 4), f(1, 1, 3), f()], {}, "no integer"),
+    "StrictBatchedScan: float lengths": ([f(1), f(1, 2)], {"body": PASS_ON, "num_scan_inputs": 1}, "no integers"),
     "StrictMatMul: bytes": ([u(4, 4), u(4, 4)], CHAIN, "cannot have the type uint8"),
     "StrictMatMul: depth": ([f(2, 9), Panels((1, 0)).pack(f(8, 8))], {**CHAIN, "weights": [1]}, "cannot be multiplied"),
     "StrictMatMul: packed stack": ([f(2, 8), Panels((2, 0, 1)).pack(f(1, 8, 8))], {**CHAIN, "weights": [1]}, "packed"),
@@ -60,6 +66,9 @@ REFUSED_ON_LOADING = {
     "StrictTopK: k twice": ([f(3), [1]], {"k": 1, "outputs": 2}, "both as an input and as an attribute"),
     "StrictExp: stored integers": ([i(3)], {"weights": [0]}, "of type int64"),
     "StrictGelu: unknown choice": ([f(3)], {"approximate": "fast"}, "approximate='fast'"),
+    "ConcatFromSequence: a tensor": ([f()], {"axis": 0}, "which is no sequence"),
+    "Scan: no scanned input": ([f(2)], {"body": PASS_ON, "num_scan_inputs": 0}, "do not fit its body"),
+    "Loop: too few inputs of its body": ([i()], {"body": PASS_ON}, "do not fit its body"),
     "Cast: strings": ([f(3)], {"to": 8}, "to=8"),
     "Concat: nothing": ([], {"axis": 0}, "cannot take the inputs"),
     "Concat: omitted": ([f(3), None], {"axis": 0}, "cannot take the inputs"),

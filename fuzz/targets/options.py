@@ -1,4 +1,4 @@
-"""Command lines of compile options, a word a line. What is accepted must be recorded in a form that reads back alike."""
+"""Compile options, a word a line. What is accepted must be recorded in a form that reads back alike."""
 
 import json
 from pathlib import Path

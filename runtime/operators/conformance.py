@@ -25,23 +25,24 @@ _TYPE_NUMBERS = "to", "dtype", "output_dtype", "output_datatype"
 
 def check_nodes(graph: Graph, level: int) -> None:
     """Raises InconsistentError, or OperandError for an operator that only a later release may have."""
-    _check_graph(graph, {}, {value.name for value in graph.inputs if value.dtype is None}, level)
+    _check_graph(graph, {}, {value.name: value.dtype is not None for value in graph.inputs}, level)
 
 
-def _check_graph(graph: Graph, outer: dict[str, Constant], no_tensors: set[str], level: int) -> None:
-    """`no_tensors` are the values that are sure to be sequences, optionals or strings, which kernels cannot take."""
+def _check_graph(graph: Graph, outer: dict[str, Constant], is_tensor: dict[str, bool], level: int) -> None:
+    """`is_tensor` says, where it is certain, whether a value is a tensor of numbers, which is all that kernels take."""
     constants = visible_constants(graph, outer)
+    is_tensor |= dict.fromkeys(constants, True)
     for node in graph.nodes:
         if node.delegate:
             continue
         declared = _operator(node, level)
-        if problem := next(_objections(node, declared, constants, no_tensors), None):
+        if problem := next(_objections(node, declared, constants, is_tensor), None):
             raise InconsistentError(f"the {node} {problem}")
         for value in node.attributes.values():
             if isinstance(value, Graph):
-                _check_graph(value, constants, no_tensors.intersection(value.captures), level)
-        if _signature(declared).gives_sequences:
-            no_tensors.update(filter(None, node.outputs))
+                _check_graph(value, constants, {n: is_tensor[n] for n in value.captures if n in is_tensor}, level)
+        if _signature(declared).gives_sequences or not declared.is_on_host:
+            is_tensor.update(dict.fromkeys(filter(None, node.outputs), not declared.is_on_host))
 
 
 def _operator(node: Node, level: int) -> Operator:
@@ -53,7 +54,9 @@ def _operator(node: Node, level: int) -> Operator:
     raise OperandError(f"this release has no operator {node.op_type!r}")
 
 
-def _objections(node: Node, declared: Operator, constants: dict[str, Constant], no_tensors: set[str]) -> Iterator[str]:
+def _objections(
+    node: Node, declared: Operator, constants: dict[str, Constant], is_tensor: dict[str, bool]
+) -> Iterator[str]:
     """Only the first is meaningful: each check relies on those before it."""
     signature, attributes, inputs = _signature(declared), node.attributes, node.inputs
     for name, value in attributes.items():
@@ -80,8 +83,10 @@ def _objections(node: Node, declared: Operator, constants: dict[str, Constant], 
     if declared.declines and (reason := declared.declines(attributes, [FLOAT32] * len(inputs))):
         yield f"has no defined result: {reason}"
     for index, name in enumerate(node.inputs):
-        if name in no_tensors and not declared.is_on_host:
+        if not declared.is_on_host and is_tensor.get(name) is False:
             yield f"cannot take {name!r}, which is no tensor of numbers"
+        if declared.is_on_host and is_tensor.get(name) and get_origin(declared.annotation(index)) is list:
+            yield f"cannot take {name!r}, which is no sequence"
         if (stored := constants.get(name)) is not None:
             yield from _constant_objections(node, declared, index, stored, is_own=index < len(inputs))
 

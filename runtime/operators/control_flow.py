@@ -16,6 +16,11 @@ def scalar(array: Array, name: str) -> Any:
     return np.asarray(array).item()
 
 
+def whole(array: Array, name: str) -> int:
+    require(array.dtype.kind in "iu", f"{name} is no integer")
+    return int(scalar(array, name))
+
+
 def _stacked(items: Sequence[Array], declared: ValueInfo, axis: int = 0) -> Array:
     if not items:
         shape = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
@@ -36,7 +41,7 @@ def loop(
     host: Host, limit: Array | None = None, condition: Array | None = None, *initial: Any, body: Graph, outputs: int
 ) -> list[Any]:
     """As in ONNX Runtime, the body's condition ends the loop even if the node has none."""
-    last = None if limit is None else scalar(limit, "the trip count")
+    last = None if limit is None else whole(limit, "the trip count")
     going, carried = np.array(True) if condition is None else condition, list(initial)
     history: list[list[Array]] = []
     while (last is None or len(history) < last) and scalar(going, "the condition"):
@@ -91,8 +96,10 @@ def batched_scan(
 ) -> list[Array]:
     """Scan as opset 8 had it: axis 0 is a batch, and outputs past a sample's length are zeros."""
     states, shape = len(inputs) - num_scan_inputs, inputs[-1].shape
-    require(len(shape) > 1 and all(x.shape[:1] == shape[:1] for x in inputs), "the inputs differ in their batch size")
+    require(all(x.ndim > 1 for x in inputs[states:]), "a scanned input has no axis of time")
+    require(all(x.shape[:1] == shape[:1] for x in inputs), "the inputs differ in their batch size")
     counts = np.full(shape[0], shape[1]) if lengths is None else lengths
+    require(counts.dtype.kind in "iu", "the lengths are no integers")
     require(counts.shape == shape[:1] and ((counts > 0) & (counts <= shape[1])).all(), "a length is out of range")
     samples = []
     for row, count in enumerate(counts):

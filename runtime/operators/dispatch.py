@@ -96,9 +96,8 @@ def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
 
 
 def _check_host_inputs(declared: Operator, inputs: Sequence[Any]) -> None:
-    annotations = declared.input_annotations
     for index, value in enumerate(inputs):
-        wanted = annotations[min(index, len(annotations) - 1)]
+        wanted = declared.annotation(index)
         if wanted is Any or (value is None and NoneType in get_args(wanted)):
             continue
         if get_origin(wanted) is list:

@@ -117,13 +117,17 @@ class Operator:
         return "host" in self.parameters
 
     @cached_property
-    def input_annotations(self) -> list[Any]:
+    def _annotations(self) -> list[Any]:
         inputs = [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
         return [parameter.annotation for parameter in inputs]
 
+    def annotation(self, index: int) -> Any:
+        """Of an input."""
+        return self._annotations[min(index, len(self._annotations) - 1)]
+
     @cached_property
     def _roles(self) -> list[Role]:
-        return [*map(_role, self.input_annotations)]
+        return [*map(_role, self._annotations)]
 
     def role(self, index: int) -> Role:
         return self.accepted(index)[0]

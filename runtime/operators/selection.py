@@ -4,12 +4,12 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import formulas, ranking
-from atc_det.runtime.operators.control_flow import scalar
+from atc_det.runtime.operators.control_flow import scalar, whole
 from atc_det.runtime.operators.indexing import gather_elements
 from atc_det.runtime.operators.registry import COMPUTED_TYPES, EVERYTHING, Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
 from atc_det.runtime.planning.plan import EagerPlan, Plan, ceil_div
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
+from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
 from atc_det.runtime.planning.terms import Term, term
 
 
@@ -21,7 +21,7 @@ def non_zero(host: Host, x: Array) -> Array:
 @operator("Compress", EVERYTHING)
 def compress(host: Host, x: Array, condition: Array, *, axis: int | None = None) -> Array:
     x, axis = (x.reshape(-1), 0) if axis is None else (x, wrap_axis(axis, x.ndim))
-    require(condition.ndim == 1, "the condition must have rank 1")
+    require(condition.ndim == 1 and condition.dtype == BOOL, "the condition must be bool, and have rank 1")
     return np.compress(condition[: x.shape[axis]], x, axis)
 
 
@@ -83,7 +83,7 @@ def non_max_suppression(
         f"boxes of shape {list(boxes.shape)} do not fit scores of shape {list(scores.shape)}",
     )
     require(boxes.dtype == scores.dtype == FLOAT32, "the boxes and scores must be float32")
-    limit = 0 if max_output_boxes_per_class is None else scalar(max_output_boxes_per_class, "the number of boxes")
+    limit = 0 if max_output_boxes_per_class is None else whole(max_output_boxes_per_class, "the number of boxes")
     overlap = constant(0 if iou_threshold is None else scalar(iou_threshold, "iou_threshold"), FLOAT32)
     is_candidate = scores == scores if score_threshold is None else scores > scalar(score_threshold, "score_threshold")
     found = np.argwhere(is_candidate)

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
-from atc_det.runtime.operators.control_flow import scalar
+from atc_det.runtime.operators.control_flow import whole
 from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.registry import EVERYTHING, Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 
 
 def _place(position: Array | None, size: int, last: int) -> int:
-    index = last if position is None else scalar(position, "the position")
+    index = last if position is None else whole(position, "the position")
     require(-size <= index <= last and last >= 0, f"position {index} is out of range for a sequence of {size}")
-    return int(index + size if index < 0 else index)
+    return index + size if index < 0 else index
 
 
 @operator("SequenceEmpty", EVERYTHING)
@@ -56,11 +56,12 @@ def split_to_sequence(
     axis = wrap_axis(axis, x.ndim)
     size = x.shape[axis]
     if split is None or split.ndim == 0:
-        each = 1 if split is None else int(split)
+        each = 1 if split is None else whole(split, "the size of the parts")
         require(each > 0, f"parts of {each} elements cannot be made")
         claim_table(8 * (size // each))  # Each part is an array object.
         sizes = [min(each, size - start) for start in range(0, size, each)]
     else:
+        require(split.dtype.kind in "iu", "the sizes of the parts are no integers")
         sizes = split.reshape(-1).tolist()
         require(sum(sizes) == size and min(sizes, default=0) >= 0, f"{size} does not split into {sizes}")
     parts = np.split(x, np.cumsum(sizes, dtype=np.int64), axis)[:-1]
