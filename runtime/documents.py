@@ -52,7 +52,7 @@ def first_repeated(names: list[str]) -> str | None:
 
 
 def typed(value: Any, kind: type[T], what: str) -> T:
-    if type(value) is not kind or (type(value) is str and not _is_text(value)):
+    if type(value) is not kind or (kind is str and not _is_text(str(value))):
         raise wrong(what, value, _KINDS[kind])
     return value
 
