@@ -66,6 +66,14 @@ def test_every_source_node_is_compared_though_fused(atc):
     assert atc_det.compare("x.om", "x.om") and atc("compare", "x.onnx", "x.onnx").status == 0
 
 
+def test_float16_nodes_are_matched_though_level_2_keeps_them_wide(atc):
+    onnx.save(parse("m (float16[n, 4] x) => (float16[n, 4] y) { p = Exp(x) y = Sqrt(p) }"), "half.onnx")
+    atc("--model=half.onnx", *LEVEL_2)
+    first, last = atc_det.compare("half.om", "half.onnx").nodes
+    assert (first.name, last.name, first.distance.mismatch) == ("p", "y", "float32 [2, 4] against float16 [2, 4]")
+    assert 0 < first.distance.max_relative_error < 2**-10
+
+
 def test_the_first_node_that_diverges(atc):
     saved("a.onnx", "p = Abs(x) q = Sqrt(p) y = Neg(q)")
     saved("b.onnx", "p = Abs(x) q = Sqrt(x) y = Neg(q)")

@@ -18,7 +18,7 @@ from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.terms import term
 from tests.command_line import LEVEL_2, assert_refused
-from tests.support import EXAMPLES, compile_model, large, level_options, named_model, parse
+from tests.support import compile_model, large, level_options, named_model, parse
 
 BATCH = "row_position", "batch_size", "batch_mates"
 IN_PROCESS = [name for name in PROPERTIES if name not in ("process", "processor")]
@@ -177,6 +177,14 @@ def test_a_pool_that_ignores_the_mask_is_named(built, width):
     assert culprits(result) == {"right_padding": ("ReduceSum", "y")}
 
 
+def test_a_model_that_reads_its_last_column_is_padded_on_the_left(built):
+    lines = "n = CumSum(real, axis1) places = Unsqueeze(n, axis2) h = Mul(kept, places) "
+    lines += "last = Constant<value_int = -1>() y = Gather<axis = 1>(h, last)"
+    result = atc_det.verify(built(TOKENS.format("t", lines), weights=WEIGHTS), checks="left_padding,right_padding")
+    assert result and having("held", result) == ["left_padding"]
+    assert "fixed column" in result.checks["right_padding"].reason
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -240,16 +248,16 @@ def swapped(found, declared, function):
     return other, found[1]
 
 
-def test_the_command(atc):
-    atc("--model", EXAMPLES / "decoder.onnx", "--output=plain")
+def test_the_command(atc, built):
+    mixing = built(planted(MIXERS["ReduceMean"][0]), weights=WEIGHTS)
     atc("--model=x.onnx", *LEVEL_2)
     status, out, _ = atc("verify", "x.om", "--input=feeds.npz", "--skip=process,processor")
     assert status == 0 and "the given inputs" in out and "Passed: 7 held, 0 failed, 4 not tried." in out
-    status, out, _ = atc("verify", "plain.om", "--json", "--seed=3", "--checks=left_padding")
+    status, out, _ = atc("verify", mixing, "--json", "--seed=3", "--checks=batch_mates")
     document = json.loads(out)
-    assert (status, document["passed"], document["seed"], document["level"]) == (1, False, 3, 0)
+    assert (status, document["passed"], document["seed"], document["level"]) == (1, False, 3, 2)
     (check,) = (check for check in document["checks"] if check["status"] == "failed")
-    assert check["cause"]["op_type"] == "Attention" and 0 < check["differing"] < check["values"] and check["max_ulp"]
+    assert check["cause"]["op_type"] == "ReduceMean" and 0 < check["differing"] <= check["values"] and check["max_ulp"]
 
 
 @pytest.mark.parametrize(

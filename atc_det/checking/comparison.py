@@ -192,20 +192,20 @@ def _outputs(first: Feeds, second: Feeds) -> Iterator[Compared]:
 def _nodes(subjects: list[Subject], run: Run, seed: int, traced: list[dict[str, str]]) -> Iterator[Compared]:
     """In the first side's order. The second side runs only as far ahead as that needs."""
 
-    def walk(side: int) -> Iterator[tuple[tuple[str, str], str, Any]]:
+    def walk(side: int) -> Iterator[tuple[tuple[str, str, str], Any]]:
         subject = subjects[side]
-        for node, name, (value,) in subject.tracer.walk([run], subject.session.threads, seed):
+        for _, name, (value,) in subject.tracer.walk([run], subject.session.threads, seed):
             if name in subject.output_names:
                 traced[side][name] = fingerprint(value)
-            if name in common and (maker := subject.tracer.maker_of(node, name)):
-                yield maker, name, value
+            if (source := subject.tracer.source_tensors.get(name)) and source[0] in common:
+                yield source, value
 
-    tracers = (subject.tracer for subject in subjects)
-    made = ({name for node in t.nodes for name in node.outputs if t.maker_of(node, name)} for t in tracers)
-    common, ahead, waiting = set.intersection(*made), walk(1), dict[str, Any]()
-    for maker, name, value in walk(0):
+    common = set.intersection(*({name for name, _, _ in each.tracer.source_tensors.values()} for each in subjects))
+    ahead, waiting = walk(1), dict[str, Any]()
+    for (name, node, op_type), value in walk(0):
         while name not in waiting:
-            _, other, waiting[other] = next(ahead)
-        yield Compared(name, spell(value), measure(value, waiting.pop(name)), *maker)
-    for _ in ahead:
+            source, other = next(ahead)
+            waiting[source[0]] = other
+        yield Compared(name, spell(value), measure(value, waiting.pop(name)), node, op_type)
+    for _ in ahead:  # To its outputs, which show whether the trace is exact.
         pass

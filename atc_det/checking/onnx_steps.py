@@ -51,7 +51,10 @@ class OnnxSteps:
         if node.op_type == "Constant" and "value" in node.attributes:
             tensors = [node.attributes["value"].as_tensor()]
         else:
-            (results,) = self._run(node, [{}], 1, None)
+            try:
+                (results,) = self._run(node, [{}], 1, None)
+            except AtcError:  # A trace that reaches the node reports it.
+                return False
             if not all(isinstance(result, np.ndarray) and result.dtype != object for result in results):
                 return False
             tensors = [ir.tensor(result) for result in results]

@@ -100,11 +100,15 @@ class Tracer:
         name = (*node.sources, *node.outputs)[0]
         return name, self._outline[0].get(name, plain_name(node))
 
-    def maker_of(self, node: Node, value: str) -> tuple[str, str] | None:
-        """As `source_of`, for the node that makes this value. None if only the compiler's graph has it."""
+    @cached_property
+    def source_tensors(self) -> dict[str, tuple[str, str, str]]:
+        """For each value that the source model has too: its name there, and its node's name and operator."""
+        makers = {value: node for node in self.nodes for value in node.outputs if value}
         if not self._outline[1] or self._artifact.manifest.level == 0:
-            return self.source_of(node)
-        return self._outline[1].get(value)
+            return {value: (value, *self.source_of(node)) for value, node in makers.items()}
+        # A float16 result that only arithmetic reads is never rounded back, and keeps the name of its wide form.
+        names = {value: value if (own := value.removesuffix("/float")) in makers else own for value in makers}
+        return {value: (name, *self._outline[1][name]) for value, name in names.items() if name in self._outline[1]}
 
     @cached_property
     def _outline(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:

@@ -7,6 +7,8 @@ const MEASURES = {
   "Share of values that differ": (node) => node.differing / node.values,
 };
 const HEADINGS = ["Type", "Values that differ", "Largest ULP", "Absolute", "Relative", "Relative L2", "Cosine"];
+// Beside a mask of -3e38 any error is tiny, and would flatten the rest of the plot.
+const MOST_DECADES = 12;
 const PLOT = { width: 1100, height: 360, left: 90, right: 1085, top: 40, floor: 280, zero: 312, unmeasured: 14 };
 
 const count = (number) => (number === null ? "-" : number.toLocaleString("en"));
@@ -42,18 +44,19 @@ function plot(measure, onPoint, onChoose) {
   const { width, height, left, right, top, floor, zero, unmeasured } = PLOT;
   const values = DATA.nodes.map((node) => (node.equal ? 0 : measure(node)));
   const powers = values.filter((value) => value > 0).map(Math.log10);
-  const low = powers.length ? Math.floor(powers.reduce((a, b) => Math.min(a, b))) : -8;
-  const high = Math.max(low + 1, Math.ceil(powers.reduce((a, b) => Math.max(a, b), low)));
+  const high = powers.length ? Math.ceil(powers.reduce((a, b) => Math.max(a, b))) : 0;
+  const least = Math.floor(powers.reduce((a, b) => Math.min(a, b), high - 1));
+  const low = Math.max(least, high - MOST_DECADES);
   const last = Math.max(values.length - 1, 1);
   const x = (index) => left + ((right - left) * index) / last;
-  const y = (power) => floor - ((floor - top) * (power - low)) / (high - low);
+  const y = (power) => floor - ((floor - top) * (Math.max(power, low) - low)) / (high - low);
   const svg = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The error at each node" });
   const rule = (at, text) =>
     svg.append(
       shape("line", { class: "grid", x1: left, x2: right, y1: at, y2: at }),
       shape("text", { x: left - 10, y: at + 4, "text-anchor": "end" }, text),
     );
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 10)) rule(y(power), `1e${power}`);
+  for (let power = low; power <= high; power++) rule(y(power), `${power === low && least < low ? "≤ " : ""}1e${power}`);
   rule(zero, "0");
   if (values.includes(null)) rule(unmeasured, "no measure");
   for (let index = 0; index < values.length; index += Math.ceil(values.length / 12)) {
