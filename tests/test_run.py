@@ -43,7 +43,6 @@ def test_output_names_stay_text(atc):
         ({"input_ids": np.full((8, 21), "a")}, "E23001", "holds text"),
         ({"input_ids": np.ones(21, np.int64)}, "E23001", "shape [21]"),
         ({"input_ids": np.array([{}])}, "E23001", "pickled"),
-        ({"input_ids": np.ones((8, 20), np.int64)}, "E23002", "do not broadcast"),
         ({"input_ids": np.full((8, 21), 100)}, "E23002", "out of range"),
     ],
 )
@@ -51,3 +50,12 @@ def test_wrong_feeds(atc, change, code, phrase):
     atc("--model=x.onnx", *LEVEL_2)
     np.savez("bad.npz", **{name: v for name, v in (dict(np.load("feeds.npz")) | change).items() if v is not None})
     assert_refused(atc, ["run", "x.om", "--input=bad.npz", "--output=out"], code, phrase)
+
+
+def test_feeds_that_disagree_on_a_dimension_get_a_warning_and_then_the_error(atc):
+    atc("--model=x.onnx", *LEVEL_2)
+    np.savez("bad.npz", **dict(np.load("feeds.npz")) | {"input_ids": np.ones((8, 20), np.int64)})
+    status, _, err = atc("run", "x.om", "--input=bad.npz", "--output=out")
+    warning, error = err.splitlines()
+    assert status == 255 and "'tokens'" in warning and error.startswith("E23002: ") and "do not broadcast" in error
+    assert not Path("out").exists()

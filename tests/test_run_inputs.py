@@ -226,6 +226,12 @@ def test_folders_that_do_not_pair_up_are_refused(atc):
     assert_refused(atc, ["run", model, "--input=a,b"], "E23001", "mixes .npy and .npz")
 
 
+def test_bench_and_warmup_make_up_feeds_that_the_artifact_allows(atc):
+    model = artifact(PAIR, input_shape="a:2~4,3;b:2~4,3~8")
+    assert "Feed b: int64 [2, 8]" in atc("bench", model, "--seconds=0").out
+    assert atc("warmup", model).status == 0
+
+
 def test_an_ordinary_run_imports_nothing_heavy(atc, pair):
     code = "import sys; from atc_det.commands.main import main; main(sys.argv[1:]); print(*sys.modules)"
     out = python(

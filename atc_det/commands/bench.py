@@ -33,7 +33,8 @@ def bench_command(
     from atc_det.timing import take_turns
 
     session = InferenceSession(artifact, threads)
-    arrays = tensor_files.read_feeds(feeds, session.get_inputs()) if feeds else sample_feeds(session.get_inputs())
+    inputs = session.get_inputs()
+    arrays = tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
     engines = {f"level {session.level}": lambda: session.run(None, arrays)}
     if model:
         engines["ONNX Runtime"] = _on_onnx_runtime(model, arrays, session.threads)

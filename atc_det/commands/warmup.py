@@ -29,7 +29,8 @@ def warmup_command(
     if artifact:
         session = InferenceSession(artifact)
         inputs = session.get_inputs()
-        session.run(None, tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs))
+        arrays = tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
+        session.run(None, arrays)
     else:
         compile_common_kernels()
     say(f"{len(list(cache.folder().glob('*.bin')))} kernels are in {printable(str(cache.folder()))}")
