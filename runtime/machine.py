@@ -13,6 +13,8 @@ _PROC = Path("/proc")
 # A control group's limit, its use, and the prefix of its subtree's lines in memory.stat: for version 2, then 1.
 _MEMORY_FILES = ("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 _RECLAIMABLE = "active_file", "inactive_file", "slab_reclaimable"
+# The addresses that a thread may take: its stack, and a heap of its own in glibc.
+_THREAD_BYTES = 72 << 20
 
 
 def usable_processors(proc: Path = _PROC) -> int:
@@ -25,6 +27,15 @@ def usable_processors(proc: Path = _PROC) -> int:
             if quota > 0:
                 count = min(count, math.ceil(quota / period))
     return count
+
+
+def affordable_threads(wanted: int, proc: Path = _PROC) -> int:
+    """Fewer, if they would take over a quarter of the addresses or half of the tasks that the process has left."""
+    bounds = [room // 4 // _THREAD_BYTES for room, _ in free_addresses()]
+    for group in _groups(proc, "pids"):
+        if (limit := _text(group / "pids.max")).isdigit() and (used := _text(group / "pids.current")).isdigit():
+            bounds.append((int(limit) - int(used)) // 2)
+    return min([wanted, *(1 + max(helpers, 0) for helpers in bounds)])
 
 
 def free_memory(proc: Path = _PROC) -> Iterator[tuple[int, str]]:

@@ -21,7 +21,7 @@ from atc_det.runtime.files import replacing
 from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
-from atc_det.runtime.machine import usable_processors
+from atc_det.runtime.machine import affordable_threads, usable_processors
 from atc_det.runtime.shape_limits import ShapeLimits
 
 MAX_THREADS = 1024
@@ -45,6 +45,7 @@ class InferenceSession:
         self._artifact = artifact.read(Path(path))
         self._graph, self._manifest = self._artifact.graph, self._artifact.manifest
         self._engine: Any
+        threads = affordable_threads(threads)  # ONNX Runtime hangs if it cannot start one.
         if self.level == 0:
             self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
         else:

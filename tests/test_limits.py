@@ -202,3 +202,14 @@ def test_refusals_under_ulimit(tmp_path):
     paths = [compile_model(greedy("an output"), tmp_path, level) for level in (2, 0)]
     result = python("-c", UNDER_ULIMIT, *paths, compile_model(greedy("a loop's results"), tmp_path, 1))
     assert (result.stdout.split(), result.stderr) == (["E20004"] * 3, "")
+
+
+def test_more_threads_than_ulimit_has_room_for(tmp_path):
+    script = """
+import resource, signal, sys, numpy, onnxruntime, atc_det.runtime.session as s
+from atc_det.runtime.machine import _PROC, _sizes
+signal.alarm(60)
+resource.setrlimit(resource.RLIMIT_AS, (_sizes(_PROC / "self/status")["VmSize"] + (600 << 20),) * 2)
+print(s.InferenceSession(sys.argv[1], 1024).run(None, {"x": numpy.ones(2, "f4"), "c": numpy.array(True)})[0])
+"""
+    assert python("-c", script, compile_model(nested(1), tmp_path, 0)).stdout == "[-1. -1.]\n"

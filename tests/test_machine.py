@@ -5,7 +5,7 @@ import os
 import pytest
 
 import atc_det
-from atc_det.runtime.machine import free_memory, usable_processors
+from atc_det.runtime.machine import affordable_threads, free_memory, usable_processors
 from tests.support import compile_model, parse
 
 GIB = 1 << 30
@@ -53,6 +53,11 @@ def test_quotas(tmp_path, monkeypatch, version, files, root, expected):
 def test_memory_that_is_free_or_only_caches_files(tmp_path, version, files, expected):
     proc = fake_proc(tmp_path, version, {f"pod/{name}": text for name, text in files.items()})
     assert min(free_memory(proc))[0] == expected * GIB
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("max", 64), (30, 11), (10, 1)])
+def test_threads_stay_within_a_limit_on_tasks(tmp_path, limit, expected):
+    assert affordable_threads(64, fake_proc(tmp_path, 2, {"pod/pids.max": limit, "pod/pids.current": 10})) == expected
 
 
 def test_a_system_with_no_proc_has_no_known_bounds(tmp_path):
