@@ -8,7 +8,7 @@ import pytest
 
 from atc_det.runtime.execution.interruption import call_stoppably
 from tests.processes import python
-from tests.support import compile_model, parse
+from tests.support import assert_same_bytes, compile_model, open_session, parse
 
 # The signal comes once the run has used some processor time. The alarm ends a process that ignores it.
 INTERRUPTED = """
@@ -52,6 +52,25 @@ def assert_stops(body, n, level, folder):
 @pytest.mark.parametrize("level", [0, 2])
 def test_an_endless_loop(level, tmp_path):
     assert_stops(LOOP, 2**62, level, tmp_path)
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_one_step_of_many_minutes(level, tmp_path):
+    body = """s = Unsqueeze(n, zero)  width = Shape<end = 1>(x)  one = ReduceMax(x)
+        square = Concat<axis = 0>(s, s)  tall = Concat<axis = 0>(s, width)
+        a = Expand(one, square)  b = Expand(one, tall)  y = MatMul(a, b)"""
+    assert_stops(body, 400_000, level, tmp_path)
+
+
+def test_a_run_that_pauses_for_signals_gives_the_same_bytes():
+    x = np.random.default_rng(0).standard_normal((2000, 2000), np.float32)
+    text = (
+        "g (float[N, K] x, float[K, K] w) => (float[N, K] y) { a = MatMul(x, w)  b = MatMul(a, w)  y = MatMul(b, w) }"
+    )
+    for threads in 1, 3:
+        session = open_session(parse(text), threads=threads)
+        (whole,) = session.run(None, {"x": x, "w": x})
+        assert_same_bytes(session.run(None, {"x": x[::97], "w": x}), [whole[::97]])
 
 
 def test_the_programs_own_wakeup_descriptor_still_hears_signals():

@@ -57,16 +57,20 @@ class Job:
     """One walk of a tape. It keeps `memory` alive for as long as any thread may still be on the tape."""
 
     def __init__(self, steps: Array, words: Array, memory: object) -> None:
-        counters = np.zeros(len(steps) * tape.COUNTER_WORDS, np.int64)
+        counters = np.zeros((len(steps) + 1) * tape.COUNTER_WORDS, np.int64)
         self._counters, self._made_at = counters, time.monotonic_ns()
         self._memory = steps, words, counters, memory
         self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
 
-    def join(self, from_back: int = 0) -> int:
-        return _walk()(self._arguments, from_back, _scratch.address)
+    def join(self, role: int) -> int:
+        return _walk()(self._arguments, role, _scratch.address)
+
+    def abandon(self) -> None:
+        """Each thread leaves when its current task is done."""
+        self._counters[tape.ABANDONED - tape.COUNTER_WORDS] = 1
 
     def step_seconds(self) -> list[float]:
-        ends = np.maximum.accumulate([self._made_at, *self._counters[tape.ENDED_AT :: tape.COUNTER_WORDS]])
+        ends = np.maximum.accumulate([self._made_at, *self._counters[tape.ENDED_AT :: tape.COUNTER_WORDS][:-1]])
         return list(np.diff(ends) * 1e-9)
 
 
@@ -104,7 +108,13 @@ os.register_at_fork(after_in_child=_forget_team)
 
 def run(job: Job, threads: int) -> int:
     """Returns the number of steps that succeeded. The caller works too, and never waits for a helper to arrive."""
-    if threads > 1:
-        _walk()  # Loaded here, where a failure reaches the caller.
-        _team.invite(job, threads - 1)
-    return job.join()
+    try:
+        if threads > 1:
+            _walk()  # Loaded here, where a failure reaches the caller.
+            _team.invite(job, threads - 1)
+        while (done := job.join(tape.CALLER)) == tape.UNFINISHED:
+            pass  # Signal handlers run here. The caller then catches up, as one who arrives late.
+    except BaseException:
+        job.abandon()
+        raise
+    return done

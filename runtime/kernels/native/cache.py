@@ -8,13 +8,11 @@ damaged file only costs a compilation.
 import hashlib
 import logging
 import os
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -22,69 +20,78 @@ import numba
 
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.files import replacing
+from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.kernels.native import jit, target
+from atc_det.runtime.kernels.native.waiting import taking_turns, wait_for_compiler
+
+_Key: TypeAlias = tuple[Callable[..., int], tuple[jit.Kind, ...]]
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _logger = logging.getLogger("atc_det")
-_addresses: dict[tuple[Callable[..., int], tuple[jit.Kind, ...]], int] = {}
-_patience = 3.0  # Seconds of compiling that pass without a word.
-_lock = threading.Lock()
-# A child must not inherit a half-loaded engine, or a lock that nobody will release.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_addresses: dict[_Key, int] = {}
 
 
 def address(kernel: Callable[..., int], kinds: tuple[jit.Kind, ...]) -> int:
     """The entry point of `kernel` for arguments of these kinds."""
     key = kernel, kinds
     if key not in _addresses:
-        with _lock:
-            if key not in _addresses:
-                _addresses[key] = _load(kernel, kinds)
+        name = jit.describe(kernel) + jit.describe(kinds)
+        path = folder() / f"{kernel.__name__}_{hashlib.sha256(name.encode()).hexdigest()[:24]}.bin"
+        if code := _read(path):
+            _install(key, path.stem, code)
+        else:
+            notice = f"They are kept in {folder()}, and `atc-det warmup` makes them ahead."
+            wait_for_compiler(partial(_compile, key, name, path), f"Compiling kernels for this processor. {notice}")
     return _addresses[key]
 
 
-def _load(kernel: Callable[..., int], kinds: tuple[jit.Kind, ...]) -> int:
-    name = jit.describe(kernel) + jit.describe(kinds)
-    symbol = f"{kernel.__name__}_{hashlib.sha256(name.encode()).hexdigest()[:24]}"
-    path = folder() / f"{symbol}.bin"
-    code = _read(path)
-    if code is None:
-        _logger.debug("Compiling the kernel %s", name)
-        with _announced_if_slow():
-            code = jit.object_code(kernel, kinds, symbol)
-        with suppress(AtcError), replacing(path) as file:  # Without a writable cache, each process compiles.
-            file.write(_checksum(path, code) + code)
-    engine = _engine()
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return int(engine.get_function_address(symbol))
+def _compile(key: _Key, name: str, path: Path) -> None:
+    with fork_lock:  # A child must not inherit Numba's locks, or the one on the file.
+        if key in _addresses:
+            return
+        with taking_turns(path.with_suffix(".lock")):
+            if not (code := _read(path)):
+                _logger.debug("Compiling the kernel %s", name)
+                _write(path, code := jit.object_code(*key, path.stem))
+        _install(key, path.stem, code)
 
 
-@contextmanager
-def _announced_if_slow() -> Iterator[None]:
-    """Says once what the process is waiting for, when that has become noticeable."""
-    global _patience
-    message = "Compiling kernels for this processor. They are kept in %s, and `atc-det warmup` makes them ahead."
-    timer, start = threading.Timer(_patience, _logger.warning, (message, folder())), time.monotonic()
-    if _patience > 0:
-        timer.start()
+def _install(key: _Key, symbol: str, code: bytes) -> None:
+    with fork_lock:
+        if key not in _addresses:
+            engine = _engine()
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            _addresses[key] = int(engine.get_function_address(symbol))
+
+
+def _write(path: Path, code: bytes) -> None:
+    with suppress(OSError):
+        if not path.is_file():  # Whatever else has taken its name.
+            path.unlink()
     try:
-        yield
-    finally:
-        timer.cancel()
-        _patience -= time.monotonic() - start
+        with replacing(path) as file:
+            file.write(_checksum(path, code) + code)
+    except AtcError:
+        _warn_of_no_cache()
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    advice = "Set ATC_DET_CACHE_DIR to a writable folder."
+    _logger.warning("Compiled kernels cannot be kept in %s, so each process compiles them again. %s", folder(), advice)
 
 
 def require_writable() -> None:
     probe = folder() / f"probe-{os.getpid()}"
     with replacing(probe):
         pass
-    probe.unlink()
+    probe.unlink(missing_ok=True)
 
 
 def _read(path: Path) -> bytes | None:
     try:
-        entry = path.read_bytes()
+        entry = path.read_bytes() if path.is_file() else b""
     except OSError:
         return None
     code = entry[_CHECKSUM_BYTES:]
@@ -116,5 +123,5 @@ def _root() -> Path:
     if chosen := os.environ.get("ATC_DET_CACHE_DIR"):
         return Path(chosen)
     shared = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    # Unlike Path.home(), this does not raise for a user who has no home.
-    return Path(shared or os.path.expanduser("~/.cache")) / "atc-det"  # noqa: PTH111
+    # For a user who has no home, Path.home() raises, and this leaves the tilde.
+    return Path(shared or os.path.expanduser("~/.cache").removeprefix("~")) / "atc-det"  # noqa: PTH111
