@@ -6,8 +6,10 @@ result's is 1 and an input's is 1, or 0 to repeat one element along the row.
 
 from typing import TypeAlias
 
+import numpy as np
+
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, store, transpose
+from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, pointer_to, stack, store, transpose
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
 from atc_det.runtime.kernels.native.simd import convert
 
@@ -15,11 +17,18 @@ Operand: TypeAlias = tuple[Pointer, int, int]
 
 
 @inlined
-def _read(operand: Operand, row: int, column: int, count: int) -> Vec:
+def _row(operand: Operand, row: int, spare: Pointer) -> tuple[Pointer, int]:
+    """A row and its column stride. A repeated element is spread over `spare`, so that the loops need no branch."""
     pointer, row_stride, column_stride = operand
     if column_stride == 0:
-        return load_repeated(pointer + row * row_stride)
-    return load(pointer + (row * row_stride + column), count)
+        store(pointer_to(spare, pointer), load_repeated(pointer + row * row_stride))
+        return pointer_to(spare, pointer), 0
+    return pointer + row * row_stride, 1
+
+
+@inlined
+def _read(row: tuple[Pointer, int], column: int, count: int) -> Vec:
+    return load(row[0] + column * row[1], count)
 
 
 @inlined
@@ -31,10 +40,12 @@ def _write(operand: Operand, row: int, column: int, count: int, x: Vec) -> None:
 
 @compiled
 def unary(task: int, scratch: Pointer, formula: Function, rows: int, columns: int, out: Operand, a: Operand) -> int:
+    spare = stack(np.int64, LANES)
     for row in range(rows):
+        x = _row(a, row, spare)
         for column in range(0, columns, LANES):
             count = columns - column
-            _write(out, row, column, count, formula(_read(a, row, column, count)))
+            _write(out, row, column, count, formula(_read(x, column, count)))
     return 0
 
 
@@ -42,10 +53,12 @@ def unary(task: int, scratch: Pointer, formula: Function, rows: int, columns: in
 def binary(
     task: int, scratch: Pointer, formula: Function, rows: int, columns: int, out: Operand, a: Operand, b: Operand
 ) -> int:
+    spares = stack(np.int64, LANES), stack(np.int64, LANES)
     for row in range(rows):
+        x, y = _row(a, row, spares[0]), _row(b, row, spares[1])
         for column in range(0, columns, LANES):
             count = columns - column
-            _write(out, row, column, count, formula(_read(a, row, column, count), _read(b, row, column, count)))
+            _write(out, row, column, count, formula(_read(x, column, count), _read(y, column, count)))
     return 0
 
 
@@ -61,11 +74,13 @@ def ternary(
     b: Operand,
     c: Operand,
 ) -> int:
+    spares = stack(np.int64, LANES), stack(np.int64, LANES), stack(np.int64, LANES)
     for row in range(rows):
+        x, y, z = _row(a, row, spares[0]), _row(b, row, spares[1]), _row(c, row, spares[2])
         for column in range(0, columns, LANES):
             count = columns - column
-            x, y, z = _read(a, row, column, count), _read(b, row, column, count), _read(c, row, column, count)
-            _write(out, row, column, count, formula(x, y, z))
+            operands = _read(x, column, count), _read(y, column, count), _read(z, column, count)
+            _write(out, row, column, count, formula(*operands))
     return 0
 
 
@@ -76,14 +91,16 @@ def copy(task: int, scratch: Pointer, rows: int, columns: int, out: Operand, a: 
         for column in range(0, columns, LANES):
             first = min(column, columns - LANES)  # The last block overlaps the one before.
             transpose(out[0] + (row * out[1] + first), out[1], a[0] + (first * a[2] + row), a[2], LANES)
+    spare = stack(np.int64, LANES)
     for row in range(turned, rows):
         target, source = out[0] + row * out[1], a[0] + row * a[1]
         if out[2] != 1:
             for column in range(columns):
                 target[column * out[2]] = source[column * a[2]]
         elif a[2] == 0 or a[2] == 1:
+            x = _row(a, row, spare)
             for column in range(0, columns, LANES):
-                store(target + column, _read(a, row, column, columns - column), columns - column)
+                store(target + column, _read(x, column, columns - column), columns - column)
         else:
             for column in range(0, columns, LANES):
                 store(target + column, gather(source + column * a[2], a[2], columns - column), columns - column)

@@ -15,7 +15,15 @@ from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, item_bytes, pointer_to, prefetch, stack
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.target import HAS_AVX512
-from atc_det.runtime.kernels.native.tile import add_tiles, fma_tile, load_tile, store_tile, widened, zero_tile
+from atc_det.runtime.kernels.native.tile import (
+    add_tiles,
+    add_to_memory,
+    fma_tile,
+    load_tile,
+    store_tile,
+    widened,
+    zero_tile,
+)
 from atc_det.runtime.kernels.panels import Right, pack
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets, offset_at
@@ -76,8 +84,10 @@ def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
         for k in range(work.depth):
             sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
-    earlier = load_tile(rows, panels, block, work.stride) if work.mode == _RESTART else zero_tile(rows, panels)
-    store_tile(block, work.stride, add_tiles(earlier, sums))
+    if work.mode == _RESTART:
+        add_to_memory(block, work.stride, sums)
+    else:
+        store_tile(block, work.stride, add_tiles(zero_tile(rows, panels), sums))
 
 
 @compiled

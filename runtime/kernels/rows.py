@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.kernels.formulas import add, maximum, minimum
+from atc_det.runtime.kernels.formulas import add
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, stack, store
@@ -33,6 +33,11 @@ class Rows(NamedTuple):
 def _larger(a: Vec, b: Vec) -> Vec:
     """May drop a NaN or pick either zero. Softmax shows neither: the NaN reaches the sum, and exp(-0) is exp(0)."""
     return where(a > b, a, b)
+
+
+@inlined
+def _smaller(a: Vec, b: Vec) -> Vec:
+    return where(a < b, a, b)
 
 
 @inlined
@@ -65,26 +70,39 @@ def _total(lanes: Vec) -> Scalar:
     return lane(merge_lanes(add, lanes), 0)
 
 
+@inlined
+def _powers(target: Pointer, source: Pointer, largest: Vec, count: int) -> Vec:
+    powers = _first(exp(load(source, count) - largest), count)
+    store(target, powers, count)
+    return convert(powers, np.float64)
+
+
+@inlined
+def _divide(x: Pointer, divisor: Scalar, count: int) -> None:
+    store(x, load(x, count) / divisor, count)
+
+
 @compiled
 def softmax_rows(out: Pointer, x: Pointer, stride: int, height: int, length: int) -> None:
-    noted = stack(np.float32, _GROUP)
-    for top in range(0, height, _GROUP):
-        count = min(_GROUP, height - top)
-        for row in range(count):
-            noted[row] = lane(_row_maximum(x + (top + row) * stride, length), 0)
-        for row in range(count):
-            source, target, largest = x + (top + row) * stride, out + (top + row) * stride, noted[row]
-            sums = splat(0, np.float64)
-            for at in range(0, length, LANES):
-                powers = _first(exp(load(source + at, length - at) - largest), length - at)
-                store(target + at, powers, length - at)
-                sums = sums + convert(powers, np.float64)
-            total = _total(sums)
-            noted[row] = _rounded(total, total, target, length)
-        for row in range(count):
-            target, divisor = out + (top + row) * stride, noted[row]
-            for at in range(0, length, LANES):
-                store(target + at, load(target + at, length - at) / divisor, length - at)
+    """A row is divided two rows late, when its sum is long known, by a divider that the exponentials leave idle."""
+    largest, whole = _row_maximum(x, length), length // LANES * LANES
+    older = old = np.float32(0)
+    for row in range(height):
+        source, target, late = x + row * stride, out + row * stride, out + (row - 2) * stride
+        upcoming, sums = _row_maximum(x + min(row + 1, height - 1) * stride, length), splat(0, np.float64)
+        for at in range(0, whole, LANES):
+            sums = sums + _powers(target + at, source + at, largest, LANES)
+            if row >= 2:
+                _divide(late + at, older, LANES)
+        if whole < length:
+            sums = sums + _powers(target + whole, source + whole, largest, length - whole)
+            if row >= 2:
+                _divide(late + whole, older, length - whole)
+        total = _total(sums)
+        older, old, largest = old, _rounded(total, total, target, length), upcoming
+    for row in range(max(height - 2, 0), height):
+        for at in range(0, length, LANES):
+            _divide(out + (row * stride + at), old if row == height - 1 else older, length - at)
 
 
 @compiled
@@ -140,12 +158,12 @@ def _range(x: Pointer, length: int) -> tuple[Vec, Vec]:
     """min(x, 0) and max(x, 0), but for the sign of a zero."""
     low = high = splat(0, x)
     has_nan = low != low
-    for at in range(0, length, LANES):
-        values = load(x + at, length - at)
-        low, high, has_nan = where(low < values, low, values), _larger(high, values), has_nan | (values != values)
+    for at in range(0, length, 2 * LANES):
+        a, b = load(x + at, length - at), load(x + (at + LANES), length - at - LANES)
+        low, high, has_nan = _smaller(low, _smaller(a, b)), _larger(high, _larger(a, b)), has_nan | (a != a) | (b != b)
     if any_lane(has_nan):
         return splat(np.nan, x), splat(np.nan, x)
-    return merge_lanes(minimum, low), merge_lanes(maximum, high)
+    return merge_lanes(_smaller, low), merge_lanes(_larger, high)
 
 
 @compiled

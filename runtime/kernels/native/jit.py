@@ -70,7 +70,8 @@ def _read(e: Emitter, words: Any, positions: Iterator[int], wanted: Any) -> Any:
         return e.context.make_tuple(e.builder, wanted, [_read(e, words, positions, part) for part in wanted])
     if isinstance(wanted, types.Dispatcher):
         return e.context.get_dummy_value()
-    word = e.builder.load(e.builder.gep(words, [I64(next(positions))]))
+    # Atomic, so that LLVM cannot merge it into a wide load, which would wait for the caller's stores to drain.
+    word = e.builder.load_atomic(e.builder.gep(words, [I64(next(positions))]), "monotonic", 8)
     return e.builder.inttoptr(word, e.llvm_type(wanted)) if isinstance(wanted, types.CPointer) else word
 
 

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import types
 
 from atc_det.runtime.kernels.native.primitives import (
+    I32,
     I64,
     LANES,
     Emitter,
@@ -144,6 +145,12 @@ def convert(e: Emitter, x: Typed, like: Typed) -> Any:
 
 def _saturated(e: Emitter, x: Any, target: Any, vector: Any) -> Any:
     """LLVM's own saturating conversion takes the lanes one by one."""
+    if target.bitwidth <= 16:  # Both ends are exact as floats.
+        x = e.builder.select(e.builder.fcmp_unordered("uno", x, x), x.type(None), x) if target.signed else x
+        for sign, edge in (">", target.minval), ("<", target.maxval):
+            edges = x.type([float(edge)] * LANES)
+            x = e.builder.select(e.builder.fcmp_ordered(sign, x, edges), x, edges)
+        return e.builder.trunc(e.builder.fptosi(x, ir.VectorType(I32, LANES)), vector)
     result = (e.builder.fptosi if target.signed else e.builder.fptoui)(x, vector)
     for sign, edge, value in (">=", target.maxval + 1, target.maxval), ("<=", target.minval, target.minval):
         is_beyond = e.builder.fcmp_ordered(sign, x, x.type([float(edge)] * LANES))

@@ -57,10 +57,21 @@ def store_tile(e: Emitter, pointer: Typed, stride: Typed, tile: Typed) -> None:
             e.builder.store(vector, place, align=4)
 
 
+def _adder(e: Emitter, tile: Typed) -> Any:
+    return e.builder.fadd if isinstance(tile.type.dtype.dtype.dtype, types.Float) else e.builder.add
+
+
+@primitive(nothing)
+def add_to_memory(e: Emitter, pointer: Typed, stride: Typed, tile: Typed) -> None:
+    """A vector at a time, since two whole tiles do not fit in the registers."""
+    for places, row in zip(_places(e, tile.type, pointer, stride), e.unpack(tile.value), strict=True):
+        for place, vector in zip(places, e.unpack(row), strict=True):
+            e.builder.store(_adder(e, tile)(e.builder.load(place, align=4), vector), place, align=4)
+
+
 @primitive(lambda a, b: a)
 def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
-    rows = zip(e.unpack(a.value), e.unpack(b.value), strict=True)
-    add = e.builder.fadd if isinstance(a.type.dtype.dtype.dtype, types.Float) else e.builder.add
+    rows, add = zip(e.unpack(a.value), e.unpack(b.value), strict=True), _adder(e, a)
     return e.pack([e.pack(list(map(add, e.unpack(left), e.unpack(right)))) for left, right in rows])
 
 
