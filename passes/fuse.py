@@ -27,6 +27,13 @@ def fuse(model: ir.Model, level: int) -> None:
     common.NameFixPass()(model)
 
 
+def made_by(value: ir.Value | None, *names: str) -> ir.Node | None:
+    """The value's node, if that is one of these operators."""
+    node = value.producer() if value else None
+    declared = node and operator_of(node)
+    return node if declared and declared.name in names else None
+
+
 def _is_elementwise(node: ir.Node) -> bool:
     declared = operator_of(node)
     return declared is not None and declared.is_elementwise

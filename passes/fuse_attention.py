@@ -5,8 +5,8 @@ their epilogues, however an exporter spells them. Leaves: AttentionBlock nodes, 
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from atc_det.passes.fuse import replace_by_body
-from atc_det.passes.graphs import operator_of, own_graphs
+from atc_det.passes.fuse import made_by, replace_by_body
+from atc_det.passes.graphs import own_graphs
 from atc_det.runtime.graph import FAMILIES
 
 
@@ -20,16 +20,12 @@ def fuse_attention(model: ir.Model, level: int) -> None:
     common.NameFixPass()(model)
 
 
-def _is(node: ir.Node, name: str) -> bool:
-    declared = operator_of(node)
-    return declared is not None and declared.name == name
-
-
 def _is_product_of_inputs(node: ir.Node) -> bool:
-    return _is(node, "MatMul") and not (node.inputs[1] and node.inputs[1].is_initializer())
+    is_product = any(made_by(result, "MatMul") for result in node.outputs)
+    return is_product and not (node.inputs[1] and node.inputs[1].is_initializer())
 
 
 def _sole_feeder(node: ir.Node, name: str) -> ir.Node | None:
     value = node.inputs[0]
-    maker = value.producer() if value and len(value.uses()) == 1 and not value.is_graph_output() else None
-    return maker if maker and maker.graph is node.graph and _is(maker, name) else None
+    maker = made_by(value, name) if value and len(value.uses()) == 1 and not value.is_graph_output() else None
+    return maker if maker and maker.graph is node.graph else None

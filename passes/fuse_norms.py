@@ -7,8 +7,8 @@ bias that follow become its epilogue.
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.fuse import replace_group
-from atc_det.passes.graphs import constant_of, operator_of, own_graphs
+from atc_det.passes.fuse import made_by, replace_group
+from atc_det.passes.graphs import constant_of, own_graphs
 from atc_det.runtime.graph import DOMAIN, FAMILIES
 
 
@@ -23,12 +23,6 @@ def fuse_norms(model: ir.Model, level: int) -> None:
                 replace_group(graph, nodes, fused)
 
 
-def _maker(value: ir.Value | None, *names: str) -> ir.Node | None:
-    node = value.producer() if value else None
-    declared = node and operator_of(node)
-    return node if declared and declared.name in names else None
-
-
 def _scalar(value: ir.Value | None) -> float | None:
     """A list of one would raise the rank of nothing here, since the mean keeps its axis."""
     array = constant_of(value)
@@ -37,7 +31,7 @@ def _scalar(value: ir.Value | None) -> float | None:
 
 def _mean_of(value: ir.Value | None) -> ir.Node | None:
     """A mean over the last axis alone, which keeps that axis."""
-    node = _maker(value, "ReduceMean")
+    node = made_by(value, "ReduceMean")
     if node is None or not node.attributes.get_int("keepdims", True):
         return None
     axes = constant_of(node.inputs[1]) if len(node.inputs) > 1 else node.attributes.get_ints("axes")
@@ -46,13 +40,13 @@ def _mean_of(value: ir.Value | None) -> ir.Node | None:
 
 
 def _match(divide: ir.Node) -> tuple[list[ir.Node], ir.Value, float] | None:
-    if not _maker(divide.outputs[0], "Div") or divide.outputs[0].dtype != ir.DataType.FLOAT:
+    if not made_by(divide.outputs[0], "Div") or divide.outputs[0].dtype != ir.DataType.FLOAT:
         return None
-    centre, root = _maker(divide.inputs[0], "Sub"), _maker(divide.inputs[1], "Sqrt")
-    if not (centre and root and (mean := _mean_of(centre.inputs[1])) and (add := _maker(root.inputs[0], "Add"))):
+    centre, root = made_by(divide.inputs[0], "Sub"), made_by(divide.inputs[1], "Sqrt")
+    if not (centre and root and (mean := _mean_of(centre.inputs[1])) and (add := made_by(root.inputs[0], "Add"))):
         return None
     variance, epsilon, x = _mean_of(add.inputs[0]), _scalar(add.inputs[1]), centre.inputs[0]
-    if not (variance and x and mean.inputs[0] is x and (square := _maker(variance.inputs[0], "Pow", "Mul"))):
+    if not (variance and x and mean.inputs[0] is x and (square := made_by(variance.inputs[0], "Pow", "Mul"))):
         return None
     (deviation,), (base, other) = centre.outputs, square.inputs
     is_square = base is deviation and (other is deviation if square.op_type == "Mul" else _scalar(other) == 2)
