@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import atc_det
-from atc_det.tensor_files import digest
+from atc_det.data.tensor_files import digest
 
 EXAMPLES = Path(__file__).parent / "examples"
 ROW = 3

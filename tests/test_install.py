@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 
-from atc_det.tensor_files import digest
+from atc_det.data.tensor_files import digest
 from tests.support import EXAMPLES, ROOT, open_session
 
 

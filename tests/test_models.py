@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.tensor_files import digest
+from atc_det.data.tensor_files import digest
 from models import make_examples
 from tests.processes import GENERIC, HASWELL, digests, python
 from tests.support import (

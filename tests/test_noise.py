@@ -7,7 +7,7 @@ import pytest
 
 import atc_det
 from atc_det.commands.main import main
-from atc_det.tensor_files import digest
+from atc_det.data.tensor_files import digest
 from tests.oracle import functions64, noise
 from tests.processes import digests
 from tests.support import (
