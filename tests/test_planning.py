@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from atc_det.runtime.errors import AtcError
+from atc_det.runtime.execution import segments
+from atc_det.runtime.planning import evaluation
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.test_fusions import normal, plain_session
 
@@ -48,3 +50,70 @@ def test_zero_points_are_for_rows_and_columns(shapes, weights):
     inputs = [np.ones(shape, np.uint8) for shape in ((4, 4), (4, 4), *shapes)]
     with pytest.raises(AtcError, match="zero point"):
         run_node("MatMulInteger", inputs, weights=weights)
+
+
+REPEATS = {
+    "grouped": ((2, 3, 1, 17, 8), (2, 3, 2, 17, 8), (2, 6, 17, 8)),
+    "tiled": ((2, 1, 3, 17, 8), (2, 2, 3, 17, 8), (2, 6, 17, 8)),
+    "one for all": ((2, 1, 1, 17, 8), (2, 1, 6, 17, 8), (2, 6, 17, 8)),
+    "across samples": ((1, 3, 1, 17, 8), (1, 3, 4, 17, 8), (2, 6, 17, 8)),
+    "along the keys": ((2, 6, 9, 1, 8), (2, 6, 9, 2, 8), (2, 6, 18, 8)),
+    "cut across": ((2, 4, 1, 9, 8), (2, 4, 3, 9, 8), (2, 6, 18, 8)),
+}
+
+
+def shared_keys(name, outputs="float[] y"):
+    compact, wide, flat = REPEATS[name]
+    model = parse(
+        f"""g (float[2, 6, M, 8] q, float{list(compact)} k, float{list(compact)} v, float[2, 6, M, L] m) => ({outputs})
+        <float c = {{0.3}}> {{ ke = Expand(k, wide)  kr = Reshape(ke, flat)
+        ve = Expand(v, wide)  vr = Reshape(ve, flat)
+        kt = Transpose<perm = [0, 1, 3, 2]>(kr)  ks = Mul(kt, c)
+        s = MatMul(q, ks)  u = Add(s, m)  p = Softmax(u)  y = MatMul(p, vr) }}""",
+        weights={"wide": np.array(wide), "flat": np.array(flat)},
+    )
+    return model, compact, wide, flat
+
+
+@pytest.mark.parametrize("queries", [1, 7, 100])
+@pytest.mark.parametrize("outputs", ["float[] y", "float[] y, float[] ks, float[] vr"])
+@pytest.mark.parametrize("name", REPEATS)
+def test_repeated_keys_give_the_bytes_of_copied_ones(name, outputs, queries):
+    model, compact, wide, flat = shared_keys(name, outputs)
+    q, k, v, m = normal(2, 6, queries, 8), normal(*compact), normal(*compact), normal(2, 6, queries, flat[2])
+    keys, values = (np.broadcast_to(x, wide).reshape(flat) for x in (k, v))
+    keys = keys.swapaxes(2, 3) * np.float32(0.3)
+    y = run_node("MatMul", [run_node("Softmax", [run_node("MatMul", [q, keys]) + m]), values])
+    actual = open_session(model).run(None, {"q": q, "k": k, "v": v, "m": m})
+    assert_same_bytes(actual, [y, keys, values][: len(actual)])
+
+
+def test_keys_that_heads_share_are_not_copied(monkeypatch):
+    model, compact, _, flat = shared_keys("grouped")
+    session, written, run = open_session(model), [], evaluation._run
+    monkeypatch.setattr(evaluation, "_run", lambda *arguments: written.append(arguments[2].size) or run(*arguments))
+    session.run(None, {"q": normal(2, 6, 1, 8), "k": normal(*compact), "v": normal(*compact), "m": normal(2, 6, 1, 17)})
+    assert max(written) == np.prod(flat) // 2
+
+
+def test_a_joined_output_has_one_nan():
+    odd = np.uint32([[0xFFC00001, 0x7F800001, 0]] * 2).view(np.float32)
+    for axis in 0, 1:
+        joined = run_node("Concat", [odd, odd], axis=axis)
+        assert set(joined.view(np.uint32).flat) == {0, np.float32("nan").view(np.uint32)}
+
+
+def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypatch):
+    model = parse(
+        """g (float[N, 4096] x) => (float[N, 4096] y) <int64[1] zero = {0}> {
+        n = Shape<end = 1>(x)  rows = Slice(table, zero, n)  y = Add(x, rows) }""",
+        weights={"table": (table := normal(9, 4096))},
+    )
+    planned, plan = [], segments.SegmentRunner._plan
+    monkeypatch.setattr(
+        segments.SegmentRunner, "_plan", lambda own, key: planned.append(key[0][0][0]) or plan(own, key)
+    )
+    session = open_session(model)
+    for length in range(4, 10):
+        assert_same_bytes(session.run(None, {"x": (x := normal(length, 4096))}), [x + table[:length]])
+        assert planned == list(range(4, length + 1 + (length >= 6)))

@@ -186,6 +186,7 @@ def plan_block(pattern: Pattern, forms: Sequence[Form], slot_count: int, threads
         slots[outputs[-1].buffer] = len(slots)
     results = [*(values[name] for name in pattern.exports), *outputs]
     for result in results:
+        plan.need(result.buffer)
         if result.buffer.array is None:
             slots.setdefault(result.buffer, len(slots))
     touched = [slot for buffer, slot in slots.items() if plan.touches(buffer)]

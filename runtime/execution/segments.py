@@ -2,15 +2,16 @@
 
 import bisect
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.blocks import Block, BlockPlan, NodeError, blocks_of, form_of, plan_block
+from atc_det.runtime.execution.forecast import Forecast, Key
 from atc_det.runtime.execution.stages import Segment
 from atc_det.runtime.graph import Constant, Node
 from atc_det.runtime.memory_limit import claim
@@ -28,11 +29,12 @@ PLANS_KEPT, PLANS_KEPT_FOR_A_PATTERN = 64, 8
 class _Planned:
     tape: Tape
     outputs: list[tuple[Shape, DType]]
-    blocks: list[tuple[Block, BlockPlan]]
+    blocks: list[Block]
+    plans: list[BlockPlan]
     output_bytes: int
 
     def node_of(self, step: int) -> Node:
-        for block, plan in self.blocks:
+        for block, plan in zip(self.blocks, self.plans, strict=True):
             if step < len(plan.tape.steps):
                 return block.nodes[bisect.bisect(plan.first_steps, step) - 1]
             step -= len(plan.tape.steps)
@@ -72,16 +74,21 @@ class SegmentRunner:
         patterns = {block.pattern for block in self._blocks}
         self._block_plan = lru_cache(PLANS_KEPT_FOR_A_PATTERN * len(patterns) + len(self._blocks))(plan_block)
         self._planned = lru_cache(PLANS_KEPT)(self._plan)
+        self._forecast = Forecast()
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         arrays = [x if _is_plain(x) else np.array(x, order="C") for x in inputs]
         pairs = zip(arrays, self._are_known, strict=True)
-        planned = self._planned(tuple((x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs))
+        key = tuple([(x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs])
+        planned = self._planned(key)
+        upcoming = self._forecast.after(key) if planned.tape.threads > 1 else None
         claim(planned.output_bytes + self._arenas.shortfall(planned.tape.arena_bytes))
         outputs = [np.empty(shape, dtype) for shape, dtype in planned.outputs]
         with self._arenas.borrow(planned.tape.arena_bytes) as arena:
             try:
-                job = planned.tape.run(arena, [*arrays, *outputs])
+                job = planned.tape.run(
+                    arena, [*arrays, *outputs], partial(self._plan_ahead, upcoming) if upcoming else None
+                )
             except StepError as error:
                 raise failure(planned.node_of(error.step), error) from None
         if self._segment.nodes and profile.is_recording():
@@ -89,8 +96,12 @@ class SegmentRunner:
                 profile.record(planned.node_of(step), seconds)
         return outputs
 
-    def _plan(self, inputs: Sequence[tuple[Shape, DType, bytes | None]]) -> _Planned:
-        """`inputs` are all that planning may read: each one's shape and type, and the contents of known ones."""
+    def _plan_ahead(self, inputs: Key) -> None:
+        """Runs while the helpers begin on the tape, so that they do not stand idle through the next run's planning."""
+        with suppress(AtcError, MemoryError):  # Shapes that the model cannot take may never come.
+            self._planned(inputs)
+
+    def _plan(self, inputs: Key) -> _Planned:
         values = {name: _fed(*described) for name, described in zip(self._segment.reads, inputs, strict=True)}
         externals, outputs, parts, plans = [x.buffer for x in values.values()], dict[str, Tensor](), [], []
         for block in self._blocks:
@@ -105,11 +116,15 @@ class SegmentRunner:
             values.update(zip(block.exports, results, strict=False))
             outputs.update(zip(block.outputs, results[len(block.exports) :], strict=True))
             parts.append(Part(plan.tape, buffers, plan.touched))
-            plans.append((block, plan))
+            plans.append(plan)
         ordered = [outputs[name] for name in self._segment.outputs]
         tape = link(parts, [*externals, *(x.buffer for x in ordered)])
         return _Planned(
-            tape, [(x.shape, x.dtype) for x in ordered], plans, sum(x.size * x.dtype.itemsize for x in ordered)
+            tape,
+            [(x.shape, x.dtype) for x in ordered],
+            self._blocks,
+            plans,
+            sum(x.size * x.dtype.itemsize for x in ordered),
         )
 
 

@@ -10,7 +10,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import COMPUTED_TYPES, Indices, Ints, Known, Shaped, operator, require_one_type
-from atc_det.runtime.planning.evaluation import assign, evaluate, pad, positions, reshape
+from atc_det.runtime.planning.evaluation import evaluate, join, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import (
     BOOL,
@@ -42,10 +42,7 @@ def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
     if largest.rank == 1 and largest.size <= _LONGEST_SHAPE and all(x.buffer.array is not None for x in parts):
         return constant(np.concatenate([x.value() for x in parts]))
     out = plan.empty(replaced(largest.shape, axis, sum(x.shape[axis] for x in parts)), largest.dtype, largest.order)
-    start = 0
-    for x in parts:
-        assign(plan, out.narrow(axis, start, x.shape[axis]), term(x))
-        start += x.shape[axis]
+    join(plan, out, parts, axis)
     return out
 
 

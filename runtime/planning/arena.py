@@ -1,14 +1,15 @@
 """Places a plan's intermediate buffers in one block, reusing the room of those that are no longer read."""
 
 import bisect
-from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from atc_det.runtime.planning.tensor import Array, Buffer
 
 ALIGNMENT = 64
+_LARGEST_STEP = 1 << 16
 
 
 def aligned_bytes(size: int) -> Array:
@@ -19,22 +20,27 @@ def aligned_bytes(size: int) -> Array:
 
 def lay_out(lifetimes: Mapping[Buffer, tuple[int, int]]) -> tuple[dict[Buffer, int], int]:
     """Each buffer's offset and the block's size, given the first and last step that touch each buffer."""
-    born: defaultdict[int, list[Buffer]] = defaultdict(list)
-    dying: defaultdict[int, list[Buffer]] = defaultdict(list)
-    for buffer, (first, last) in lifetimes.items():
-        born[first].append(buffer)
-        dying[last].append(buffer)
-    room, offsets = _Room(), {}
-    for step in sorted(born.keys() | dying.keys()):
-        for buffer in born[step]:
-            offsets[buffer] = room.take(_padded(buffer))
-        for buffer in dying[step]:
-            room.give_back(offsets[buffer], _padded(buffer))
+    offsets, size = _place(tuple([(_padded(buffer.nbytes), *span) for buffer, span in lifetimes.items()]))
+    return dict(zip(lifetimes, offsets, strict=True)), size
+
+
+@lru_cache(16)
+def _place(spans: tuple[tuple[int, int, int], ...]) -> tuple[list[int], int]:
+    births = [(first, False, index) for index, (_, first, _) in enumerate(spans)]
+    deaths = [(last, True, index) for index, (_, _, last) in enumerate(spans)]
+    room, offsets = _Room(), [0] * len(spans)
+    for _, is_death, index in sorted(births + deaths):
+        if is_death:
+            room.give_back(offsets[index], spans[index][0])
+        else:
+            offsets[index] = room.take(spans[index][0])
     return offsets, room.end
 
 
-def _padded(buffer: Buffer) -> int:
-    return -(-max(buffer.nbytes, 1) // ALIGNMENT) * ALIGNMENT
+def _padded(nbytes: int) -> int:
+    """Sizes rise in steps of up to an eighth, so that a growing KV cache keeps one layout for many tokens."""
+    step = min(max(1 << nbytes.bit_length() >> 4, ALIGNMENT), _LARGEST_STEP)
+    return -(-max(nbytes, 1) // step) * step
 
 
 class _Room:

@@ -9,6 +9,7 @@ from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.products import as_panels, left_operand, right_operand
+from atc_det.runtime.planning.repeats import read_in_place
 from atc_det.runtime.planning.tensor import FLOAT32, Tensor, broadcast
 from atc_det.runtime.planning.terms import Epilogue, Term
 
@@ -42,19 +43,32 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
     ):
         return None
     q, k, v = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (q, k, v))
-    batches, tiles = math.prod(batch), ceil_div(rows, product.TILE_ROWS)
+    k, v = read_in_place(plan, k), read_in_place(plan, v)
+    # Heads that share their keys and values are rows of one product, which then reads those once.
+    result_shape, sharing = (*batch, rows, width), _sharing(k)
+    if sharing > 1 and sharing == _sharing(v) and batch[-1] % sharing == 0:
+        grouped = q.split([*batch[:-1], batch[-1] // sharing, sharing, rows, depth])
+        k, v, rows = k.at(k.rank - 3, 0), v.at(v.rank - 3, 0), sharing * rows
+    else:
+        grouped = q
+    batches, tiles = math.prod(grouped.shape[: len(batch)]), ceil_div(rows, product.TILE_ROWS)
     most_tiles = max(min(_TASK_SCORES // row_elements, product.MAX_TASK_ROWS) // product.TILE_ROWS, 1)
     parts = max(ceil_div(tiles, most_tiles), min(ceil_div(4 * plan.threads, batches), tiles // 4))
     task_rows = ceil_div(tiles, parts) * product.TILE_ROWS
 
     def launch(last: Program, out: Tensor) -> None:
         first, second = (program_on_block(plan, result) for result in results)
-        right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, len(batch)) for x in (k, v))
+        right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, x.rank - 2) for x in (k, v))
         scoring = attention.Stage(right_k, depth, keys.chain_length, length, first)
         mixing = attention.Stage(right_v, length, values.chain_length, width, last)
-        arguments = left_operand(q, len(batch), 1), scoring, second, mixing, rows, task_rows
+        arguments = left_operand(grouped, len(batch), 1), scoring, second, mixing, rows, task_rows
         plan.call(attention.attend, batches * ceil_div(rows, task_rows), *arguments)
 
     # Laid out like the queries, the heads are joined again with no copy.
     order = q.order if q.order[-1] == q.rank - 1 else None
-    return with_epilogue(plan, (*batch, rows, width), FLOAT32, values.epilogue, lambda x: x, launch, order=order)
+    return with_epilogue(plan, result_shape, FLOAT32, values.epilogue, lambda x: x, launch, order=order)
+
+
+def _sharing(x: Tensor) -> int:
+    """How many neighbouring matrices are one and the same."""
+    return x.shape[-3] if x.rank > 2 and not x.strides[-3] else 1

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from atc_det.runtime.kernels import formulas, program, runs
 from atc_det.runtime.planning.assembler import Program, assemble, post_order
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import INT64, DType, Shape, Tensor, merge_axes, replaced
+from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, merge_axes, replaced
 from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
 
 _SMALL_TILE = 256
@@ -18,9 +19,32 @@ def evaluate(plan: Plan, x: Term) -> Tensor:
     if x.tensor is not None:
         return x.tensor
     leaves = _leaves(plan, x)
+    if repeated := _evaluate_once(plan, x, leaves):
+        return repeated
     model = next((leaf for source, leaf in leaves.items() if source.shape == x.shape), None)
     out = plan.empty(x.shape, x.dtype, model.order if model else None)
     _run(plan, x, out, leaves)
+    return out
+
+
+def _evaluate_once(plan: Plan, x: Term, leaves: dict[Term, Tensor]) -> Tensor | None:
+    """A function of scalars and one postponed copy is computed on the copy's source, and postponed in its turn."""
+    varying = [leaf for leaf in leaves if math.prod(leaf.shape) != 1]
+    view = leaves[varying[0]] if len(varying) == 1 else None
+    if view is None or (source := source_of(plan, view)) is None or view.size != source.size:
+        return None
+    made = {old: term(distinct(source) if old in varying else leaf.pick(())) for old, leaf in leaves.items()}
+    for old in post_order(x, leaves.__contains__):
+        if old not in leaves:
+            made[old] = Term(
+                made[varying[0]].shape, old.dtype, None, old.formula, tuple(made[each] for each in old.arguments)
+            )
+    return _postponed_copy(plan, evaluate(plan, made[x]).broadcast_to(source.shape)).view(view.shape, view.strides)
+
+
+def _postponed_copy(plan: Plan, x: Tensor) -> Tensor:
+    out = plan.empty(x.shape, x.dtype)
+    plan.postpone(out.buffer, x, lambda: assign(plan, out, term(x)))
     return out
 
 
@@ -40,7 +64,7 @@ def dense(plan: Plan, x: Tensor) -> Tensor:
 
 
 def reshape(plan: Plan, x: Tensor, shape: Sequence[int]) -> Tensor:
-    return x.reshaped(shape) or copy(plan, x).split(shape)
+    return x.reshaped(shape) or (_postponed_copy if repeats_itself(x) else copy)(plan, x).split(shape)
 
 
 def positions(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
@@ -54,11 +78,27 @@ def publish(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
     is_whole = x.buffer.array is None and x.is_dense and x.offset == 0 and x.buffer.nbytes == x.size * x.dtype.itemsize
     out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
-    if x.dtype.kind == "f" and x.dtype.itemsize >= 4:
-        assign(plan, out, term(x).map(formulas.canonical))
-    elif out is not x:
-        assign(plan, out, term(x))
+    if out is not x or (_computes_nans(x.dtype) and x.buffer not in plan.canonical):
+        assign(plan, out, _canonical(x))
     return out
+
+
+def join(plan: Plan, out: Tensor, parts: Sequence[Tensor], axis: int) -> None:
+    """Fills the new tensor `out`. Settling NaNs on the way is free, and saves publishing a KV cache a pass."""
+    start, is_free = 0, out.dtype == FLOAT32 and all(x.strides[out.order[-1]] == 1 for x in parts)
+    for x in parts:
+        assign(plan, out.narrow(axis, start, x.shape[axis]), _canonical(x) if is_free else term(x))
+        start += x.shape[axis]
+    if is_free:
+        plan.canonical.add(out.buffer)
+
+
+def _computes_nans(dtype: DType) -> bool:
+    return dtype.kind == "f" and dtype.itemsize >= 4
+
+
+def _canonical(x: Tensor) -> Term:
+    return term(x).map(formulas.canonical) if _computes_nans(x.dtype) else term(x)
 
 
 def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], value: Tensor, order: Shape) -> Tensor:

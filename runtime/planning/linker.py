@@ -51,6 +51,8 @@ def link(parts: Sequence[Part], externals: Sequence[Buffer]) -> Tape:
     all_words[positions] += shifts[rows]
     is_relative = bases[rows] != NO_BASE
     threads = max(tape.threads for tape in tapes)
+    # Not the parts themselves: their many small objects would keep the garbage collector busy.
+    kept = tapes, [buffer for buffer in places if buffer.array is not None]
     return Tape(
-        all_steps, all_words, positions[is_relative], bases[rows[is_relative]], arena_bytes, parts, problems, threads
+        all_steps, all_words, positions[is_relative], bases[rows[is_relative]], arena_bytes, kept, problems, threads
     )

@@ -30,6 +30,9 @@ def ceil_div(a: int, b: int) -> int:
 class Plan:
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        # Buffers in which every NaN already has the one pattern.
+        self.canonical: set[Buffer] = set()
+        self._postponed: dict[Buffer, tuple[Tensor, Callable[[], None]]] = {}
         self._clear()
 
     def _clear(self) -> None:
@@ -55,6 +58,17 @@ class Plan:
     def _allocate(self, nbytes: int) -> Buffer:
         return Buffer(nbytes)
 
+    def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
+        """`fill` copies `source` to `buffer` in row-major order. It is called when the buffer is first needed."""
+        self._postponed[buffer] = source, fill
+
+    def postponed_source(self, buffer: Buffer) -> Tensor | None:
+        return self._postponed[buffer][0] if buffer in self._postponed else None
+
+    def need(self, buffer: Buffer) -> None:
+        if buffer in self._postponed:
+            self._postponed.pop(buffer)[1]()
+
     def share(self, items: int, elements_each: int) -> int:
         """How many of `items` independent pieces of work one task should take."""
         elements_each = max(elements_each, 1)
@@ -68,7 +82,7 @@ class Plan:
         """
         if tasks == 0:
             return
-        first = len(self._words)
+        first, first_link = len(self._words), len(self._links)
         tables: list[tuple[int, list[int | Tensor]]] = []
         kinds = tuple(self._write(argument, tables) for argument in arguments)
         for position, table in tables:
@@ -76,8 +90,14 @@ class Plan:
             self._links.append((position, None))
             for word in table:
                 self._words.append(word) if type(word) is int else self._write(word, tables)
+        touched = [buffer for _, buffer in self._links[first_link:] if buffer]
+        for buffer in touched if self._postponed else ():
+            self.need(buffer)
+        step = self.step_count
+        for buffer in touched:
+            self._lifetimes[buffer] = self._lifetimes.get(buffer, (step,))[0], step
         if problem:
-            self._problems[self.step_count] = problem
+            self._problems[step] = problem
         self._steps.append((cache.address(kernel, kinds), first, tasks))
 
     def _write(self, argument: Any, tables: list[tuple[int, list[int | Tensor]]]) -> Kind:
@@ -85,8 +105,6 @@ class Plan:
             self._words.append(argument)
             return int
         if isinstance(argument, Tensor):
-            step = self.step_count
-            self._lifetimes[argument.buffer] = self._lifetimes.get(argument.buffer, (step,))[0], step
             self._links.append((len(self._words), argument.buffer))
             self._words.append(argument.offset * argument.dtype.itemsize)
             return argument.dtype
@@ -141,6 +159,9 @@ class EagerPlan(Plan):
         require(nbytes <= self._largest_buffer, f"a result of {nbytes} bytes is too large to compute ahead")
         claim(nbytes)
         return Buffer(nbytes, np.empty(nbytes, np.uint8))
+
+    def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
+        fill()
 
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
         super().call(kernel, tasks, *arguments, problem=problem)

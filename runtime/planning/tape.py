@@ -1,6 +1,6 @@
 """A finished plan: kernel calls whose addresses are filled in at each run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,12 +33,13 @@ class Tape:
     problems: dict[int, str]
     threads: int
 
-    def run(self, arena: Array, externals: Sequence[Array]) -> team.Job:
+    def run(self, arena: Array, externals: Sequence[Array], meanwhile: Callable[[], None] | None = None) -> team.Job:
+        """The caller does `meanwhile` before it joins its helpers."""
         words = self.words.copy()
         bases = np.array([memory.ctypes.data for memory in (words, arena, *externals)], np.int64)
         words[self.relative_words] += bases[self.their_bases]
         job = team.Job(self.steps, words, (self, arena, externals))
-        done = team.run(job, self.threads)
+        done = team.run(job, self.threads, meanwhile)
         if done < len(self.steps):
             raise StepError(done, self.problems[done])
         return job

@@ -25,6 +25,8 @@ from atc_det.runtime.planning.tensor import INT64, Array
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 # Each holds a run's memory. So many go unanswered only when the helpers get no processor.
 SPARE_INVITATIONS = 16
+_ARRIVAL_SECONDS = 0.001
+_processor: Callable[[], int] = getattr(ctypes.PyDLL(None), "sched_getcpu", lambda: -1)
 
 
 @cache
@@ -59,11 +61,28 @@ class Job:
     def __init__(self, steps: Array, words: Array, memory: object) -> None:
         counters = np.zeros((len(steps) + 1) * tape.COUNTER_WORDS, np.int64)
         self._counters, self._made_at = counters, time.monotonic_ns()
+        self._arrivals, self._callers_processor = 0, _processor()
         self._memory = steps, words, counters, memory
         self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
 
     def join(self, role: int) -> int:
         return _walk()(self._arguments, role, _scratch.address)
+
+    def assist(self, role: int) -> None:
+        # In a virtual machine an idle processor can look busy, and Linux then wakes a helper on its caller's.
+        if _processor() == self._callers_processor >= 0:
+            with suppress(OSError):  # There may be no other.
+                allowed = os.sched_getaffinity(0)
+                os.sched_setaffinity(0, allowed - {self._callers_processor})
+                os.sched_setaffinity(0, allowed)
+        self._arrivals += 1
+        self.join(role)
+
+    def wait_for(self, helpers: int) -> None:
+        """Lends them the interpreter lock, which they need to set out, unless they are busy elsewhere."""
+        deadline = time.monotonic() + _ARRIVAL_SECONDS
+        while self._arrivals < helpers and time.monotonic() < deadline:
+            time.sleep(0)
 
     def abandon(self) -> None:
         """Each thread leaves when its current task is done."""
@@ -94,7 +113,7 @@ class _Team:
     def _serve(self, number: int) -> None:
         while True:
             with suppress(MemoryError):  # For its scratch memory, before it has taken any task.
-                self._invitations.get().join(number % 2)
+                self._invitations.get().assist(number % 2)
 
 
 def _forget_team() -> None:
@@ -106,12 +125,15 @@ _scratch, _team = _Scratch(), _Team()
 os.register_at_fork(after_in_child=_forget_team)
 
 
-def run(job: Job, threads: int) -> int:
-    """Returns the number of steps that succeeded. The caller works too, and never waits for a helper to arrive."""
+def run(job: Job, threads: int, meanwhile: Callable[[], None] | None = None) -> int:
+    """Returns the number of steps that succeeded. The caller works too, and needs no helper to finish."""
     try:
         if threads > 1:
             _walk()  # Loaded here, where a failure reaches the caller.
             _team.invite(job, threads - 1)
+        if meanwhile:
+            job.wait_for(threads - 1)
+            meanwhile()
         while (done := job.join(tape.CALLER)) == tape.UNFINISHED:
             pass  # Signal handlers run here. The caller then catches up, as one who arrives late.
     except BaseException:
