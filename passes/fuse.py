@@ -8,9 +8,10 @@ import heapq
 from collections.abc import Sequence
 
 import onnx_ir as ir
-from onnx_ir.passes import common
 
+from atc_det.passes.editing import replace_nodes, uses_of
 from atc_det.passes.graphs import SOURCES, operator_of, own_graphs, sources_of
+from atc_det.passes.names import make_names_unique
 from atc_det.runtime.graph import DOMAIN, FAMILIES
 from atc_det.runtime.operators.registry import Role
 
@@ -24,7 +25,7 @@ def fuse(model: ir.Model, level: int) -> None:
         for node in reversed(places):
             if node.graph is graph and _is_elementwise(node):
                 _fuse_group(graph, _group_ending_in(node, places), places, level)
-    common.NameFixPass()(model)
+    make_names_unique(model)
 
 
 def made_by(value: ir.Value | None, *names: str) -> ir.Node | None:
@@ -50,7 +51,7 @@ def _feeds_only(node: ir.Node, group: Sequence[ir.Node]) -> bool:
         return reader in group and declared is not None and declared.role(index) is Role.TERM
 
     result, *others = node.outputs
-    return not others and not result.is_graph_output() and all(is_fusable(*use) for use in result.uses())
+    return not others and not result.is_graph_output() and all(is_fusable(*use) for use in uses_of(result))
 
 
 def _producers(node: ir.Node, places: dict[ir.Node, int]) -> set[ir.Node]:
@@ -102,7 +103,7 @@ def _read_by(group: Sequence[ir.Node]) -> list[ir.Value]:
 
 def replace_group(graph: ir.Graph, group: list[ir.Node], fused: ir.Node) -> None:
     fused.meta[SOURCES] = tuple(source for node in group for source in sources_of(node))
-    ir.convenience.replace_nodes_and_values(graph, group[-1], group, [fused], group[-1].outputs, fused.outputs)
+    replace_nodes(group, [fused], group[-1].outputs)
 
 
 def _body(group: Sequence[ir.Node], inputs: Sequence[ir.Value]) -> ir.Graph:

@@ -3,10 +3,11 @@ their epilogues, however an exporter spells them. Leaves: AttentionBlock nodes, 
 """
 
 import onnx_ir as ir
-from onnx_ir.passes import common
 
+from atc_det.passes.editing import uses_of
 from atc_det.passes.fuse import made_by, replace_by_body
 from atc_det.passes.graphs import own_graphs
+from atc_det.passes.names import make_names_unique
 from atc_det.runtime.graph import FAMILIES
 
 
@@ -17,7 +18,7 @@ def fuse_attention(model: ir.Model, level: int) -> None:
             scores = softmax and _sole_feeder(softmax, "MatMul")
             if softmax and scores and _is_product_of_inputs(scores):
                 replace_by_body(graph, [scores, softmax, node], f"{FAMILIES[level]}AttentionBlock")
-    common.NameFixPass()(model)
+    make_names_unique(model)
 
 
 def _is_product_of_inputs(node: ir.Node) -> bool:
@@ -27,5 +28,5 @@ def _is_product_of_inputs(node: ir.Node) -> bool:
 
 def _sole_feeder(node: ir.Node, name: str) -> ir.Node | None:
     value = node.inputs[0]
-    maker = made_by(value, name) if value and len(value.uses()) == 1 and not value.is_graph_output() else None
+    maker = made_by(value, name) if value and len(uses_of(value)) == 1 and not value.is_graph_output() else None
     return maker if maker and maker.graph is node.graph else None

@@ -80,7 +80,8 @@ def _rewrite(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, mode
         ):
             node.attributes.add(ir.AttrFloat32(name, attribute.default_value.f))
     weights = node.meta.get(WEIGHT_INPUTS, ())
-    chains = [CHAIN_LENGTH if all(weights[:index]) or weights[index] else 0 for index in range(1, len(weights))]
+    leading = (*weights, False).index(False)  # How many inputs are weights before the first that is not.
+    chains = [CHAIN_LENGTH if index <= leading or weights[index] else 0 for index in range(1, len(weights))]
     if "opset" in declared.parameters:
         node.attributes.add(ir.AttrInt64("opset", schema.since_version))
     if "chain_length" in declared.parameters:

@@ -6,10 +6,11 @@ Leaves: a layout on those initializers. One that is also read in another way get
 from collections import defaultdict
 
 import onnx_ir as ir
-from onnx_ir.passes import common
 
+from atc_det.passes.editing import remove_unused
 from atc_det.passes.emit import attributes_of
 from atc_det.passes.graphs import LAYOUT, dtype_of, operator_of, own_graphs
+from atc_det.passes.names import make_names_unique
 from atc_det.runtime.operators.registry import Role
 from atc_det.runtime.packing import Panels
 
@@ -26,8 +27,8 @@ def pack(model: ir.Model, level: int) -> None:
             for layout, uses in readers.items():
                 if layout:
                     _copy_for(graph, weight, layout, uses)
-    common.RemoveUnusedNodesPass()(model)
-    common.NameFixPass()(model)
+    remove_unused(model)
+    make_names_unique(model)
 
 
 def _layout_wanted(weight: ir.Value, node: ir.Node, index: int) -> Panels | None:

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
 from atc_det.passes.cut import onlookers
+from atc_det.passes.editing import remove_unused
 from atc_det.passes.graphs import SOURCE_NAME, dtype_of, sources_of
+from atc_det.passes.names import make_names_unique
 from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.planning.tensor import FLOAT32
@@ -34,8 +35,8 @@ def widen(model: ir.Model, level: int) -> None:
         if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= readers:
             for back in filter(casts.__contains__, rounded.consumers()):
                 back.outputs[0].replace_all_uses_with(exact)
-    common.RemoveUnusedNodesPass()(model)
-    common.NameFixPass()(model)
+    remove_unused(model)
+    make_names_unique(model)
 
 
 def _widen_weights(node: ir.Node) -> None:

@@ -138,6 +138,9 @@ GREEDY = {
         all = Loop(n, "", e) <body = b (int64 i, bool go, seq(float) some) => (bool on, seq(float) more) {
             on = Identity(go)  more = SequenceInsert(some, x) }>
         y = ConcatFromSequence<axis = 0>(all)""",
+    "a table of padding": "s = Unsqueeze(n, zero)  c = Mul(s, s)  d = Mul(c, s)  p = Concat<axis = 0>(d, zero)  "
+    'y = Pad<mode = "edge">(x, p)',
+    "a table of places": 's = Unsqueeze(n, zero)  c = Mul(s, s)  d = Mul(c, s)  y = Resize(x, "", "", d)',
     "indices": """k = Constant<value_ints = [1, 1, 1, 1, 1, 1]>()  s = Unsqueeze(n, zero)  b = Cast<to = 9>(x)
         f = Constant<value_ints = [50]>()  r = Div(s, f)  t = Tile(b, r)  z = Concat<axis = 0>(k, minus)
         u = Reshape(t, z)  i = NonZero(u)  m = ReduceMax(i)  y = Cast<to = 1>(m)""",

@@ -1,11 +1,16 @@
 """Shared plans and fused kernels take every graph that the plain session takes."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.execution import segments
-from atc_det.runtime.planning import evaluation
+from atc_det.runtime.planning import arena, evaluation
+from atc_det.runtime.planning.tensor import Buffer
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.test_fusions import normal, plain_session
 
@@ -117,3 +122,18 @@ def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypat
     for length in range(4, 10):
         assert_same_bytes(session.run(None, {"x": (x := normal(length, 4096))}), [x + table[:length]])
         assert planned == list(range(4, length + 1 + (length >= 6)))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 12), st.integers(0, 4)), max_size=30))
+def test_buffers_that_live_together_never_overlap(spans):
+    lifetimes = {Buffer(size): (first, first + length) for size, first, length in spans}
+    offsets, total = arena.lay_out(lifetimes)
+    assert all(start % arena.ALIGNMENT == 0 and start + buffer.nbytes <= total for buffer, start in offsets.items())
+    for a, b in combinations(sorted(offsets, key=offsets.get), 2):
+        are_apart = lifetimes[a][1] < lifetimes[b][0] or lifetimes[b][1] < lifetimes[a][0]
+        assert are_apart or offsets[a] + a.nbytes <= offsets[b]
+
+
+def test_a_chain_reuses_two_buffers():
+    assert arena.lay_out({Buffer(4096): (step, step + 1) for step in range(50)})[1] == 2 * 4096

@@ -22,7 +22,7 @@ def calls(model, folder):
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.parametrize("name", [name for name in GRAPHS if name not in ("wide_sum", "many_outputs")])
+@pytest.mark.parametrize("name", GRAPHS)
 def test_each_node_costs_as_much_as_the_last(name, tmp_path):
     results = open_session(small := GRAPHS[name](12)).run(None, FEEDS)
     for node in small.graph.node:

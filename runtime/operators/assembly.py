@@ -82,6 +82,7 @@ def pad_with(
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
             claim_table(data.shape[axis] + sum(widths))
+            plan.reserve(16 * (data.shape[axis] + sum(widths)))
             sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
             data = gather(plan, data, constant(sources), axis=axis)
     return data

@@ -1,5 +1,6 @@
 """Pooling over windows, and over whole images."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -83,6 +84,7 @@ def average_pool(
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     claim_window_tables(axes)
+    plan.reserve(16 * (math.prod(a.outputs for a in axes) + max(a.outputs * a.taps for a in axes)))
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
     return slide(plan, x, axes, 0, ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 

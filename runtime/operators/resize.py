@@ -133,6 +133,7 @@ def resize(
     for number, axis in reversed(chosen):
         if axis.outputs == axis.size and axis.scale == axis.end == 1 and axis.start == 0:
             continue
+        plan.reserve(256 * axis.outputs)
         if axis.outputs == 0:
             x = x.narrow(number, 0, 0)
             continue

@@ -46,24 +46,32 @@ def _padded(nbytes: int) -> int:
 class _Room:
     def __init__(self) -> None:
         self.end = 0
-        self._holes: list[tuple[int, int]] = []  # (start, end), in order, never adjacent
+        self._holes: list[tuple[int, int]] = []  # (size, start), in order. No two are adjacent.
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
 
     def take(self, size: int) -> int:
-        fitting = [hole for hole in self._holes if hole[1] - hole[0] >= size]
-        if not fitting:
-            start = self._holes.pop()[0] if self._holes and self._holes[-1][1] == self.end else self.end
-            self.end = start + size
-            return start
-        start, end = min(fitting, key=lambda hole: hole[1] - hole[0])
-        index = self._holes.index((start, end))
-        self._holes[index : index + 1] = [(start + size, end)] if start + size < end else []
+        """The smallest hole that fits, or else room at the end."""
+        index = bisect.bisect(self._holes, (size,))
+        start = self._holes[index][1] if index < len(self._holes) else self._start_of.get(self.end, self.end)
+        end = self._fill(start) if start < self.end else start
+        if start + size < end:
+            self._open(start + size, end)
+        self.end = max(self.end, start + size)
         return start
 
     def give_back(self, start: int, size: int) -> None:
-        end, index = start + size, bisect.bisect(self._holes, (start,))
-        if index < len(self._holes) and self._holes[index][0] == end:
-            end = self._holes.pop(index)[1]
-        if index and self._holes[index - 1][1] == start:
-            index -= 1
-            start = self._holes.pop(index)[0]
-        self._holes.insert(index, (start, end))
+        end = self._fill(start + size) if start + size in self._end_of else start + size
+        if start in self._start_of:
+            self._fill(start := self._start_of[start])
+        self._open(start, end)
+
+    def _open(self, start: int, end: int) -> None:
+        bisect.insort(self._holes, (end - start, start))
+        self._end_of[start], self._start_of[end] = end, start
+
+    def _fill(self, start: int) -> int:
+        """Removes the hole that begins there, and returns its end."""
+        end = self._end_of.pop(start)
+        del self._start_of[end], self._holes[bisect.bisect_left(self._holes, (end - start, start))]
+        return end

@@ -68,6 +68,9 @@ class Plan:
     def need(self, buffer: Buffer) -> None:
         if buffer in self._postponed:
             self._postponed.pop(buffer)[1]()
+    def reserve(self, nbytes: int) -> None:
+        """Call it before NumPy builds a table whose size the model chooses."""
+        claim(nbytes)
 
     def share(self, items: int, elements_each: int) -> int:
         """How many of `items` independent pieces of work one task should take."""
@@ -155,9 +158,12 @@ class EagerPlan(Plan):
         super().__init__(threads=1)
         self._largest_buffer = largest_buffer
 
-    def _allocate(self, nbytes: int) -> Buffer:
+    def reserve(self, nbytes: int) -> None:
         require(nbytes <= self._largest_buffer, f"a result of {nbytes} bytes is too large to compute ahead")
-        claim(nbytes)
+        super().reserve(nbytes)
+
+    def _allocate(self, nbytes: int) -> Buffer:
+        self.reserve(nbytes)
         return Buffer(nbytes, np.empty(nbytes, np.uint8))
 
     def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
