@@ -11,7 +11,7 @@ from atc_det.runtime.operators.registry import OLDEST_OPSET
 
 
 class Chain:
-    """Run NameFixPass once it is in place."""
+    """Call `make_names_unique` once it is in place."""
 
     def __init__(self, model: ir.Model, start: ir.Value, option: str) -> None:
         self.opset = model.opset_imports.setdefault("", OLDEST_OPSET)

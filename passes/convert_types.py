@@ -7,11 +7,11 @@ import logging
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
 from atc_det.passes.adapters import Chain
 from atc_det.passes.emit import describe
 from atc_det.passes.graphs import dtype_of, name_of
+from atc_det.passes.names import make_names_unique
 from atc_det.passes.request import REQUEST, Request
 from atc_det.runtime.errors import AtcError, Code
 
@@ -34,7 +34,7 @@ def convert_types(model: ir.Model, level: int) -> None:
             chain = Chain(model, ir.val(value.name, ir.DataType.FLOAT16, value.shape), "input_fp16_nodes")
             chain.cast(value.dtype)
             chain.feed(value)
-    common.NameFixPass()(model)
+    make_names_unique(model)
 
 
 def _cannot_convert(option: str, value: ir.Value, needed: str) -> AtcError:

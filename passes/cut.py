@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from atc_det.passes.editing import remove_unused
 from atc_det.passes.graphs import reads, with_nested
 from atc_det.passes.infer_types import infer_types
+from atc_det.passes.names import make_names_unique
 from atc_det.passes.request import REQUEST
 from atc_det.passes.resolve_names import tensors_of
 from atc_det.runtime.graph import DOMAIN
@@ -44,9 +46,9 @@ def cut(model: ir.Model, level: int) -> None:
         result.name = name
         graph.outputs.append(result)
     del model.opset_imports[DOMAIN]
-    common.RemoveUnusedNodesPass()(model)
+    remove_unused(model)
     common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
-    common.NameFixPass()(model)
+    make_names_unique(model)
     if any(value.name and value.type is None for node in graph for value in node.outputs):
         infer_types(model, level)  # An unknown operator beyond the cut may have kept ONNX Runtime from typing these.
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from atc_det.passes.editing import remove_node, remove_unused, replace_by_constants, replace_values
-from atc_det.passes.graphs import constant_of, dtype_of
+from atc_det.passes.graphs import SOURCE_NAME, constant_of, dtype_of, sources_of
 from atc_det.passes.names import make_names_unique
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
@@ -77,17 +77,25 @@ def _dropout(graph: ir.Graph, node: ir.Node) -> None:
     if mode and ((is_training := constant_of(mode)) is None or is_training.any()):
         return
     if len(node.outputs) > 1:
-        mask = node.outputs[1]
-        shape = ir.node("Shape", node.inputs[:1], name=node.name)
-        shape.outputs[0].dtype = ir.DataType.INT64
-        ones = ir.tensor(np.ones(1, mask.dtype.numpy() if mask.dtype else np.bool_))
-        kept = ir.node("ConstantOfShape", shape.outputs, {"value": ones}, name=node.name)
-        graph.insert_after(node, [shape, kept])
-        ir.convenience.replace_nodes_and_values(graph, node, [], [], [mask], kept.outputs)
+        nodes = _all_ones(graph, node, node.outputs[1])
+        for each in nodes:
+            each.metadata_props[SOURCE_NAME] = sources_of(node)[0]
+        ir.convenience.replace_nodes_and_values(graph, node, [], nodes, node.outputs[1:], nodes[-1].outputs)
     node.op_type = "Identity"
     node.attributes.clear()
     node.resize_inputs(1)
     node.resize_outputs(1)
+
+
+def _all_ones(graph: ir.Graph, node: ir.Node, mask: ir.Value) -> list[ir.Node]:
+    """Before opset 10 a mask has the data's type, and there may be no ConstantOfShape."""
+    if mask.dtype is not None and mask.dtype.is_floating_point():
+        zero = ir.val(f"{mask.name}/zero", const_value=ir.tensor(np.zeros((), mask.dtype.numpy())))
+        graph.register_initializer(zero)
+        return [ir.node("Pow", [node.inputs[0], zero])]
+    shape = ir.node("Shape", node.inputs[:1])
+    shape.outputs[0].dtype = ir.DataType.INT64
+    return [shape, ir.node("ConstantOfShape", shape.outputs, {"value": ir.tensor(np.ones(1, np.bool_))})]
 
 
 _RULES = {"Constant": _constant, "Cast": _cast, "CastLike": _cast_like, "Dropout": _dropout}

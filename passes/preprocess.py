@@ -5,7 +5,6 @@ Leaves: inputs of uint8 in NHWC, and the shape limits in that layout. docs/from-
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
 from atc_det.passes.adapters import Chain
 from atc_det.passes.emit import describe
@@ -29,7 +28,7 @@ def preprocess(model: ir.Model, level: int) -> None:
         limits = model.meta[SHAPE_LIMITS]
         profiles = tuple(map(image.for_feeds, limits.profiles))
         model.meta[SHAPE_LIMITS] = limits_of(limits.ranges | {image.name: image.fed}, profiles)
-    common.NameFixPass()(model)
+    make_names_unique(model)
 
 
 def _crop(chain: Chain, image: Image) -> None:

@@ -47,7 +47,7 @@ class InferenceSession:
         self._engine: Any
         threads = affordable_threads(threads)  # ONNX Runtime hangs if it cannot start one.
         if self.level == 0:
-            self._engine = Baseline(self._graph, threads, self._manifest.options["seed"])
+            self._engine = Baseline(self._graph, threads, self.seed)
         else:
             with default_float_environment():  # Importing works out the recipes' constants.
                 with fork_lock:
@@ -63,6 +63,23 @@ class InferenceSession:
     @property
     def threads(self) -> int:
         return self._threads
+
+    @property
+    def numerics(self) -> int:
+        """The version of the artifact's arithmetic."""
+        return self._manifest.numerics
+
+    @property
+    def seed(self) -> int | None:
+        """The seed that the artifact was compiled with, for runs that name none."""
+        seed: int | None = self._manifest.options["seed"]
+        return seed
+
+    @cached_property
+    def is_random(self) -> bool:
+        """Whether the model has random operators."""
+        nodes = self._graph.all_nodes()
+        return any(NOISE_WORDS in node.inputs or (node.delegate and node.delegate.is_random) for node in nodes)
 
     @property
     def shape_limits(self) -> ShapeLimits:
@@ -99,21 +116,25 @@ class InferenceSession:
         names = self._chosen(output_names)
         feeds = checked_feeds(self._graph, input_feed)
         self._manifest.shape_limits.enforce({name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)})
-        self._check_randomness(seed, stream, sample_ids)
+        check_randomness(self.level, seed, stream, sample_ids)
         try:
             if self.level == 0:
                 values = self._engine.run(feeds, seed)
             else:
-                words = (self._manifest.options["seed"] or 0) if seed is None else seed, stream
-                noise = {NOISE_WORDS: words, SAMPLE_IDS: () if sample_ids is None else sample_ids}
-                values = self._engine.run(
-                    feeds | {name: np.array(list(map(int, v)), np.uint64) for name, v in noise.items()}
-                )
+                values = self._engine.run(feeds | self._noise_feeds(seed, stream, sample_ids))
         except MemoryError as error:
             raise AtcError(
                 Code.OUT_OF_MEMORY, f"The run does not fit in memory ({error}). Feed less at once."
             ) from None
-        return [values[name] for name in names]
+        unclaimed = dict(values)  # A name that is asked for twice gets two arrays.
+        return [unclaimed.pop(name) if name in unclaimed else deepcopy(values[name]) for name in names]
+
+    def _noise_feeds(self, seed: int | None, stream: int, sample_ids: SampleIds | None) -> dict[str, Any]:
+        if len(self._graph.inputs) == len(self._graph.user_inputs):
+            return {}
+        words = (self.seed or 0) if seed is None else seed, stream
+        noise = {NOISE_WORDS: words, SAMPLE_IDS: () if sample_ids is None else sample_ids}
+        return {name: np.array(list(map(int, numbers)), np.uint64) for name, numbers in noise.items()}
 
     def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
         available = [value.name for value in self._graph.outputs]
@@ -121,19 +142,20 @@ class InferenceSession:
             raise AtcError(Code.UNKNOWN_NAME, f"Cannot return {names!r}. Pass None, or a list from {available}.")
         return names or available
 
-    def _check_randomness(self, seed: int | None, stream: int, sample_ids: SampleIds | None) -> None:
-        if seed is not None:
-            _whole("seed", seed, 0, 2**64 - 1)
-        if self.level == 0 and (stream != 0 or sample_ids is not None):
-            raise AtcError(
-                Code.BAD_OPTION, "Level 0 has no stream or sample_ids. Leave them out, or compile at level 1 or 2."
-            )
-        _whole("stream", stream, 0, 2**64 - 1)
-        if sample_ids is not None:
-            if np.ndim(sample_ids) != 1:
-                raise AtcError(Code.BAD_OPTION, "sample_ids is not a list. Pass one whole number for each row.")
-            for sample_id in sample_ids:
-                _whole("A sample id", sample_id, 0, 2**64 - 1)
+
+def check_randomness(level: int, seed: int | None, stream: int, sample_ids: SampleIds | None) -> None:
+    if seed is not None:
+        _whole("seed", seed, 0, 2**64 - 1)
+    if level == 0 and (stream != 0 or sample_ids is not None):
+        raise AtcError(
+            Code.BAD_OPTION, "Level 0 has no stream or sample_ids. Leave them out, or compile at level 1 or 2."
+        )
+    _whole("stream", stream, 0, 2**64 - 1)
+    if sample_ids is not None:
+        if np.ndim(sample_ids) != 1:
+            raise AtcError(Code.BAD_OPTION, "sample_ids is not a list. Pass one whole number for each row.")
+        for sample_id in sample_ids:
+            _whole("A sample id", sample_id, 0, 2**64 - 1)
 
 
 def _reopen(contents: bytes, threads: int | None) -> InferenceSession:

@@ -198,6 +198,8 @@ def test_a_bad_entry_fails_alone(atc, entry, code, phrase):
         ("m.toml", 'models =\xa0["x.onnx"]', "E20005", "no-break spaces"),
         ("m.yaml", "- x.onnx\n---\n- y.onnx", "E20005", "one document"),
         ("m.yaml", "- !!python/name:os.getcwd", "E20005", "not valid YAML"),
+        ("m.yaml", "- !!bool x", "E20005", "!!tag"),
+        ("m.yaml", "- !!timestamp x", "E20005", "!!tag"),
         ("m.yaml", "modells: [x.onnx]", "E10001", "Did you mean models?"),
         ("m.yaml", "models: [x.onnx]\ndefaults: {Sead: 1}", "E10001", "Did you mean seed?"),
         ("m.yaml", "models: [x.onnx]\ndefaults: [seed]", "E20005", "table of options"),

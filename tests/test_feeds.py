@@ -186,3 +186,10 @@ def test_an_index_out_of_range_fails_and_the_session_goes_on(op_type, index, lev
     with pytest.raises(atc_det.AtcError, match="E23002"):
         session.run(None, feeds | {"x1": np.int64([[index]])})
     assert session.run(None, feeds)[0].item() == 7
+
+
+def test_an_output_that_is_asked_for_twice_comes_as_two_arrays():
+    session = open_session(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"))
+    first, second = session.run(["y", "y"], {"x": np.float32([1, 2])})
+    assert_same_bytes(first, second)
+    assert not np.shares_memory(first, second)

@@ -136,3 +136,11 @@ def test_shapes_may_depend_on_data():
 def test_invalid_models_are_refused_with_the_cause(body, phrase, level):
     message = refusal(parse(f"g (float[2] x) => (float[2] y) {{ {body} }}"), level)
     assert message.startswith("E21002") and phrase in message
+
+
+@pytest.mark.parametrize("opset", [7, 8, 9, 10, 12])
+def test_dropouts_mask_is_all_ones_in_every_opset(opset):
+    kind, dtype = ("float", np.float32) if opset < 10 else ("bool", np.bool_)
+    model = parse(f"g (float[4] x) => (float[4] y, {kind}[4] kept) {{ y, kept = Dropout(x) }}", opset)
+    x = np.float32([0, -2, np.inf, np.nan])
+    assert_same_bytes(open_session(model).run(None, {"x": x}), [x, np.ones(4, dtype)])

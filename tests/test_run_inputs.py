@@ -95,7 +95,6 @@ def test_a_bin_with_two_open_axes_needs_its_shape(atc, pair):
         (["--input=both.npz", "--outfmt=CSV"], "E10001", "NPY, BIN, TXT"),
         (["--input=both.npz", "--batch_size=0"], "E10001", "--batch_size"),
         (["--input=both.npz", "--batch_size=1", "--sample_ids=1"], "E10001", "1 sample_ids for 2 rows"),
-        (["--input=both.npz", "--jobs=2", "--scheduler=tcp://127.0.0.1:0"], "E10009", "--jobs"),
     ],
 )
 def test_inputs_and_options_that_do_not_fit(atc, pair, words, code, phrase):

@@ -72,7 +72,7 @@ def test_a_failure_in_a_worker_names_its_rows(atc):
 def test_a_dask_cluster(atc, expected):
     with dask_cluster(workers=2) as cluster:
         for words in [], ["--batch_size=1"], ["--batch_size=7"], ["--batch_size=64"]:
-            assert digest_with(atc, *words, f"--scheduler={cluster.address}") == expected
+            assert digest_with(atc, *words, "--jobs=2", f"--scheduler={cluster.address}") == expected
         assert digest_despite_a_kill(lambda: cluster.worker_pids[0], scheduler=cluster.address) == expected
         with cluster.client() as client:
             wait_until(lambda: len(client.nthreads()) == 1)

@@ -43,7 +43,10 @@ def _advice(fault: str, text: str) -> str:
 
 
 def _yaml_document(text: str) -> Any:
-    documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+    try:
+        documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except (LookupError, AttributeError):  # PyYAML's constructors trust their tags.
+        raise ValueError("a value does not fit its !!tag") from None
     if len(documents) > 1:
         raise ValueError("a manifest is one document, and --- starts another")
     return documents[0] if documents else None

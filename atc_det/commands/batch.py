@@ -59,12 +59,12 @@ def batch_command(
     from atc_det.batch.report import DEFAULT_NAME, Report
     from atc_det.batch.running import run_jobs
     from atc_det.runtime.machine import usable_processors
-    from atc_det.workers import open_workers
+    from atc_det.workers import JOBS_UNUSED, open_workers
 
     report_path = chosen_report or plan.output / DEFAULT_NAME
     refuse_conflicts(plan, report_path)
     if scheduler is not None and jobs is not None:
-        plan.notices.append("--jobs has no effect with --scheduler, which uses all of the cluster's workers.")
+        plan.notices.append(JOBS_UNUSED)
     outcomes = [Outcome(Status.NOT_RUN)] * len(plan.jobs)
 
     def write_report() -> Report:

@@ -24,8 +24,8 @@ from atc_det.data.sources import Listing, Spec, parse_sources
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.machine import usable_processors
-from atc_det.runtime.session import InferenceSession
-from atc_det.workers import open_workers
+from atc_det.runtime.session import InferenceSession, check_randomness
+from atc_det.workers import JOBS_UNUSED, open_workers
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _MOST_ROWS = 2**31
@@ -69,17 +69,17 @@ def run_files(
     if batch_size is not None and not (isinstance(batch_size, Integral) and 0 < batch_size < _MOST_ROWS):
         raise AtcError(Code.BAD_OPTION, f"--batch_size cannot be {batch_size!r}. Give a whole number from 1 up.")
     if jobs and scheduler is not None:
-        raise AtcError(Code.EXCLUSIVE_OPTIONS, "--jobs starts workers here, and --scheduler has its own. Drop one.")
+        notices()(JOBS_UNUSED)
     overrides, shapes, outfmt = parse_batch_axes(batch_axis), parse_shapes(input_shape), checked_format(outfmt)
     session = InferenceSession(artifact, _threads(jobs, scheduler) if threads is None else threads)
-    session._check_randomness(seed, stream, sample_ids)
+    check_randomness(session.level, seed, stream, sample_ids)
     names = [value.name for value in session.get_inputs()]
     if unknown := [name for name in shapes if name not in names]:
         raise AtcError(Code.UNKNOWN_NAME, f"--input_shape names {unknown[0]!r}. Choose from {names}.")
     if outfmt == "BIN" and any("string" in value.type for value in session.get_outputs()):
         raise AtcError(Code.BAD_OPTION, "An output is text, which has no raw form. Use --outfmt=NPY or TXT.")
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
-    seed = session._manifest.options["seed"] if seed is None else int(seed)
+    seed = session.seed if seed is None else int(seed)
     ids = None if sample_ids is None else tuple(map(int, sample_ids))
     settings = Settings(
         (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
@@ -113,7 +113,7 @@ class Run:
 
     def receipt(self, outputs: dict[str, Digest]) -> Receipt:
         session, sources = self._session, tuple(self._listing.sources)
-        artifact = session.sha256, session.level, session._manifest.numerics
+        artifact = session.sha256, session.level, session.numerics
         return Receipt(f"atc-det {__version__}", *artifact, self._settings, sources, self.inputs, outputs)
 
     def _at_once(self) -> Receipt:
@@ -160,9 +160,7 @@ class Run:
     def _finish(self, outputs: dict[str, Digest]) -> Receipt:
         receipt = self.receipt(outputs)
         if self._logistics.receipt:
-            if receipt.settings.seed is None and any(
-                n.delegate and n.delegate.is_random for n in self._session._graph.nodes
-            ):
+            if receipt.settings.seed is None and self._session.is_random:
                 self.notice("Level 0 drew a seed of its own, so the receipt's outputs will not come again. Add --seed.")
             write_receipt(receipt, self._logistics.receipt)
         return receipt

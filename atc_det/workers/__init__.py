@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.workers.interface import ThisProcess, Workers
 
-__all__ = ["Workers", "open_workers"]
+__all__ = ["JOBS_UNUSED", "Workers", "open_workers"]
 
 MAX_JOBS = 1024
+JOBS_UNUSED = "--jobs has no effect with --scheduler, which uses all of the cluster's workers."
 
 
 @contextmanager

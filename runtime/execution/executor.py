@@ -9,24 +9,21 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.element_types import ELEMENT_TYPES, from_runtime
-from atc_det.runtime.errors import AtcError, Code, OperandError
+from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.host_memory import Iterations, claim_for
 from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
 from atc_det.runtime.execution.stages import Segment, cut
 from atc_det.runtime.graph import NOISE_WORDS, Constant, Graph, Node
-from atc_det.runtime.operators.dispatch import operator_of, run_on_host
+from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
 from atc_det.runtime.planning.team import standard_float_mode
 
 
 class Executor:
     def __init__(self, graph: Graph, threads: int) -> None:
         arenas = Arenas()
-        try:
-            self._main = _GraphRunner(graph, {}, threads, arenas)
-        except OperandError as error:
-            raise AtcError(Code.NEWER_ARTIFACT, f"The artifact cannot run: {error}. Upgrade atc-det.") from None
+        self._main = _GraphRunner(graph, {}, threads, arenas)
         self._names = [value.name for value in graph.outputs]
         self._copy = SegmentRunner(Segment((), ("x",), ("x",), frozenset()), {}, 1, arenas)
 
@@ -80,14 +77,15 @@ class _GraphRunner:
 class _HostRunner:
     def __init__(self, node: Node, bodies: Sequence[_GraphRunner]) -> None:
         self._node, self._bodies = node, {id(body.graph): body for body in bodies}
-        self._name = operator_of(node)[0].name
+        self._operator = operator_of(node)[0]
 
     def __call__(self, read: Sequence[Any]) -> list[Any]:
         scope = dict(zip(self._node.reads, read, strict=True))
         inputs = [scope.get(name) for name in self._node.inputs]
-        claim_for(self._name, inputs)
-        iterations = Iterations(self._node) if self._name in ("Loop", "Scan", "BatchedScan") else None
+        iterations = Iterations(self._node) if self._operator.name in ("Loop", "Scan", "BatchedScan") else None
         try:
+            check_host_inputs(self._operator, inputs)
+            claim_for(self._operator.name, inputs)
             return run_on_host(_Host(self._bodies, scope, iterations), self._node, inputs)
         except OperandError as error:
             raise failure(self._node, error) from None

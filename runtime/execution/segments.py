@@ -77,7 +77,7 @@ class SegmentRunner:
         self._forecast = Forecast()
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        arrays = [x if _is_plain(x) else np.array(x, order="C") for x in inputs]
+        arrays = [x if _is_plain(x) else _made_plain(x) for x in inputs]
         pairs = zip(arrays, self._are_known, strict=True)
         key = tuple([(x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs])
         planned = self._planned(key)
@@ -130,6 +130,13 @@ class SegmentRunner:
 
 def _is_plain(x: Array) -> bool:
     return type(x) is np.ndarray and x.flags.c_contiguous and x.flags.aligned
+
+
+def _made_plain(x: object) -> Array:
+    """Only a forged artifact gets something else past the compiler's types, through a subgraph."""
+    if not isinstance(x, np.ndarray | np.generic):
+        raise AtcError(Code.BAD_ARTIFACT, "The artifact takes a sequence or nothing for a tensor. Compile it again.")
+    return np.array(x, order="C")
 
 
 def _as_operand(stored: Constant) -> Tensor | Panelled:

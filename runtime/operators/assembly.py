@@ -81,8 +81,7 @@ def pad_with(
     for axis, widths in enumerate(zip(before, after, strict=True)):
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
-            claim_table(data.shape[axis] + sum(widths))
-            plan.reserve(16 * (data.shape[axis] + sum(widths)))
+            claim_table(plan, data.shape[axis] + sum(widths))
             sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
             data = gather(plan, data, constant(sources), axis=axis)
     return data

@@ -53,7 +53,7 @@ def convolve(
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
         require_one_type(x, w)
-        claim_window_tables(axes)
+        claim_window_tables(plan, axes)
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
         return slide(plan, x, axes, 0, weighted_sum, finish, by_tap)
 

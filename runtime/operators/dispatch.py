@@ -85,9 +85,9 @@ def bind(node: Node, inputs: Sequence[Value]) -> tuple[list[Any], dict[str, Any]
 
 
 def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
+    """The inputs must have passed `check_host_inputs`."""
     declared, _ = operator_of(node)
     try:
-        _check_host_inputs(declared, inputs)
         if "outputs" in declared.parameters:
             return list(declared.function(host, *inputs, **node.attributes, outputs=len(node.outputs)))
         return [declared.function(host, *inputs, **node.attributes)]
@@ -95,7 +95,7 @@ def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
         _refuse(error)
 
 
-def _check_host_inputs(declared: Operator, inputs: Sequence[Any]) -> None:
+def check_host_inputs(declared: Operator, inputs: Sequence[Any]) -> None:
     for index, value in enumerate(inputs):
         wanted = declared.annotation(index)
         if wanted is Any or (value is None and NoneType in get_args(wanted)):

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from atc_det.runtime.errors import OperandError, require
-from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.planning import windows
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Tensor
 
 # Keeps every count and offset far from the end of int64, even of a view that repeats one element.
@@ -27,9 +27,9 @@ def require_steps(count: int, what: str) -> None:
     require(count <= MOST_STEPS, f"{count} {what} are more than the limit of {MOST_STEPS}")
 
 
-def claim_table(entries: int) -> None:
+def claim_table(plan: Plan, entries: int) -> None:
     """For a table that planning is about to make, before a run's own memory is claimed."""
-    claim(_TABLE_BYTES * entries)
+    plan.reserve(_TABLE_BYTES * entries)
 
 
 def window_axes(
@@ -50,8 +50,8 @@ def window_axes(
     return axes
 
 
-def claim_window_tables(axes: Sequence[windows.Axis]) -> None:
+def claim_window_tables(plan: Plan, axes: Sequence[windows.Axis]) -> None:
     """Sliding lists the padded taps of each position, by way of a table for each axis."""
     taps = math.prod(axis.taps for axis in axes)
     by_axis = sum(axis.outputs * (taps if taps < 64 else axis.taps) for axis in axes)
-    claim_table(by_axis + math.prod(axis.outputs for axis in axes))
+    claim_table(plan, by_axis + math.prod(axis.outputs for axis in axes))

@@ -1,6 +1,5 @@
 """Pooling over windows, and over whole images."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -36,7 +35,7 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(axes)
+    claim_window_tables(plan, axes)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32))
     result = slide(plan, floats, axes, -np.inf, largest, lambda maxima: maxima.cast(x.dtype))
@@ -83,8 +82,7 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(axes)
-    plan.reserve(16 * (math.prod(a.outputs for a in axes) + max(a.outputs * a.taps for a in axes)))
+    claim_window_tables(plan, axes)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
     return slide(plan, x, axes, 0, ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 
@@ -118,7 +116,7 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(axes)
+    claim_window_tables(plan, axes)
     return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, ordered_sum, lambda x: _root(x, p))
 
 

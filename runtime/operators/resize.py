@@ -133,14 +133,13 @@ def resize(
     for number, axis in reversed(chosen):
         if axis.outputs == axis.size and axis.scale == axis.end == 1 and axis.start == 0:
             continue
-        plan.reserve(256 * axis.outputs)
         if axis.outputs == 0:
             x = x.narrow(number, 0, 0)
             continue
         require(axis.size > 0, "an empty axis cannot be resized")
         shrink = min(float(axis.scale), 1) if antialias and mode != "nearest" else 1
         require_steps(math.ceil(4 / shrink), "taps")
-        claim_table(axis.outputs * math.ceil(4 / shrink))
+        claim_table(plan, axis.outputs * math.ceil(8 / shrink))
         places = axis.places(transform)
         outside.append(_along(x, number, (places < 0) | (places > axis.size - 1)))
         if mode == "nearest":

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
+from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.operators.control_flow import whole
-from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.registry import EVERYTHING, Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 
@@ -58,7 +58,7 @@ def split_to_sequence(
     if split is None or split.ndim == 0:
         each = 1 if split is None else whole(split, "the size of the parts")
         require(each > 0, f"parts of {each} elements cannot be made")
-        claim_table(8 * (size // each))  # Each part is an array object.
+        claim(256 * (size // each))  # Each part is an array object.
         sizes = [min(each, size - start) for start in range(0, size, each)]
     else:
         require(split.dtype.kind in "iu", "the sizes of the parts are no integers")

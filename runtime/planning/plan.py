@@ -68,6 +68,7 @@ class Plan:
     def need(self, buffer: Buffer) -> None:
         if buffer in self._postponed:
             self._postponed.pop(buffer)[1]()
+
     def reserve(self, nbytes: int) -> None:
         """Call it before NumPy builds a table whose size the model chooses."""
         claim(nbytes)
