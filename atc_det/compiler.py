@@ -15,19 +15,19 @@ from atc_det import __version__
 from atc_det.logs import logging_at
 from atc_det.options import Options, parse_options
 from atc_det.options.meaning import COMPILE, DESCRIBE
-from atc_det.passes.request import SHAPE_LIMITS
+from atc_det.passes.options.request import SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file, reading, replacing
-from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.shape_limits import ShapeLimits
+from atc_det.runtime.system.files import is_same_file, reading, replacing
+from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
     from atc_det.modes import print_summary, write_check_report, write_description
-    from atc_det.passes.load import load
-    from atc_det.passes.outline import outline
     from atc_det.passes.pipeline import run_passes
-    from atc_det.passes.save import save
+    from atc_det.passes.reading.load import load
+    from atc_det.passes.writing.outline import outline
+    from atc_det.passes.writing.save import save
 
 _logger = logging.getLogger("atc_det")
 

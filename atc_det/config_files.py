@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import reading
+from atc_det.runtime.system.files import reading
 
 
 def bad_config(path: Path, what: str, problem: str) -> AtcError:

@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from atc_det.commands.terminal import printable, say
 from atc_det.options import Options
 from atc_det.passes.check import check
 from atc_det.passes.check_report import check_report
-from atc_det.passes.load import load
-from atc_det.passes.outline import outline
+from atc_det.passes.reading.load import load
+from atc_det.passes.writing.outline import outline
 from atc_det.runtime import artifact
-from atc_det.runtime.files import reading, replacing
+from atc_det.runtime.system.files import reading, replacing
+from atc_det.terminal import printable, say
 
 
 def write_description(source: Path, path: Path) -> None:

@@ -10,10 +10,10 @@ from collections import Counter
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.graphs import name_of, reads, schema_of
-from atc_det.passes.limits import enforce_limits
-from atc_det.passes.load import invalid
-from atc_det.passes.names import take_name
+from atc_det.passes.reading.limits import enforce_limits
+from atc_det.passes.reading.load import invalid
+from atc_det.passes.support.graphs import name_of, reads, schema_of
+from atc_det.passes.support.names import take_name
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import brief
 from atc_det.runtime.operators.registry import OLDEST_OPSET

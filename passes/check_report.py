@@ -7,14 +7,14 @@ from typing import Any
 
 import onnx_ir as ir
 
-from atc_det.passes.cut import needed_for
-from atc_det.passes.graphs import SOURCE_NAME
-from atc_det.passes.load import load
-from atc_det.passes.outline import outline
+from atc_det.passes.options.cut import needed_for
+from atc_det.passes.options.request import REQUEST, SWITCHABLE, Request
+from atc_det.passes.options.resolve_names import tensors_of
 from atc_det.passes.pipeline import run_passes
-from atc_det.passes.refusals import UnsupportedError
-from atc_det.passes.request import REQUEST, SWITCHABLE, Request
-from atc_det.passes.resolve_names import tensors_of
+from atc_det.passes.reading.load import load
+from atc_det.passes.support.graphs import SOURCE_NAME
+from atc_det.passes.support.refusals import UnsupportedError
+from atc_det.passes.writing.outline import outline
 from atc_det.runtime.errors import AtcError
 
 

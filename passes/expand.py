@@ -9,11 +9,11 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.editing import replace_nodes
-from atc_det.passes.graphs import SOURCE_NAME, schema_of, sources_of
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
-from atc_det.passes.load import invalid
+from atc_det.passes.reading.load import invalid
+from atc_det.passes.support.editing import replace_nodes
+from atc_det.passes.support.graphs import SOURCE_NAME, schema_of, sources_of
 from atc_det.runtime.execution.delegation import brief
 
 # Others have bodies too, but also kernels or better decompositions of ours.

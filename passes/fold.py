@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import onnx_ir as ir
 
-from atc_det.passes.editing import is_used, remove_unused, replace_by_constants
-from atc_det.passes.emit import emit_node
-from atc_det.passes.graphs import constant_of, operator_of, own_graphs
+from atc_det.passes.support.editing import is_used, remove_unused, replace_by_constants
+from atc_det.passes.support.graphs import constant_of, operator_of, own_graphs
+from atc_det.passes.writing.emit import emit_node
 from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution import folding

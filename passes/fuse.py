@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from atc_det.passes.editing import replace_nodes, uses_of
-from atc_det.passes.graphs import SOURCES, operator_of, own_graphs, sources_of
-from atc_det.passes.names import make_names_unique
+from atc_det.passes.support.editing import replace_nodes, uses_of
+from atc_det.passes.support.graphs import SOURCES, operator_of, own_graphs, sources_of
+from atc_det.passes.support.names import make_names_unique
 from atc_det.runtime.graph import DOMAIN, FAMILIES
 from atc_det.runtime.operators.registry import Role
 

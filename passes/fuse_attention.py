@@ -4,10 +4,10 @@ their epilogues, however an exporter spells them. Leaves: AttentionBlock nodes, 
 
 import onnx_ir as ir
 
-from atc_det.passes.editing import uses_of
 from atc_det.passes.fuse import made_by, replace_by_body
-from atc_det.passes.graphs import own_graphs
-from atc_det.passes.names import make_names_unique
+from atc_det.passes.support.editing import uses_of
+from atc_det.passes.support.graphs import own_graphs
+from atc_det.passes.support.names import make_names_unique
 from atc_det.runtime.graph import FAMILIES
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from atc_det.passes.fuse import made_by, replace_group
-from atc_det.passes.graphs import constant_of, own_graphs
+from atc_det.passes.support.graphs import constant_of, own_graphs
 from atc_det.runtime.graph import DOMAIN, FAMILIES
 
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.delegates import skeleton
-from atc_det.passes.graphs import name_of, schema_of, type_name
-from atc_det.passes.load import invalid
+from atc_det.passes.reading.load import invalid
+from atc_det.passes.support.delegates import skeleton
+from atc_det.passes.support.graphs import name_of, schema_of, type_name
 from atc_det.runtime.execution.delegation import RefusedError, brief, open_session
 from atc_det.runtime.graph import Delegate
 

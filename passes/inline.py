@@ -6,8 +6,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from atc_det.passes.check import check
-from atc_det.passes.graphs import schema_of
-from atc_det.passes.load import invalid
+from atc_det.passes.reading.load import invalid
+from atc_det.passes.support.graphs import schema_of
 
 
 def inline(model: ir.Model, level: int) -> None:

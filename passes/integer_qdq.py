@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.editing import remove_unused, replace_nodes
-from atc_det.passes.graphs import SOURCE_NAME, constant_of, sources_of
-from atc_det.passes.names import make_names_unique
+from atc_det.passes.support.editing import remove_unused, replace_nodes
+from atc_det.passes.support.graphs import SOURCE_NAME, constant_of, sources_of
+from atc_det.passes.support.names import make_names_unique
 
 _BYTES = ir.DataType.INT8, ir.DataType.UINT8
 # More terms than this could overflow int32.

@@ -9,9 +9,17 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.emit import attributes_of
-from atc_det.passes.graphs import IS_DELEGATED, RANDOM_PLACE, WEIGHT_INPUTS, dtype_of, schema_of, subgraphs, type_name
-from atc_det.passes.refusals import Refusals, why_not_delegated
+from atc_det.passes.support.graphs import (
+    IS_DELEGATED,
+    RANDOM_PLACE,
+    WEIGHT_INPUTS,
+    dtype_of,
+    schema_of,
+    subgraphs,
+    type_name,
+)
+from atc_det.passes.support.refusals import Refusals, why_not_delegated
+from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Attributes, Operator, Role

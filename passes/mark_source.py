@@ -6,7 +6,7 @@ where a product's chain restarts. And each random node's place among the random 
 
 import onnx_ir as ir
 
-from atc_det.passes.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, subgraphs
+from atc_det.passes.support.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, subgraphs
 from atc_det.runtime.operators.registry import OPERATORS
 
 _RANDOM = {name for name, declared in OPERATORS.items() if "noise" in declared.parameters}

@@ -7,9 +7,9 @@ that are unique in the model.
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.editing import remove_node, remove_unused, replace_by_constants, replace_values
-from atc_det.passes.graphs import SOURCE_NAME, constant_of, dtype_of, sources_of
-from atc_det.passes.names import make_names_unique
+from atc_det.passes.support.editing import remove_node, remove_unused, replace_by_constants, replace_values
+from atc_det.passes.support.graphs import SOURCE_NAME, constant_of, dtype_of, sources_of
+from atc_det.passes.support.names import make_names_unique
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 

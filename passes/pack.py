@@ -7,10 +7,10 @@ from collections import defaultdict
 
 import onnx_ir as ir
 
-from atc_det.passes.editing import remove_unused
-from atc_det.passes.emit import attributes_of
-from atc_det.passes.graphs import LAYOUT, dtype_of, operator_of, own_graphs
-from atc_det.passes.names import make_names_unique
+from atc_det.passes.support.editing import remove_unused
+from atc_det.passes.support.graphs import LAYOUT, dtype_of, operator_of, own_graphs
+from atc_det.passes.support.names import make_names_unique
+from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.operators.registry import Role
 from atc_det.runtime.packing import Panels
 

@@ -5,11 +5,7 @@ from typing import TypeAlias
 
 import onnx_ir as ir
 
-from atc_det.passes.baseline import emit_baseline
 from atc_det.passes.check import check
-from atc_det.passes.convert_types import convert_types
-from atc_det.passes.cut import cut, tap, without_onlookers
-from atc_det.passes.emit import emit
 from atc_det.passes.expand import expand
 from atc_det.passes.fold import fold
 from atc_det.passes.fuse import fuse
@@ -21,14 +17,18 @@ from atc_det.passes.integer_qdq import integer_qdq
 from atc_det.passes.lower import lower
 from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
+from atc_det.passes.options.convert_types import convert_types
+from atc_det.passes.options.cut import cut, tap, without_onlookers
+from atc_det.passes.options.preprocess import preprocess
+from atc_det.passes.options.request import REQUEST, Request
+from atc_det.passes.options.resolve_names import resolve_names
+from atc_det.passes.options.set_shapes import set_shapes
 from atc_det.passes.pack import pack
-from atc_det.passes.preprocess import preprocess
 from atc_det.passes.quantise_rows import quantise_rows
-from atc_det.passes.request import REQUEST, Request
-from atc_det.passes.resolve_names import resolve_names
 from atc_det.passes.schedule import schedule
-from atc_det.passes.set_shapes import set_shapes
 from atc_det.passes.widen import widen
+from atc_det.passes.writing.baseline import emit_baseline
+from atc_det.passes.writing.emit import emit
 from atc_det.runtime.graph import Graph
 
 Pass: TypeAlias = Callable[[ir.Model, int], None]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from atc_det.passes.graphs import WEIGHT_INPUTS
+from atc_det.passes.support.graphs import WEIGHT_INPUTS
 
 _logger = logging.getLogger("atc_det")
 _UNITS = {"MatMulInteger": "row", "ConvInteger": "sample"}

@@ -5,7 +5,7 @@ Some exporters measure every layer's KV cache at the top. Once moved, the layers
 
 import onnx_ir as ir
 
-from atc_det.passes.graphs import own_graphs, reads
+from atc_det.passes.support.graphs import own_graphs, reads
 
 
 def schedule(model: ir.Model, level: int) -> None:

@@ -17,12 +17,12 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.files import replacing
-from atc_det.runtime.float_environment import default_float_environment
-from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
-from atc_det.runtime.machine import affordable_threads, usable_processors
 from atc_det.runtime.shape_limits import ShapeLimits
+from atc_det.runtime.system.files import replacing
+from atc_det.runtime.system.float_environment import default_float_environment
+from atc_det.runtime.system.forks import fork_lock
+from atc_det.runtime.system.machine import affordable_threads, usable_processors
 
 MAX_THREADS = 1024
 SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]

@@ -3,7 +3,7 @@
 import onnx
 
 from atc_det.passes.expand import EXPANDED
-from atc_det.passes.refusals import ROUND_NOTHING
+from atc_det.passes.support.refusals import ROUND_NOTHING
 from atc_det.runtime.operators.registry import NEWEST_OPSET, OLDEST_OPSET, OPERATORS
 from tests.support import ROOT
 

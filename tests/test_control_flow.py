@@ -6,7 +6,7 @@ import pytest
 
 import atc_det
 from atc_det.inspection.export import to_onnx
-from atc_det.passes.save import save
+from atc_det.passes.writing.save import save
 from atc_det.runtime import artifact
 from tests.support import assert_same_bytes, compile_model, onnx_runtime, open_session, parse
 

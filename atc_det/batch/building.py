@@ -16,7 +16,7 @@ from atc_det.batch.jobs import Outcome, Status
 from atc_det.options import Options
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file, reading
+from atc_det.runtime.system.files import is_same_file, reading
 
 _one_logger = threading.Lock()  # A Dask worker may have several threads, and their notices must not mix.
 
@@ -69,7 +69,7 @@ def _has_digest(model: Path, sha256: str) -> bool:
     with reading(model, "model") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() == sha256:  # type: ignore[call-overload]
             return True
-    from atc_det.passes.load import load  # It has changed, or has external data, which only parsing can tell.
+    from atc_det.passes.reading.load import load  # It has changed, or has external data, which only parsing can tell.
 
     return load(model).sha256 == sha256
 

@@ -9,7 +9,7 @@ from atc_det.batch.finding import real
 from atc_det.batch.planning import Plan
 from atc_det.options import PATH_OPTIONS
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file, reading
+from atc_det.runtime.system.files import is_same_file, reading
 
 
 def refuse_conflicts(plan: Plan, report: Path) -> None:

@@ -13,12 +13,12 @@ from atc_det.checking.trials import Trial
 from atc_det.inspection.export import to_onnx
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.graph import Node
+from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.passes.baseline import emit_baseline
     from atc_det.passes.inline import inline
+    from atc_det.passes.writing.baseline import emit_baseline
 
 
 def bisect(subject: Subject, trial: Trial, output: str, differ: Callable[[Any, Any], bool]) -> tuple[Node, list[Any]]:

@@ -13,7 +13,7 @@ from atc_det.checking.tables import indented, plain, table
 from atc_det.checking.tracing import Run
 from atc_det.inspection.pages import asset, page
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import reading
+from atc_det.runtime.system.files import reading
 
 SCHEMA_VERSION = 1
 _LISTED_NODES, _GENERATED_ROWS = 10, 2

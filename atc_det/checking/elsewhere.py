@@ -16,8 +16,8 @@ from atc_det.checking.tracing import Run, Tracer
 from atc_det.runtime import artifact
 from atc_det.runtime.element_types import DTYPE_OF_NAME, from_runtime
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import reading, replacing
 from atc_det.runtime.session import InferenceSession
+from atc_det.runtime.system.files import reading, replacing
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.element_types import to_runtime
-from atc_det.runtime.float_environment import default_float_environment
 from atc_det.runtime.graph import Graph, Node, ValueInfo
+from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
     from atc_det.runtime.execution.executor import Executor

@@ -10,9 +10,9 @@ import typer
 
 from atc_det.commands.compile import option_parameters
 from atc_det.commands.progress import progress
-from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import replacing
+from atc_det.runtime.system.files import replacing
+from atc_det.terminal import printable, say
 
 if TYPE_CHECKING:
     from atc_det.batch.report import Report
@@ -58,7 +58,7 @@ def batch_command(
     from atc_det.batch.jobs import Outcome, Status
     from atc_det.batch.report import DEFAULT_NAME, Report
     from atc_det.batch.running import run_jobs
-    from atc_det.runtime.machine import usable_processors
+    from atc_det.runtime.system.machine import usable_processors
     from atc_det.workers import JOBS_UNUSED, open_workers
 
     report_path = chosen_report or plan.output / DEFAULT_NAME

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from atc_det.commands.run import ArtifactPath, Feeds, Threads
-from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import printable, say
 
 _TURNS, _PROFILED_RUNS = 5, 3
 

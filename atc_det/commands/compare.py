@@ -9,7 +9,7 @@ from atc_det.commands.run import Feeds, Threads
 from atc_det.commands.verify import AsJson, conclude
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file
+from atc_det.runtime.system.files import is_same_file
 
 
 def compare_command(

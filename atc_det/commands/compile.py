@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 from pydantic.fields import FieldInfo
 
-from atc_det.commands.terminal import printable, say
 from atc_det.options import Options, parse_options
 from atc_det.options.fields import about, choices
 from atc_det.options.meaning import COMPILE
+from atc_det.terminal import printable, say
 
 
 def compile_command(**given: str | None) -> None:

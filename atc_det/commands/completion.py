@@ -8,8 +8,8 @@ from typing import Any
 from typer import completion
 
 from atc_det.commands.arguments import OPTION, find_option, options_of, split_command
-from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import printable, say
 
 VARIABLE = "_ATC_DET_COMPLETE"
 SET_UP = "--show-completion", "--install-completion"

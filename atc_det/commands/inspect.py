@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file
+from atc_det.runtime.system.files import is_same_file
+from atc_det.terminal import printable, say
 
 
 def inspect_command(
@@ -35,7 +35,7 @@ def inspect_command(
         write_page(graph_page(loaded, path.name), html)
     if onnx:
         from atc_det.inspection.export import to_onnx
-        from atc_det.passes.save import save
+        from atc_det.passes.writing.save import save
 
         save(to_onnx(loaded), onnx)
     if as_json:

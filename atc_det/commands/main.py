@@ -18,10 +18,10 @@ from atc_det.commands.compile import compile_command
 from atc_det.commands.help_text import GroupedCommand, Program
 from atc_det.commands.inspect import inspect_command
 from atc_det.commands.run import run_command
-from atc_det.commands.terminal import say
 from atc_det.commands.verify import verify_command
 from atc_det.commands.warmup import warmup_command
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import say
 
 FAILED = 255
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from atc_det.commands.terminal import printable
+from atc_det.terminal import printable
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from atc_det.commands.progress import progress
-from atc_det.commands.terminal import printable, say
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import printable, say
 
 ArtifactPath = Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")]
 Feeds = Annotated[

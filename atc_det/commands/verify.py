@@ -9,9 +9,9 @@ import typer
 from atc_det.checking.properties import PROPERTIES, chosen
 from atc_det.commands.progress import progress
 from atc_det.commands.run import ArtifactPath, Feeds, Threads
-from atc_det.commands.terminal import say
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import say
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON document in place of the text.")]
 

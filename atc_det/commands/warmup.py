@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from atc_det.commands.run import Feeds
-from atc_det.commands.terminal import printable, say
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.terminal import printable, say
 
 
 def warmup_command(

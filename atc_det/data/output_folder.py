@@ -19,7 +19,7 @@ from atc_det.data.output_files import Streamed, file_stems
 from atc_det.data.sources import Listing, is_folder
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.files import is_same_file, replacing
+from atc_det.runtime.system.files import is_same_file, replacing
 
 UNFINISHED = ".atc-det-unfinished"
 _SYNCED_ONE_BY_ONE = 256

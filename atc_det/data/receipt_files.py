@@ -11,7 +11,7 @@ from atc_det.config_files import bad_config, read_json
 from atc_det.data.digests import Digest, result_digest
 from atc_det.data.sources import Source
 from atc_det.data.stored_arrays import Shape
-from atc_det.runtime.files import replacing
+from atc_det.runtime.system.files import replacing
 
 RECEIPT_FORMAT = 1
 _LABEL = "atc_det_receipt"

@@ -23,8 +23,8 @@ from atc_det.data.samples import SampleReader, notices
 from atc_det.data.sources import Listing, Spec, parse_sources
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.machine import usable_processors
 from atc_det.runtime.session import InferenceSession, check_randomness
+from atc_det.runtime.system.machine import usable_processors
 from atc_det.workers import JOBS_UNUSED, open_workers
 
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -21,7 +21,7 @@ from atc_det.inspection.onnx_parts import attribute, declare, initializer, parse
 from atc_det.inspection.opsets import candidate_opsets
 from atc_det.inspection.output_shapes import settle_output_shapes
 from atc_det.inspection.recipes import is_whole_model, plain_name
-from atc_det.passes.delegates import skeleton
+from atc_det.passes.support.delegates import skeleton
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, Delegate, Graph, Node
 

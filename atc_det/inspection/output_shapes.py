@@ -3,7 +3,7 @@
 import onnx
 import onnx_ir as ir
 
-from atc_det.passes.delegates import skeleton
+from atc_det.passes.support.delegates import skeleton
 
 
 def settle_output_shapes(model: ir.Model) -> None:

@@ -13,7 +13,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from atc_det.runtime.files import replacing
+from atc_det.runtime.system.files import replacing
 
 
 def asset(name: str, package: str = "atc_det.inspection") -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from atc_det.config_files import bad_config, read_text
-from atc_det.passes.request import Preprocessing
+from atc_det.passes.options.request import Preprocessing
 from atc_det.runtime.errors import AtcError, Code
 
 _WHAT = "--insert_op_conf file"

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 
 from atc_det.options import lists, shapes
 from atc_det.options.fields import Group, Lower, Number, Upper, UserPath, no_effect, option, refused
-from atc_det.passes.request import Ranges
+from atc_det.passes.options.request import Ranges
 
 ONNX = 5
 

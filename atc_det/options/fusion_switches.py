@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from atc_det.config_files import bad_config, read_json, read_text
-from atc_det.passes.request import FUSIONS, SWITCHABLE
+from atc_det.passes.options.request import FUSIONS, SWITCHABLE
 from atc_det.runtime.errors import AtcError
 
 _WHAT = "--fusion_switch_file"

@@ -15,7 +15,7 @@ from atc_det.options.fields import Group, about, as_number
 from atc_det.options.fusion_switches import Switches, read_switches
 from atc_det.options.lists import OUTPUT_TYPES
 from atc_det.options.shapes import profiles_of
-from atc_det.passes.request import SWITCHABLE, Preprocessing, Profile, Ranges, Request
+from atc_det.passes.options.request import SWITCHABLE, Preprocessing, Profile, Ranges, Request
 from atc_det.runtime.errors import AtcError, Code
 
 COMPILE, DESCRIBE, CHECK = 0, 1, 3

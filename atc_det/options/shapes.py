@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationInfo
 
 from atc_det.options.lists import entries, unbracketed, unquoted
-from atc_det.passes.request import OPEN, Profile, Ranges
+from atc_det.passes.options.request import OPEN, Profile, Ranges
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import Range, spell_ranges
 

@@ -13,7 +13,7 @@ from atc_det.runtime.packing import PackedWeight
 from fuzz.artifacts import PIECES, run_watched
 from fuzz.artifacts import SEEDS as SEEDS
 from fuzz.mutations import FLOATS, Choices, changed_array
-from tests.tampering import described
+from tests.faults.tampering import described
 
 
 def attempt(data: bytes, folder: Path) -> None:

@@ -7,7 +7,7 @@ from atc_det.runtime import artifact
 from fuzz.artifacts import PIECES, run_watched
 from fuzz.artifacts import SEEDS as SEEDS
 from fuzz.mutations import Choices, change_document
-from tests.tampering import Parts, resealed
+from tests.faults.tampering import Parts, resealed
 
 _DIRECTORY_BYTES = 220
 

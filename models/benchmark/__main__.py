@@ -1,8 +1,12 @@
+"""python -m models.benchmark [PART...]"""
+
 import sys
+from importlib import import_module
 
-from models.benchmark import levels, memory, speed, startup
+PARTS = "speed", "levels", "memory", "startup", "batches", "data_sets", "endurance", "scaling"
 
-for part in speed, levels, memory, startup:
-    if len(sys.argv) == 1 or part.__name__.rpartition(".")[2] in sys.argv:
-        part.main()
-        print()
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no part {min(unknown)!r}. Choose from {', '.join(PARTS)}.")
+for part in sys.argv[1:] or PARTS:
+    import_module(f"models.benchmark.{part}").main()
+    print()

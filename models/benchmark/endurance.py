@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from atc_det.runtime.machine import own_memory
+from atc_det.runtime.system.machine import own_memory
 from models.benchmark import engines
 from models.benchmark.engines import heading, row
 from models.make_examples import FOLDER

@@ -12,8 +12,8 @@ from weakref import WeakSet
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.interruption import call_stoppably
-from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.graph import Constant, Delegate, Node
+from atc_det.runtime.system.forks import fork_lock
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions; its log would print them a second time.
 _OUT_OF_MEMORY = re.compile("bad_alloc|Failed to allocate memory|Cannot allocate memory")

@@ -14,13 +14,13 @@ from atc_det.runtime.execution.blocks import Block, BlockPlan, NodeError, blocks
 from atc_det.runtime.execution.forecast import Forecast, Key
 from atc_det.runtime.execution.stages import Segment
 from atc_det.runtime.graph import Constant, Node
-from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.linker import Part, link
 from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tape import StepError, Tape
 from atc_det.runtime.planning.tensor import Array, Buffer, DType, Shape, Tensor, constant, dense_strides
+from atc_det.runtime.system.memory_limit import claim
 
 PLANS_KEPT, PLANS_KEPT_FOR_A_PATTERN = 64, 8
 

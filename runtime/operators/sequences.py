@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
-from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.operators.control_flow import whole
 from atc_det.runtime.operators.registry import EVERYTHING, Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
+from atc_det.runtime.system.memory_limit import claim
 
 
 def _place(position: Array | None, size: int, last: int) -> int:

@@ -10,10 +10,10 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.native import cache
 from atc_det.runtime.kernels.native.jit import Kind
 from atc_det.runtime.kernels.tape import STEP_WORDS
-from atc_det.runtime.memory_limit import claim
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.tape import ARENA_BASE, FIRST_EXTERNAL_BASE, WORDS_BASE, Tape
 from atc_det.runtime.planning.tensor import INT64, Buffer, DType, Tensor, dense_strides
+from atc_det.runtime.system.memory_limit import claim
 
 # Below this many elements a task costs more to hand over than to do.
 _SMALLEST_TASK = 4096

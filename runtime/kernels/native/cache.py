@@ -19,10 +19,10 @@ import llvmlite.binding as llvm
 import numba
 
 from atc_det.runtime.errors import AtcError
-from atc_det.runtime.files import replacing
-from atc_det.runtime.forks import fork_lock
 from atc_det.runtime.kernels.native import jit, target
 from atc_det.runtime.kernels.native.waiting import taking_turns, wait_for_compiler
+from atc_det.runtime.system.files import replacing
+from atc_det.runtime.system.forks import fork_lock
 
 _Key: TypeAlias = tuple[Callable[..., int], tuple[jit.Kind, ...]]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from atc_det.runtime.float_environment import default_float_environment
+from atc_det.runtime.system.float_environment import default_float_environment
 
 # Longer than a kernel takes. The process that holds a lock for longer may have been stopped.
 LONGEST_WAIT = 30.0

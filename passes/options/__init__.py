@@ -1,0 +1,1 @@
+"""The passes that run only when an option asks for them."""

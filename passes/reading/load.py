@@ -1,0 +1,86 @@
+"""Reads an ONNX file and its external data."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from atc_det.passes.reading.external_data import attach_external_data
+from atc_det.passes.reading.impostors import what_else
+from atc_det.passes.reading.limits import nested_too_deeply
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.system.files import reading
+from atc_det.runtime.system.memory_limit import claim
+
+# Protocol buffers end here.
+_LARGEST_FILE = 2**31
+
+
+class Source(NamedTuple):
+    """`sha256` covers the model's file, then its external data files in the order of their names."""
+
+    model: ir.Model
+    sha256: str
+
+
+def load(path: Path) -> Source:
+    contents = _read(path)
+    digest, model = hashlib.sha256(contents), _parse(contents, path)
+    del contents
+    for data in attach_external_data(model, path):
+        digest.update(data)
+    return Source(model, digest.hexdigest())
+
+
+def _read(path: Path) -> bytes:
+    with reading(path, "model") as file:
+        if path.is_char_device():  # It may have no end.
+            raise _not_onnx(path, "is a device, not a file. Pass an ONNX model")
+        if (size := os.fstat(file.fileno()).st_size) > _LARGEST_FILE:
+            other = "is larger than the 2 GiB that an ONNX file can be. Export it with external data"
+            raise _not_onnx(path, what_else(file.read(256)) or other)
+        claim(2 * size)  # The bytes, and the message made of them.
+        return file.read()
+
+
+def _not_onnx(path: Path, problem: str) -> AtcError:
+    return AtcError(Code.NOT_ONNX, f"{str(path)!r} {problem}.")
+
+
+def _parse(contents: bytes, path: Path) -> ir.Model:
+    try:
+        proto = onnx.ModelProto.FromString(contents)
+    except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise nested_too_deeply() from None
+        if "alloc" in str(error):
+            raise MemoryError from None
+        proto = onnx.ModelProto()
+    if proto.graph.node and not proto.graph.output:
+        raise invalid("its graph has no output")
+    if not proto.graph.output:
+        other = "is not an ONNX model, or is cut short" if contents else "is empty"
+        raise _not_onnx(path, what_else(contents[:256]) or f"{other}. Export or download it again")
+    if proto.graph.sparse_initializer:
+        raise AtcError(Code.UNSUPPORTED, "The model has sparse initializers. Export it with dense weights.")
+    try:
+        return ir.serde.deserialize_model(proto)
+    except (ir.serde.SerdeError, ValueError, NotImplementedError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, NotImplementedError):
+            raise AtcError(
+                Code.UNSUPPORTED,
+                "The model has maps or sparse tensors. Export it with dense tensors only; for skl2onnx, pass "
+                "options={'zipmap': False}.",
+            ) from error
+        raise invalid(str(cause).splitlines()[0][:300]) from error
+
+
+def invalid(problem: str) -> AtcError:
+    return AtcError(Code.INVALID_MODEL, f"The model is not valid ONNX: {problem.rstrip('.')}. Export it again.")

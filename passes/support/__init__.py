@@ -1,0 +1,1 @@
+"""What several passes share. Nothing here is a pass."""

@@ -1,0 +1,152 @@
+"""Makes the ONNX models that ONNX Runtime is given: one node at levels 1 and 2, the whole graph at level 0."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from atc_det.passes.support.graphs import constant_of, name_of, reads, schema_of, with_nested
+from atc_det.runtime.execution.delegation import RefusedError, open_session
+from atc_det.runtime.graph import Delegate
+from atc_det.runtime.operators.registry import OLDEST_OPSET
+
+# Smaller constants stay inside the model, where shape inference can read them.
+_SMALLEST_EXTERNAL = 1024
+# An opset that every supported ONNX Runtime has.
+_SAFE_OPSET = 21
+_RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
+
+
+def is_random(node: ir.Node) -> bool:
+    return any(_RANDOM.search(inner.op_type) for inner in with_nested(node))
+
+
+def skeleton(model: ir.Model) -> onnx.ModelProto:
+    """The model with its large weights as inputs, which keeps it far below the 2 GiB of a protocol buffer."""
+    graph = model.graph
+    large = [value for value in graph.initializers.values() if _is_large(value)]
+    small = [value for value in graph.initializers.values() if not _is_large(value)]
+    proto = _model(model, list(graph), [*graph.inputs, *large], graph.outputs, small, model.opset_imports)
+    typed = (v for node in graph for v in node.outputs if v.name and v.type and not v.is_graph_output())
+    proto.graph.value_info.extend(_described(value, with_shape=False) for value in typed)
+    for output in proto.graph.output:
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
+    return proto
+
+
+def delegate_node(model: ir.Model, node: ir.Node) -> tuple[Delegate, list[ir.Value]]:
+    """The delegate, and the values that a run feeds to it."""
+    fed = [value for value in reads(node) if value.const_value is None]
+    constants = [value for value in reads(node) if value.const_value is not None]
+    outputs = [value for value in node.outputs if value.name]
+    return _delegate(model, [node], fed, outputs, constants, _oldest_opsets(model, [node]), with_shapes=False), fed
+
+
+def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
+    return _delegate(model, [], [], [value], [value], {"": _SAFE_OPSET}, with_shapes=False)
+
+
+def delegate_model(model: ir.Model) -> Delegate:
+    """Raises RefusedError if ONNX Runtime cannot load it."""
+    graph = model.graph
+    constants = list(graph.initializers.values())
+    parts = list(graph), graph.inputs, graph.outputs, constants
+    try:
+        return try_to_load(_delegate(model, *parts, model.opset_imports, with_shapes=True), constants)
+    except RefusedError:  # It refuses an opset newer than itself, even if it has all the operators.
+        return try_to_load(_delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True), constants)
+
+
+def try_to_load(delegate: Delegate, visible: Iterable[ir.Value]) -> Delegate:
+    open_session(delegate, weights_of(delegate, visible), threads=1, optimise=False)
+    return delegate
+
+
+def weights_of(delegate: Delegate, visible: Iterable[ir.Value]) -> dict[str, NDArray[Any]]:
+    """`visible` are the values in the delegate's scope. Another subgraph may use their names for other weights."""
+    by_name = {value.name: value for value in visible}
+    found = (by_name[name] for name in delegate.weights)
+    return {name_of(value): array for value in found if (array := constant_of(value)) is not None}
+
+
+def _is_large(value: ir.Value) -> bool:
+    array = constant_of(value)
+    return array is not None and array.nbytes >= _SMALLEST_EXTERNAL
+
+
+def _is_external(value: ir.Value) -> bool:
+    return _is_large(value) and value.dtype != ir.DataType.BFLOAT16  # ONNX Runtime takes no such NumPy array.
+
+
+def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:
+    """The oldest opsets in which each of the nodes means what it does in the model."""
+    opsets = {"": OLDEST_OPSET}
+    called = [node for function in model.functions.values() for node in function]
+    for node in (inner for outer in (*nodes, *called) for inner in with_nested(outer)):
+        schema = schema_of(node, model.opset_imports)
+        version = schema.since_version if schema else model.opset_imports.get(node.domain, 1)
+        opsets[node.domain] = max(version, opsets.get(node.domain, 1))
+        if not schema:  # ONNX Runtime expands some of its own operators into standard ones of the model's opset.
+            opsets[""] = max(opsets[""], min(model.opset_imports.get("", _SAFE_OPSET), _SAFE_OPSET))
+    return opsets
+
+
+def _delegate(
+    model: ir.Model,
+    nodes: Sequence[ir.Node],
+    inputs: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+    constants: Sequence[ir.Value],
+    opsets: dict[str, int],
+    with_shapes: bool,
+) -> Delegate:
+    large = [value for value in constants if _is_external(value)]
+    proto = _model(model, nodes, inputs, outputs, [v for v in constants if not _is_external(v)], opsets, with_shapes)
+    for value in large:
+        assert value.const_value is not None
+        tensor = proto.graph.initializer.add(
+            name=value.name, data_type=value.dtype, dims=value.const_value.shape.numpy()
+        )
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="data.bin")
+    if not model.functions:
+        needed = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
+        proto.ir_version = max(4, min(model.ir_version, needed))
+    return Delegate(proto.SerializeToString(), tuple(map(name_of, large)), any(map(is_random, nodes)))
+
+
+def _model(
+    model: ir.Model,
+    nodes: Sequence[ir.Node],
+    inputs: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+    constants: Sequence[ir.Value],
+    opsets: dict[str, int],
+    with_shapes: bool = True,
+) -> onnx.ModelProto:
+    proto = onnx.ModelProto(ir_version=model.ir_version)
+    proto.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in sorted(opsets.items()))
+    proto.functions.extend(map(ir.serde.serialize_function, model.functions.values()))
+    graph = proto.graph
+    graph.name = "delegate"
+    graph.input.extend(_described(value, with_shapes) for value in inputs)
+    graph.output.extend(_described(value, with_shapes) for value in outputs)
+    for node in nodes:
+        ir.serde.serialize_node_into(graph.node.add(), node)
+        graph.node[-1].ClearField("doc_string")  # Exporters put stack traces, and so paths, in these.
+        graph.node[-1].ClearField("metadata_props")
+    for value in constants:
+        assert value.const_value is not None
+        ir.serde.serialize_tensor_into(graph.initializer.add(), value.const_value)
+        graph.initializer[-1].name = name_of(value)
+    return proto
+
+
+def _described(value: ir.Value, with_shape: bool) -> onnx.ValueInfoProto:
+    return ir.serde.serialize_value(
+        ir.Value(name=value.name, type=value.type, shape=value.shape if with_shape else None)
+    )

@@ -1,0 +1,80 @@
+"""Says which nodes a level may leave to ONNX Runtime, and gathers those that it cannot take into one message."""
+
+from collections import defaultdict
+
+import onnx_ir as ir
+
+from atc_det.passes.support.delegates import delegate_node, is_random, try_to_load
+from atc_det.passes.support.graphs import reads, schema_of, sources_of, type_name, with_nested
+from atc_det.runtime.element_types import BFLOAT16, DTYPE_OF_NUMBER
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.execution.delegation import RefusedError
+
+_ADVICE = {
+    0: "Export the model without them.",
+    1: "Export the model without them, or try level 0, which promises nothing.",
+    2: "Export the model without them, or try --deterministic_level=1, which can leave them to ONNX Runtime.",
+}
+
+# Operators that round nothing and leave no choice, so that level 2 may hand them over, as it must for strings.
+ROUND_NOTHING = frozenset(
+    """
+    Concat Constant DepthToSpace Equal Expand Flatten Gather GatherElements GatherND NonZero OneHot RegexFullMatch
+    Reshape ReverseSequence Shape Size Slice SpaceToDepth Split Squeeze StringConcat StringSplit Tile Transpose Trilu
+    Unique Unsqueeze Where
+    """.split()  # noqa: SIM905
+)
+
+
+class UnsupportedError(AtcError):
+    """`reasons` says why, by the name of each source node."""
+
+    reasons: dict[str, str]
+
+
+class Refusals:
+    def __init__(self, level: int) -> None:
+        self._level = level
+        self._nodes: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+
+    def add(self, node: ir.Node, reason: str) -> None:
+        self._nodes[f"{node.domain}::{node.op_type}".removeprefix("::"), reason].setdefault(sources_of(node)[0])
+
+    def raise_if_any(self) -> None:
+        if self._nodes:
+            groups = self._nodes.items()
+            lines = [f"  {kind}: {reason}. Nodes: {', '.join(map(repr, names))}" for (kind, reason), names in groups]
+            heading = f"Level {self._level} cannot compile these operators:"
+            error = UnsupportedError(Code.UNSUPPORTED, "\n".join([heading, *lines, _ADVICE[self._level]]))
+            error.reasons = {name: f"{kind}: {reason}" for (kind, reason), names in groups for name in names}
+            raise error
+
+
+def why_not_delegated(model: ir.Model, node: ir.Node, level: int) -> str | None:
+    """None if it may be. The empty reason is level 2's: it hands over nothing that rounds."""
+    if is_random(node):
+        return "ONNX Runtime's random numbers would not repeat"
+    if level == 2 and not all(inner.domain == "" and inner.op_type in ROUND_NOTHING for inner in with_nested(node)):
+        return ""
+    crossing = (value for value in (*reads(node), *node.outputs) if value.name and value.const_value is None)
+    if odd := next((value for value in crossing if not _crosses(value)), None):
+        return f"{type_name(odd.type)} cannot be passed to or from ONNX Runtime"
+    return why_onnx_runtime_refuses(model, node)
+
+
+def _crosses(value: ir.Value) -> bool:
+    """Whether NumPy has its element type."""
+    return value.dtype in (None, ir.DataType.STRING) or DTYPE_OF_NUMBER.get(value.dtype or 0, BFLOAT16) != BFLOAT16
+
+
+def why_onnx_runtime_refuses(model: ir.Model, node: ir.Node) -> str | None:
+    if any(value.type is None for value in reads(node)):
+        is_known = schema_of(node, model.opset_imports) or node.domain == "com.microsoft"
+        return None if is_known else "ONNX Runtime does not know it"
+    try:
+        try_to_load(delegate_node(model, node)[0], reads(node))
+    except RefusedError as error:
+        if "is not a registered" in str(error) or "No Op registered" in str(error):
+            return "ONNX Runtime does not know it"
+        return "ONNX Runtime cannot run it with these types and attributes"
+    return None

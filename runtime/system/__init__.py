@@ -1,0 +1,1 @@
+"""What the runtime needs from the operating system: files, limits, forks and the floating-point mode."""

@@ -1,0 +1,48 @@
+"""Refuses work that would not fit in memory before it is touched: the kernel's own answer is to kill the process."""
+
+import math
+import os
+import re
+
+from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.system import machine
+
+VARIABLE = "ATC_DET_MEMORY_LIMIT"
+# Left for the interpreter, so that it can at least report the refusal.
+_RESERVE = 16 << 20
+# Asking the kernel costs less than touching a hundredth of the larger. A process's first small runs do not ask.
+_FIRST_CREDIT, _LARGEST_CREDIT = 1 << 20, 128 << 20
+_UNITS = "KMGT"
+
+_credit = _FIRST_CREDIT  # The bytes that may be claimed before free memory is measured again.
+
+
+def claim(nbytes: int) -> None:
+    """Call it before touching that many new bytes. Nothing is handed back: what is in use is measured."""
+    global _credit
+    _credit -= nbytes
+    if _credit >= 0:
+        return
+    _credit = 0
+    room, bound = min([*_physical_room(), *machine.free_addresses()], default=(math.inf, ""))
+    if nbytes + _RESERVE > room:
+        advice = "raise that limit" if bound.startswith(("ulimit", VARIABLE)) else f"set {VARIABLE} to try anyway"
+        raise AtcError(
+            Code.OUT_OF_MEMORY,
+            f"Out of memory: {_in_units(nbytes + _RESERVE)} more is needed, and {bound} leaves {_in_units(room)}. "
+            f"Work on less at once, or {advice}.",
+        )
+    _credit = int(min(_LARGEST_CREDIT, (room - nbytes) / 8))
+
+
+def _physical_room() -> list[tuple[float, str]]:
+    if not (chosen := os.environ.get(VARIABLE)):
+        return list(machine.free_memory())
+    if not (size := re.fullmatch(rf"(\d{{1,20}}(?:\.\d+)?) ?(?:([{_UNITS}])I?)?B?", chosen.strip().upper())):
+        raise AtcError(Code.BAD_OPTION, f"{VARIABLE} is {chosen!r}. Set it to a size such as 800M or 64G, or unset it.")
+    limit = float(size[1]) * 1024 ** (_UNITS.index(size[2]) + 1 if size[2] else 0)
+    return [(limit - machine.own_memory(), VARIABLE)]
+
+
+def _in_units(nbytes: float) -> str:
+    return f"{nbytes / 2**30:,.1f} GiB" if nbytes >= 2**30 else f"{max(nbytes, 0) / 2**20:.0f} MiB"

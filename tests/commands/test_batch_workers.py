@@ -1,0 +1,84 @@
+"""`batch` on workers: deaths, interruptions and a cluster."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from atc_det.batch import running
+from atc_det.batch.building import build
+from atc_det.batch.jobs import Outcome, Status
+from tests.commands.batches import artifacts, batch, statuses, write, write_models
+from tests.commands.cluster import ROOT, dask_cluster, wait_until
+
+
+def build_or_misbehave(options, force):
+    """Does as the model's name says."""
+    name, mark = options.model.stem, options.model.with_suffix(".tried")
+    is_first_try = not mark.exists()
+    mark.touch()
+    if name == "dies" or (name == "dies_once" and is_first_try):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if name == "crowded" and is_first_try:
+        raise MemoryError
+    if name == "faulty":
+        raise KeyError(name)
+    return Outcome(Status.COMPILED, ending=b"new") if name == "unshared" else build(options, force)
+
+
+def test_a_job_fails_only_by_its_own_fault(atc, monkeypatch):
+    write_models(*(f"m/{name}.onnx" for name in ("a", "crowded", "dies", "dies_once", "faulty", "unshared", "z")))
+    write("out/unshared.om", "old")
+    monkeypatch.setattr(running, "build", build_or_misbehave)
+    assert batch(atc, "m", "--jobs=2").status == 1
+    assert statuses() == ["compiled", "compiled", "E20006", "compiled", "E19999", "E20002", "compiled"]
+    assert artifacts() == ["a.om", "crowded.om", "dies_once.om", "unshared.om", "z.om"]
+
+
+def test_ctrl_c_on_a_terminal_leaves_a_batch_that_resumes(atc):
+    write_models(*(f"m/{number:03}.onnx" for number in range(150)))
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "atc_det", "batch", "m", "--output=out", "--jobs=1"],
+        env=os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm"},
+        stderr=terminal,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    ) as command:
+        os.close(terminal)
+        wait_until(Path("out/002.om").exists)
+        children = psutil.Process(command.pid).children()
+        os.killpg(command.pid, signal.SIGINT)
+        shown = b""
+        with (
+            os.fdopen(screen, "rb", buffering=0) as lines,
+            suppress(OSError),
+        ):  # Ends when no process holds the terminal.
+            while more := lines.read(4096):
+                shown += more
+    assert command.returncode == 255 and children
+    assert b"Compiling" in shown and b"/150" in shown and b"E20003" in shown and b"Traceback" not in shown
+    assert set(statuses()) == {"compiled", "not_run"}
+    done = len(artifacts())
+    assert len(list(Path("out").iterdir())) == done + 1
+    assert batch(atc, "m").status == 0
+    assert statuses() == ["up_to_date"] * done + ["compiled"] * (150 - done)
+
+
+def test_a_cluster_gives_the_same_bytes(atc):
+    write_models("m/a.onnx", "m/p/b.onnx", "m/p/c.onnx")
+    write("m/q.onnx", "")
+    write("off.cfg", "ALL:off")
+    words = "m", "--deterministic=1", "--fusion_switch_file=off.cfg"
+    with dask_cluster() as cluster:
+        status, _, err = atc("batch", *words, "--output=out", f"--scheduler={cluster.address}")
+    assert (status, statuses()) == (1, ["compiled"] * 3 + ["E21001"])
+    assert "m/a.onnx and 3 more: --deterministic=1 has no" in err
+    batch(atc, *words, "--output=here")
+    assert artifacts("here") == artifacts()
+    assert all(Path("here", name).read_bytes() == Path("out", name).read_bytes() for name in artifacts())

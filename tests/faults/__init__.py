@@ -1,0 +1,1 @@
+"""Bad files, bad feeds, limits, and a machine that fails."""

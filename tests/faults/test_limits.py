@@ -1,0 +1,220 @@
+"""The limits of docs/limits.md: at each one the model works, and past it comes a refusal."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import atc_det
+from atc_det.passes import fold
+from atc_det.passes.reading import limits
+from atc_det.runtime import artifact
+from atc_det.runtime.system import machine, memory_limit
+from tests.processes import python
+from tests.support import assert_same_bytes, compile_model, open_session, parse
+
+X = np.arange(2, dtype=np.float32)
+FEEDS = {"x": X, "c": np.array(True)}
+MIB = 1 << 20
+
+
+def nest(node, depth, source="x"):
+    """Puts `depth` levels of If around a Neg, in place: a message this deep could not be copied."""
+    for level in range(depth):
+        node.op_type = "If"
+        node.input.append("c")
+        for name in "else_branch", "then_branch":
+            arm = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
+            arm.name = f"{name}{level}"
+            arm.output.append(helper.make_tensor_value_info(arm.name, 1, [2]))
+            inner = arm.node.add(op_type="Neg", input=[source], output=[arm.name])
+        node = inner
+        node.ClearField("input")
+    node.input.append(source)
+
+
+def nested(depth):
+    model = parse("g (float[2] x, bool c) => (float[2] y) {}")
+    nest(model.graph.node.add(output=["y"]), depth)
+    return model
+
+
+def calling(depth, twice=False, last="b = Neg(a)"):
+    def function(number, body):
+        return f'<domain: "local", opset_import: ["": 20, "local": 1]> F{number} (a, c) => (b) {{ {body} }}'
+
+    body = "t = local.F{0}(a, c)  b = local.F{0}(t, c)" if twice else "b = local.F{0}(a, c)"
+    functions = [*(function(number, body.format(number + 1)) for number in range(1, depth)), function(depth, last)]
+    main = "g (float[2] x, bool c) => (float[2] y) { y = local.F1(x, c) }"
+    return parse("\n".join([main, *functions]), domains=', "local": 1')
+
+
+@pytest.mark.parametrize("level", [0, 2])
+def test_the_deepest_nesting_runs(level):
+    for model in nested(limits.DEEPEST_SUBGRAPH), calling(limits.DEEPEST_CALL):
+        assert_same_bytes(open_session(model, level).run(None, FEEDS), [-X])
+
+
+def nested_through_a_call():
+    model = calling(1, last="")
+    nest(model.functions[0].node.add(output=["b"]), 16, "a")
+    inner = model.graph.node[0]
+    inner.Clear()
+    inner.output.append("y")
+    nest(inner, 16)
+    while inner.attribute:
+        inner = inner.attribute[1].g.node[0]
+    inner.op_type, inner.domain = "F1", "local"
+    inner.input.append("c")
+    return model
+
+
+def copying_a_constant():
+    model = calling(12, twice=True)
+    value = onnx.numpy_helper.from_array(np.zeros(MIB, np.uint8))
+    model.functions[-1].node.append(helper.make_node("Constant", [], ["w"], value=value))
+    return model
+
+
+def many_functions():
+    model = calling(1)
+    model.functions.extend(onnx.FunctionProto(name=f"G{number}") for number in range(limits.MOST_FUNCTIONS))
+    return model
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize(
+    ("make", "refusal"),
+    [
+        (lambda: nested(limits.DEEPEST_SUBGRAPH + 1), "E20008.*30 levels"),
+        (lambda: nested(90), "E20008.*30 levels"),
+        (nested_through_a_call, "E20008.*30 levels"),
+        (lambda: calling(limits.DEEPEST_CALL + 1), "E20008.*64 levels of function calls"),
+        (lambda: calling(1500), "E20008.*64 levels of function calls"),
+        (lambda: calling(60, twice=True), "E20008.*500,000 nodes"),
+        (copying_a_constant, "E20008.*bytes of constants"),
+        (many_functions, "E20008.*10,000 local functions"),
+        (lambda: calling(3, last="b = local.F1(a, c)"), "E21002.*'F.' is recursive"),
+    ],
+)
+def test_past_a_limit_on_nesting(make, refusal, level, tmp_path):
+    with pytest.raises(atc_det.AtcError, match=refusal):
+        compile_model(make(), tmp_path, level)
+
+
+def folded_bytes(model, folder):
+    return sum(array.nbytes for array in artifact.read(compile_model(model, folder)).graph.constants.values())
+
+
+def test_a_chain_of_folds_cannot_grow_exponentially(tmp_path):
+    links = "  ".join(f"v{n + 1} = Concat<axis = 0>(v{n}, v{n})" for n in range(40))
+    model = parse(f"g (float x) => (float[N] y) {{ {links}  y = Add(x, v40) }}", weights={"v0": X})
+    assert folded_bytes(model, tmp_path) == fold.ALWAYS_FOLDED_BYTES
+    with pytest.raises(atc_det.AtcError, match="E20004"):
+        open_session(model).run(None, {"x": X[0]})
+
+
+def test_folding_stops_at_its_total_and_the_run_does_the_rest(tmp_path, monkeypatch):
+    names, weights = [f"v{n}" for n in range(8)], {"w": X[1:], "size": np.array([MIB // 4])}
+    body = "  ".join(f"{name} = Expand(w, size)" for name in names)
+    model = parse(f"g (float x) => (float[N] y) {{ {body}  y = Sum(x, {', '.join(names)}) }}", weights=weights)
+    assert folded_bytes(model, tmp_path) == 8 * MIB
+    monkeypatch.setattr(fold, "ALWAYS_ADDED_BYTES", 3 * MIB)
+    assert 3 * MIB <= folded_bytes(model, tmp_path) < 4 * MIB
+    assert_same_bytes(open_session(model).run(None, {"x": X[1]}), [np.full(MIB // 4, 9, np.float32)])
+
+
+def looping(result, steps):
+    return (
+        f"""Loop(n, "") <body = b (int64 i, bool go) => (bool on, float[] {result}) {{ on = Identity(go) {steps} }}>"""
+    )
+
+
+# With x of 1 MiB and n at 1000, each needs about a gigabyte.
+GREEDY = {
+    "an output": "s = Unsqueeze(n, zero)  y = Tile(x, s)",
+    "working memory": "s = Unsqueeze(n, zero)  t = Tile(x, s)  u = Softmax(t)  y = ReduceMax(u)",
+    "a loop's results": "y = " + looping("t", "t = Neg(x)"),
+    "one result many times": "y = " + looping("t", "t = Identity(x)"),
+    "a sequence": """e = SequenceEmpty()
+        all = Loop(n, "", e) <body = b (int64 i, bool go, seq(float) some) => (bool on, seq(float) more) {
+            on = Identity(go)  more = SequenceInsert(some, x) }>
+        y = ConcatFromSequence<axis = 0>(all)""",
+    "a table of padding": "s = Unsqueeze(n, zero)  c = Mul(s, s)  d = Mul(c, s)  p = Concat<axis = 0>(d, zero)  "
+    'y = Pad<mode = "edge">(x, p)',
+    "a table of places": 's = Unsqueeze(n, zero)  c = Mul(s, s)  d = Mul(c, s)  y = Resize(x, "", "", d)',
+    "indices": """k = Constant<value_ints = [1, 1, 1, 1, 1, 1]>()  s = Unsqueeze(n, zero)  b = Cast<to = 9>(x)
+        f = Constant<value_ints = [50]>()  r = Div(s, f)  t = Tile(b, r)  z = Concat<axis = 0>(k, minus)
+        u = Reshape(t, z)  i = NonZero(u)  m = ReduceMax(i)  y = Cast<to = 1>(m)""",
+}
+
+
+def greedy(name):
+    weights = {"zero": np.array([0]), "minus": np.array([-1])}
+    return parse(f"g (float[N] x, int64 n) => (float[] y) {{ {GREEDY[name]} }}", weights=weights)
+
+
+@pytest.fixture
+def allow(monkeypatch):
+    def set_limit(text):
+        monkeypatch.setenv(memory_limit.VARIABLE, text)
+        monkeypatch.setattr(memory_limit, "_credit", 0)
+
+    return set_limit
+
+
+@pytest.mark.parametrize("name", GREEDY)
+def test_a_run_past_the_memory_limit_is_refused_and_the_session_goes_on(name, allow):
+    session, x = open_session(greedy(name)), np.ones(MIB // 4, np.float32)
+    small = {"x": x[:10], "n": np.array(50)}
+    expected = session.run(None, small)
+    allow(f"{machine.own_memory() // MIB + 100}M")
+    with pytest.raises(atc_det.AtcError, match=r"E20004.*ATC_DET_MEMORY_LIMIT leaves"):
+        session.run(None, {"x": x, "n": np.array(1000)})
+    assert_same_bytes(session.run(None, small), expected)
+
+
+def test_the_variable_overrides_what_is_measured(allow, monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda: [(100 * MIB, "the machine")])
+    allow("")
+    with pytest.raises(atc_det.AtcError, match=r"E20004.*the machine leaves 100 MiB.*ATC_DET_MEMORY_LIMIT"):
+        memory_limit.claim(200 * MIB)
+    for size in "1T", "64.5 GiB", "900000mb", str(1 << 40):
+        allow(size)
+        memory_limit.claim(200 * MIB)
+    allow("plenty")
+    with pytest.raises(atc_det.AtcError, match=r"E10001.*'plenty'"):
+        memory_limit.claim(200 * MIB)
+
+
+UNDER_ULIMIT = """
+import logging, resource, sys, numpy, atc_det
+logging.disable()  # Kernels may have to be compiled.
+from atc_det.runtime.system.machine import _PROC, _sizes
+sessions, x = [atc_det.InferenceSession(path, 2) for path in sys.argv[1:]], numpy.ones(1 << 18, "f4")
+for session in sessions:
+    session.run(None, {"x": x[:2], "n": numpy.array(2)})
+resource.setrlimit(resource.RLIMIT_AS, (_sizes(_PROC / "self/status")["VmSize"] + (200 << 20),) * 2)
+for session in sessions:
+    try:
+        session.run(None, {"x": x, "n": numpy.array(4000)})
+    except atc_det.AtcError as error:
+        print(error.code)
+"""
+
+
+def test_refusals_under_ulimit(tmp_path):
+    paths = [compile_model(greedy("an output"), tmp_path, level) for level in (2, 0)]
+    result = python("-c", UNDER_ULIMIT, *paths, compile_model(greedy("a loop's results"), tmp_path, 1))
+    assert (result.stdout.split(), result.stderr) == (["E20004"] * 3, "")
+
+
+def test_more_threads_than_ulimit_has_room_for(tmp_path):
+    script = """
+import resource, signal, sys, numpy, onnxruntime, atc_det.runtime.session as s
+from atc_det.runtime.system.machine import _PROC, _sizes
+signal.alarm(60)
+resource.setrlimit(resource.RLIMIT_AS, (_sizes(_PROC / "self/status")["VmSize"] + (600 << 20),) * 2)
+print(s.InferenceSession(sys.argv[1], 1024).run(None, {"x": numpy.ones(2, "f4"), "c": numpy.array(True)})[0])
+"""
+    assert python("-c", script, compile_model(nested(1), tmp_path, 0)).stdout == "[-1. -1.]\n"
