@@ -9,16 +9,18 @@ if TYPE_CHECKING:
     from atc_det.checking.comparison import compare
     from atc_det.checking.verification import verify
     from atc_det.compiler import compile
+    from atc_det.data.running import run_files
     from atc_det.runtime.session import InferenceSession
 
 __version__ = "0.1.0"
-__all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "verify"]
+__all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "run_files", "verify"]
 
 # Imported on first use, so that running a model never loads onnx.
 _HOMES = {
     "compare": "atc_det.checking.comparison",
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
+    "run_files": "atc_det.data.running",
     "verify": "atc_det.checking.verification",
 }
 

@@ -25,7 +25,7 @@ def open_workers(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
 def _backend(jobs: int, scheduler: str | None) -> Workers:
     if scheduler is not None:
         if not find_spec("distributed"):
-            raise AtcError(Code.NO_CLUSTER, "--scheduler needs Dask. Install it with: pip install 'atc-det[cluster]'")
+            raise AtcError(Code.NO_CLUSTER, "--scheduler needs Dask. Install it with: pip install distributed")
         from atc_det.workers.cluster import Cluster
 
         return Cluster(scheduler)

@@ -10,6 +10,7 @@ from atc_det.passes.options.adapters import Chain
 from atc_det.passes.options.input_ranges import TO_NCHW, TO_NHWC, Image, dimensions_of, permuted
 from atc_det.passes.options.request import IMAGES, SHAPE_LIMITS
 from atc_det.passes.options.set_shapes import limits_of
+from atc_det.passes.support.names import make_names_unique
 from atc_det.passes.writing.emit import describe
 
 _SLICE_TAKES_INPUTS = 10

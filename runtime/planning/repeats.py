@@ -34,7 +34,8 @@ def read_in_place(plan: Plan, x: Tensor) -> Tensor:
     axes = [_pieces(size, stride, runs) for size, stride in zip(x.shape, x.strides, strict=True)]
     if not all(axes) or len(axes[-1]) + len(axes[-2]) > 2:
         return x
-    return source.view(*zip(*(piece for pieces in axes for piece in pieces), strict=True))
+    sizes, strides = zip(*(piece for pieces in axes for piece in pieces), strict=True)
+    return source.view(sizes, strides)
 
 
 def _pieces(size: int, stride: int, runs: list[list[int]]) -> list[tuple[int, int]]:
