@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint docs models test-large test-sweep test-arm bench
+.PHONY: demo test lint docs models test-processors test-browser test-lowest test-large test-sweep test-arm bench
 
 demo: $(READY)
 	$(BIN)/python -m models.demo
@@ -11,6 +11,20 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m models.fetch
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# The golden cases on kernels compiled for AVX2 and for SSE2.
+test-processors: $(READY)
+	$(BIN)/python -m pytest -m processors -n 2
+
+# Needs chromium and chromedriver on PATH.
+test-browser: $(READY)
+	chromedriver --version
+	$(BIN)/python -m pytest -m browser
+
+# TESTS names files or folders; the default is what `test` runs.
+test-lowest: .venv-lowest/.ready
+	.venv-lowest/bin/python -m models.fetch
+	.venv-lowest/bin/python -m pytest -n 2 --dist loadfile $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -43,6 +57,13 @@ bench: $(READY) models
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Each dependency at the lowest version that pyproject.toml allows.
+.venv-lowest/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' $< | sed 's/"//; s/>=/==/' | sort -u > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
 	touch $@
 
 # The same versions as the host's, so that only the processor differs.

@@ -57,6 +57,7 @@ with float_mode("round_upward"):
     assert python("-c", script, PYTHONPYCACHEPREFIX=str(tmp_path)).stdout == "[] ['round_upward']\n"
 
 
+@pytest.mark.processors
 @pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
 def test_other_processors_give_the_digests(processor):
     assert python("-m", "tests.golden.check", **processor).stdout.count(": same") == len(CASES)

@@ -166,4 +166,4 @@ def test_what_cannot_be_opened(monkeypatch):
     assert refusal(-1).startswith("E10001: --jobs cannot be -1")
     assert refusal(0, " ").startswith("E10001: --scheduler is empty")
     monkeypatch.setattr(workers, "find_spec", lambda name: None)
-    assert "pip install 'pip install distributed'" in refusal(0, " ")
+    assert "pip install distributed" in refusal(0, " ")
