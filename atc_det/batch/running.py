@@ -8,6 +8,7 @@ from pathlib import Path
 
 from atc_det.batch.building import build
 from atc_det.batch.jobs import Job, Outcome, Status
+from atc_det.failures import coded
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.workers import Workers
 
@@ -32,7 +33,7 @@ def run_jobs(jobs: Sequence[Job], workers: Workers, force: bool) -> Iterator[tup
 
 def _outcome(job: Job, result: Outcome | Exception) -> Outcome:
     if isinstance(result, Exception):
-        return Outcome(Status.FAILED, _coded(result), job.notices)
+        return Outcome(Status.FAILED, coded(result, "compiling this model alone"), job.notices)
     if not result.error and job.output and not _has_arrived(job.output, result.ending):
         problem = f"The worker wrote {str(job.output)!r}, but not on this disk. Choose an --output that workers share."
         result = Outcome(Status.FAILED, AtcError(Code.CANNOT_WRITE, problem), result.notices, result.seconds)
@@ -47,15 +48,3 @@ def _has_arrived(path: Path, ending: bytes) -> bool:
             file.seek(-len(ending), os.SEEK_END)
             return file.read() == ending
     return False
-
-
-def _coded(error: Exception) -> AtcError:
-    if isinstance(error, AtcError):
-        return error
-    if isinstance(error, MemoryError):
-        return AtcError(Code.OUT_OF_MEMORY, "The model does not fit in memory. Compile it with more.")
-    return AtcError(
-        Code.INTERNAL,
-        f"atc-det has a fault: {type(error).__name__}: {str(error)[:300]}. "
-        "Please report it, with the output of compiling this model alone under ATC_DET_TRACEBACK=1.",
-    )

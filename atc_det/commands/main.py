@@ -2,7 +2,6 @@
 
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from atc_det.commands.inspect import inspect_command
 from atc_det.commands.run import run_command
 from atc_det.commands.verify import verify_command
 from atc_det.commands.warmup import warmup_command
+from atc_det.failures import coded
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.terminal import say
 
@@ -56,10 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (Exception, KeyboardInterrupt) as error:
-        coded = _coded(error)
-        say(str(coded), file=sys.stderr)
+        failure = coded(error)
+        say(str(failure), file=sys.stderr)
         if not words or words[0] == "compile" or words[0] not in group.commands:
-            say(f"ATC run failed, see {coded.code} above.")
+            say(f"ATC run failed, see {failure.code} above.")
         return FAILED
     return 0
 
@@ -74,23 +74,9 @@ def _dispatch(words: list[str], group: Any) -> None:
     elif first in completion.SET_UP:
         completion.set_up(first, value or "".join(words[1:2]))
     else:
-        with group.make_context("atc-det", normalise(words, group)) as context:
-            group.invoke(context)
-
-
-def _coded(error: BaseException) -> AtcError:
-    if isinstance(error, AtcError):
-        return error
-    if isinstance(error, typer.TyperException):
-        return AtcError(Code.BAD_OPTION, f"{error.format_message().rstrip('.')}. Run with --help for the options.")
-    if isinstance(error, KeyboardInterrupt):
-        return AtcError(Code.INTERRUPTED, "Interrupted. No file was left half written; run the command again.")
-    if isinstance(error, MemoryError):
-        return AtcError(Code.OUT_OF_MEMORY, "Out of memory. Run the command again with more, or with less data.")
-    if os.environ.get("ATC_DET_TRACEBACK"):
-        traceback.print_exception(error)
-    return AtcError(
-        Code.INTERNAL,
-        f"atc-det has a fault: {type(error).__name__}: {str(error)[:300]}. "
-        "Please report it, with the output of the same command under ATC_DET_TRACEBACK=1.",
-    )
+        try:
+            with group.make_context("atc-det", normalise(words, group)) as context:
+                group.invoke(context)
+        except typer.TyperException as error:
+            problem = error.format_message().rstrip(".")
+            raise AtcError(Code.BAD_OPTION, f"{problem}. Run with --help for the options.") from None
