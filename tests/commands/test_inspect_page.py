@@ -137,7 +137,7 @@ def test_a_click_shows_details_that_link_the_two_graphs(page, tmp_path):
     page.open(compile_model(ENCODER, tmp_path), tmp_path)
     assert page.text("#details h2") == "Level 2" and len(page.all("#details .holds")) == 7
     page.click("#before .node.fused", "Softmax")
-    assert page.selected == ("Softmax", "probabilities")
+    assert page.selected == ("Softmax", "probabilities") and page.text("#details .chip") == "rewritten and fused"
     page.click("#details .link", "StrictAttentionBlock")
     assert all(part in page.text("#details") for part in ("whole rows of scores", "atc-det's kernel", "StrictSoftmax"))
     page.click("#details .link", "masked")

@@ -100,7 +100,7 @@ function legendChip(status) {
     find();
   };
   const title = `${MEANINGS[status]}. The count is of ${before ? "source" : "emitted"} nodes`;
-  const text = `${status === "rewritten" ? "rewritten alone" : status} ${counted(count)}`;
+  const text = `${markOf(status)} ${counted(count)}`;
   return element("button", { className: `chip ${status}`, value: status, title, onclick }, text);
 }
 

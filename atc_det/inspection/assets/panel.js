@@ -9,6 +9,8 @@ const MEANINGS = {
 };
 const LONGEST_LIST = 200;
 
+// A fused node is rewritten too, and its mark must not seem to say otherwise.
+const markOf = (status) => ({ rewritten: "rewritten alone", fused: "rewritten and fused" })[status] ?? status;
 const code = (text) => element("code", {}, shown(text));
 const faint = (text) => element("span", { className: "faint" }, shown(text));
 const line = (...children) => element("div", {}, children);
@@ -91,7 +93,7 @@ function itemPanel(item) {
   return [
     element("h2", {}, shown(item.label)),
     line(code(item.name)),
-    element("p", {}, element("span", { className: `chip ${item.status}` }, item.status), " ", faint(MEANINGS[item.status] ?? "")),
+    element("p", {}, element("span", { className: `chip ${item.status}` }, markOf(item.status)), " ", faint(MEANINGS[item.status] ?? "")),
     operator && [
       section("Recipe", [shown(operator.recipe)]),
       section("Runs on", [operator.runs_on === "kernel" ? "atc-det's kernel" : "ONNX Runtime"]),
