@@ -12,7 +12,8 @@ from typing import Any
 import onnx_ir as ir
 
 from atc_det import __version__
-from atc_det.logs import logging_at
+from atc_det.inspection.promises import withdrawals
+from atc_det.logs import give_notices, logging_at
 from atc_det.options import Options, parse_options
 from atc_det.options.meaning import COMPILE, DESCRIBE
 from atc_det.passes.options.request import SHAPE_LIMITS
@@ -45,8 +46,7 @@ def compile(
 def compile_with(options: Options) -> Path:
     _refuse_clashes(options)
     with logging_at(options.log), default_float_environment():
-        for notice in options.notices:
-            _logger.warning("%s", notice)
+        give_notices(options.notices, options.log)
         try:
             return _run_mode(options)
         except MemoryError:
@@ -82,7 +82,9 @@ def _run_mode(options: Options) -> Path:
             return report
     path, link = options.artifact_path, options.platform_path
     was_linked = is_same_file(path, link) and not path.is_symlink()
-    artifact.write(_build(options), path)
+    artifact.write(built := _build(options), path)
+    if options.log == "error":  # It has hidden the pass's own warning.
+        give_notices(withdrawals(built), options.log)
     if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.
         _link(path, link)
     _logger.info("Wrote %r at level %d", str(path), options.level)

@@ -1,7 +1,7 @@
 """The `log` option."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _SILENT = logging.CRITICAL + 1
@@ -21,3 +21,10 @@ def logging_at(level: str) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(before)
+
+
+def give_notices(notices: Iterable[str], level: str) -> None:
+    """Most ATC scripts say --log=error, and must still learn what they ask for and do not get."""
+    with logging_at("null" if level == "null" else "warning"):
+        for notice in notices:
+            logging.getLogger("atc_det").warning("%s", notice)

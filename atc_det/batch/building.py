@@ -13,6 +13,8 @@ from pathlib import Path
 
 from atc_det import __version__
 from atc_det.batch.jobs import Outcome, Status
+from atc_det.inspection.promises import withdrawals
+from atc_det.logs import give_notices
 from atc_det.options import Options
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
@@ -28,24 +30,24 @@ def build(options: Options, force: bool) -> Outcome:
             outcome = _build(options, force or bool(options.dump_folder))
         except AtcError as error:
             outcome = Outcome(Status.FAILED, error)
-        return replace(outcome, notices=outcome.notices + tuple(notices), seconds=time.perf_counter() - start)
+        return replace(outcome, notices=tuple(notices), seconds=time.perf_counter() - start)
 
 
 def _build(options: Options, force: bool) -> Outcome:
     if os.path.exists(options.model) and not (options.model.is_file() or options.model.is_dir()):  # noqa: PTH110
         raise AtcError(Code.NOT_ONNX, f"{str(options.model)!r} is a pipe or a device. Give an ONNX file.")
     if not force and (existing := _up_to_date(options)):
-        is_logged = options.log not in ("error", "null")
-        return _describe(Status.UP_TO_DATE, existing, tuple(options.notices) if is_logged else ())
+        give_notices([*options.notices, *withdrawals(existing)], options.log)
+        return _describe(Status.UP_TO_DATE, existing)
     from atc_det.compiler import compile_with  # A batch with nothing to do never loads the compiler.
 
     return _describe(Status.COMPILED, artifact.read(compile_with(options)))
 
 
-def _describe(status: Status, built: artifact.Artifact, notices: tuple[str, ...] = ()) -> Outcome:
+def _describe(status: Status, built: artifact.Artifact) -> Outcome:
     digest, size = hashlib.sha256(built.contents).hexdigest(), len(built.contents)
     source, ending = built.manifest.source_sha256, bytes(built.contents[-32:])
-    return Outcome(status, notices=notices, source_sha256=source, sha256=digest, size=size, ending=ending)
+    return Outcome(status, source_sha256=source, sha256=digest, size=size, ending=ending)
 
 
 def _up_to_date(options: Options) -> artifact.Artifact | None:

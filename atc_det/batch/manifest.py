@@ -23,8 +23,9 @@ from atc_det.runtime.errors import AtcError
 
 _MODELS = "models", "model", "jobs", "job"
 _DEFAULTS = "defaults", "default", "options", "common"
-_OUTPUT_FOLDER = "output", "output_dir", "output_folder"
-_SOURCE = "model", "path", "file", "source", "input", "onnx", "folder", "glob"
+_FOLDER = "output_dir", "output_folder", "out_dir", "outdir"
+_OUTPUT = "output", "output_path", "out", "dst"
+_SOURCE = "model", "path", "file", "source", "input", "onnx", "folder", "glob", "model_path", "onnx_path", "src"
 
 
 @dataclass(frozen=True)
@@ -40,27 +41,32 @@ class Entry:
 @dataclass(frozen=True)
 class Manifest:
     output: Path | None
+    processes: int | None
     defaults: Settings
     entries: list[Entry]
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path, output: Path | None = None) -> Manifest:
+    """`output` is the command line's folder, which wins over the manifest's."""
     document, folder = read_document(path), path.parent
     try:
         top = document if isinstance(document, dict) else {"models": document if isinstance(document, list) else []}
         sections = {name: table for name, table in top.items() if _is_section(name, table)}
         values = by_key({name: value for name, value in top.items() if name not in sections})
-        lists = [key for key in _MODELS if not (key == "jobs" and type(values.get(key)) is int)]
-        listed = [*_listed(take(values, *lists)), *sections.items()]
-        values = with_inner_table(values, *_DEFAULTS)
-        written = take(values, *_OUTPUT_FOLDER)
-        output = None if written is None else folder / path_text("output", written)
+        # In TOML, whatever follows [defaults] falls into it, the list of models too.
+        values = with_inner_table(with_inner_table(values, *_DEFAULTS), "options")
+        processes = values.pop("jobs") if type(values.get("jobs")) is int else None
+        listed = [*_listed(take(values, *_MODELS)), *sections.items()]
+        take(values, "name")
+        if (written := take(values, *_OUTPUT, *_FOLDER)) is not None:
+            output = output or folder / path_text("output", written)
         defaults = settings_of(values, folder, ("models", "defaults"))
     except AtcError as error:
         raise AtcError(error.code, f"In the {WHAT} {str(path)!r}: {error.message}") from None
     if not listed:
         raise bad_config(path, WHAT, "lists no models. List their files under the key 'models'")
-    return Manifest(output, defaults, [_entry(path, number, *each) for number, each in enumerate(listed, 1)])
+    entries = [_entry(path, number, name, entry, bool(output)) for number, (name, entry) in enumerate(listed, 1)]
+    return Manifest(output, processes, defaults, entries)
 
 
 def _names_a_source(table: Any) -> bool:
@@ -88,7 +94,7 @@ def _listed(models: Any) -> Iterator[tuple[Any, Any]]:
         yield next(iter(entry.items())) if is_named else (None, entry)
 
 
-def _entry(manifest: Path, number: int, name: Any, written: Any) -> Entry:
+def _entry(manifest: Path, number: int, name: Any, written: Any, has_output_folder: bool) -> Entry:
     source = manifest
     try:
         values = by_key(written) if isinstance(written, dict) else {"model": written}
@@ -97,12 +103,14 @@ def _entry(manifest: Path, number: int, name: Any, written: Any) -> Entry:
         if model is not None:
             source = located("model", model, manifest.parent)
         values = with_inner_table(values, "options")
-        outputs = (take(values, "output"), take(values, "name"), name)
+        outputs = (take(values, *_OUTPUT), take(values, "name"), name)
         output = next((path_text("output", each) for each in outputs if each not in (None, "")), "")
+        if (below := take(values, *_FOLDER)) is not None:
+            output = f"{path_text('output', below)}/{output}" if not Path(output).is_absolute() else output
         settings = settings_of(values, manifest.parent, ("path", "name", "options"))
         if model is None:
             raise fault("No file is named. Add the key 'model'.")
-        if ".." in Path(output).parts and not Path(output).is_absolute():
+        if has_output_folder and ".." in Path(output).parts and not Path(output).is_absolute():
             raise fault(f"The output {output!r} leaves the output folder. If that is meant, give an absolute path.")
         return Entry(source, output, settings)
     except AtcError as error:

@@ -19,11 +19,15 @@ _KINDS = f"Give folders, .onnx files, patterns, or manifests ({', '.join(SUFFIXE
 
 
 class Plan:
-    """`output` is where the report goes by default. `notices` are about the batch as a whole."""
+    """`output` is where the report goes by default. `notices` are about the batch as a whole.
+
+    `processes` is the number of workers that a manifest asks for.
+    """
 
     def __init__(self, sources: Sequence[str], output: Path | None, command_line: Settings) -> None:
         self.jobs: list[Job] = []
         self.notices: list[str] = []
+        self.processes: int | None = None
         self._command_line = {name: value for name, value in command_line.items() if value is not None}
         paths = list(dict.fromkeys(path for source in sources for path in self._usable(source, len(sources) > 1)))
         self.manifests = [path for path in paths if is_manifest(path) and not is_folder(path)]
@@ -33,8 +37,9 @@ class Plan:
                 raise AtcError(Code.MISSING_OPTION, "--output is missing. Add --output=DIR.")
             self._add(self._entries_in(others, folders[0], Entry(Path()), {}), folders[0], {})
         for path in self.manifests:
-            manifest = read_manifest(path)
-            folders.append(folder := output.absolute() if output else manifest.output or path.parent)
+            manifest = read_manifest(path, output and output.absolute())
+            folders.append(folder := manifest.output or path.parent)
+            self.processes = manifest.processes if self.processes is None else self.processes
             entries = (found for each in manifest.entries for found in self._expanded(each, folder, manifest.defaults))
             self._add(entries, folder, manifest.defaults)
         if not self.jobs:

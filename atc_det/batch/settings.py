@@ -1,6 +1,5 @@
 """The keys and values of a manifest's tables, as the options that they stand for."""
 
-import difflib
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -8,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from atc_det.options import PATH_OPTIONS, Options
+from atc_det.options import PATH_OPTIONS, Options, nearest_option
 from atc_det.runtime.errors import AtcError, Code
 
 Settings: TypeAlias = dict[str, Any]
@@ -71,8 +70,8 @@ def settings_of(values: Mapping[str, Any], folder: Path, other_keys: Collection[
         if key in ("model", "output"):
             raise fault(f"The key {key!r} is out of place. Move it to a model's entry.")
         if key not in Options.model_fields:
-            nearest = difflib.get_close_matches(key, [*other_keys, *Options.model_fields], n=1, cutoff=0.5)
-            advice = f"Did you mean {nearest[0]}?" if nearest else "The keys are the options that --help lists."
+            nearest = nearest_option(key, [*other_keys, *Options.model_fields])
+            advice = f"Did you mean {nearest}?" if nearest else "The keys are the options that --help lists."
             raise AtcError(Code.BAD_OPTION, f"There is no option {key!r:.80}. {advice}")
     return {key: _value(key, value, folder) for key, value in values.items()}
 
@@ -122,6 +121,8 @@ def layered(*layers: Settings) -> Settings:
     for layer in layers:
         if any(layer.get(name) for name in _ALTERNATIVES):
             merged |= dict.fromkeys(_ALTERNATIVES)
+        if layer.get("input_shape"):  # An inherited range would override it.
+            merged["input_shape_range"] = None
         if layer.get("deterministic") == "0":
             merged["deterministic_level"] = None
         merged |= layer

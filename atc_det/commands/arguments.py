@@ -1,6 +1,7 @@
 """Rewrites ATC's spellings into the one that typer parses: a command, then `--name=value`."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from atc_det.options import unknown_option
 from atc_det.runtime.errors import AtcError, Code
 
 OPTION = re.compile(r"--?(?P<name>[A-Za-z][^=]*)(=(?P<value>.*))?", re.DOTALL)
+_SHORT_WITH_NUMBER = re.compile(r"-(?P<name>[a-z])(?P<value>[0-9]+)")
 _HELP = ("-h", "--help", "-help")
 
 
@@ -20,6 +22,7 @@ class Spelled(NamedTuple):
 
 
 def normalise(words: Sequence[str], group: Any) -> list[str]:
+    words = [word.removesuffix("\r") for word in words]  # A script saved on Windows ends its last word with one.
     if words and words[0] in _HELP:
         return ["--help"]
     command, rest = split_command(words)
@@ -46,7 +49,7 @@ def find_option(name: str, known: dict[str, Spelled]) -> Spelled:
     name = _key(name)
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if not matches:
-        raise unknown_option(name, known)
+        raise unknown_option(name, (key for key, each in known.items() if each.word.startswith("--")))
     if len(matches) > 1:
         raise AtcError(Code.BAD_OPTION, f"--{name} could be --{' or --'.join(matches)}. Write it out.")
     return known[matches[0]]
@@ -58,7 +61,7 @@ def _key(word: str) -> str:
 
 def _options(words: Iterator[str], known: dict[str, Spelled]) -> Iterator[str]:
     for word in words:
-        match = OPTION.fullmatch(word)
+        match = _SHORT_WITH_NUMBER.fullmatch(word) or OPTION.fullmatch(word)
         if word in _HELP:
             yield "--help"
         elif word == "--":
@@ -74,4 +77,6 @@ def _options(words: Iterator[str], known: dict[str, Spelled]) -> Iterator[str]:
             if value is None:
                 yield name
             else:
+                if value.startswith("~/"):  # A shell expands it only at the start of a word.
+                    value = os.path.expanduser(value)  # noqa: PTH111
                 yield from [f"{name}={value}"] if name.startswith("--") else [name, value]

@@ -73,7 +73,8 @@ def batch_command(
             file.write(f"{so_far.as_json()}\n".encode())
         return so_far
 
-    with open_workers(min(usable_processors() if jobs is None else jobs, len(plan.jobs)), scheduler) as workers:
+    processes = next(count for count in (jobs, plan.processes, usable_processors()) if count is not None)
+    with open_workers(min(processes, len(plan.jobs)), scheduler) as workers:
         write_report()  # An earlier report must not outlive a batch that is killed, and a bad place shows at once.
         try:
             with progress(len(plan.jobs), "Compiling") as advance:
@@ -82,7 +83,7 @@ def batch_command(
                     advance(1)
         finally:
             finished = write_report()
-    _show(finished, report_path, as_json, is_quiet=(given["log"] or "").lower() in ("error", "null"))
+    _show(finished, report_path, as_json, is_quiet=(given["log"] or "").strip().lower() == "null")
     if finished.counts[Status.FAILED]:
         raise typer.Exit(1)
 

@@ -52,6 +52,12 @@ def promises(artifact: Artifact) -> dict[str, Promise]:
     return {name: judge(name, *entry) for name, entry in _PROMISES.items()}
 
 
+def withdrawals(artifact: Artifact) -> list[str]:
+    """A notice for each reason why a promise of the artifact's level does not hold."""
+    reasons = dict.fromkeys(each.reason for each in promises(artifact).values() if each.status == "withdrawn")
+    return [f"A promise is withdrawn: {reason}." for reason in reasons]
+
+
 def _fed_by_inputs(graph: Graph, outer: set[str]) -> Iterator[Node]:
     """The nodes that read more than weights."""
     varying = outer | {value.name for value in graph.inputs}

@@ -2,6 +2,6 @@
 
 from atc_det.options.declaration import PATH_OPTIONS
 from atc_det.options.meaning import Options
-from atc_det.options.parsing import parse_options, unknown_option
+from atc_det.options.parsing import nearest_option, parse_options, unknown_option
 
-__all__ = ["PATH_OPTIONS", "Options", "parse_options", "unknown_option"]
+__all__ = ["PATH_OPTIONS", "Options", "nearest_option", "parse_options", "unknown_option"]

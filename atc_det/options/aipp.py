@@ -13,6 +13,7 @@ from atc_det.passes.options.request import Preprocessing
 from atc_det.runtime.errors import AtcError, Code
 
 _WHAT = "--insert_op_conf file"
+_QUOTED_OR_NOT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[A-Z/]+""")
 _LARGEST_FLOAT32 = 3.4028234e38
 _REFUSED_SWITCHES = "csc_switch", "ax_swap_switch", "single_line_mode", "resize", "padding", "support_rotation"
 _ENUMS = {
@@ -41,7 +42,8 @@ _FIELDS = {
 
 def read_preprocessing(path: Path) -> tuple[Preprocessing, ...]:
     text = read_text(path, _WHAT)
-    lowered = re.sub(r"""("[^"\n]*"|'[^'\n]*')|[A-Z]+""", lambda match: match[1] or match[0].lower(), text)
+    # Outside quotes, letter case does not count, and // starts a comment as # does.
+    lowered = _QUOTED_OR_NOT.sub(lambda match: match[1] or match[0].lower().replace("//", "#"), text)
     try:
         blocks = text_format.Parse(lowered, _file_type()()).aipp_op
     except text_format.ParseError as error:

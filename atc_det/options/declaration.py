@@ -33,7 +33,7 @@ class Declaration(BaseModel):
         Group.FILES,
         "PATH",
         "Where to write. Gets .om unless it has it; folders are created. Default: the model's stem, in the current "
-        "folder.",
+        "folder or, after a final /, in that one.",
     )
     framework: Annotated[int, Number] = option(
         Group.FILES, "5", "5, for ONNX, which is the default. Other frameworks are refused.", ONNX, recorded=True
@@ -121,7 +121,7 @@ class Declaration(BaseModel):
         Group.REPORTS, "N", "1 prints a summary of the artifact.", 0
     )
     log: Annotated[Literal["debug", "info", "warning", "error", "null"], Lower] = option(
-        Group.REPORTS, "LEVEL", "What to log, on standard error. Default: warning.", "warning"
+        Group.REPORTS, "LEVEL", "What to log, on standard error. Only null hides notices. Default: warning.", "warning"
     )
     dump_graph: UserPath | None = option(Group.REPORTS, "DIR", "A folder that gets the ONNX graph after each pass.")
 
@@ -156,6 +156,15 @@ class Declaration(BaseModel):
     host_env_cpu: Any = no_effect()
     external_weight: Any = no_effect()
     status_check: Any = no_effect()
+    allow_hf32: Any = no_effect()
+    sparsity: Any = no_effect()
+    compression_optimize_conf: Any = no_effect()
+    quant_dumpable: Any = no_effect()
+    ac_parallel_enable: Any = no_effect()
+    tiling_schedule_optimize: Any = no_effect()
+    shape_generalized_build_mode: Any = no_effect()
+    virtual_type: Any = no_effect()
+    atomic_clean_policy: Any = no_effect()
 
     weight: Any = refused("It names a Caffe model's weights, and an ONNX model holds its own.")
     singleop: Any = refused("It builds single operators for Ascend hardware. Put the operator in an ONNX model.")

@@ -27,7 +27,7 @@ def read_switches(path: Path) -> Switches:
     for name, state in _from_json(read_json(path, _WHAT), path) if is_json else _from_lines(lines, path):
         if (spelled := str(state).strip().lower()) not in _STATES:
             raise _unreadable(path, f"{name!r} is neither on nor off")
-        if (key := name.strip().lower()) in ("all", *SWITCHABLE):
+        if (key := name.strip().lower().replace("-", "_")) in ("all", *SWITCHABLE):
             is_on[key] = _STATES[spelled]
         else:
             foreign.append(name)

@@ -47,7 +47,7 @@ class Options(Declaration):
                 f"--mode={mode!r} is refused. Use 0 to compile, 1 to describe --om in --json, or 3 to check a model.",
             )
         if mode != DESCRIBE:
-            return given
+            return _with_output_in_its_folder(given)
         if missing := next((name for name in ("om", "json") if not given.get(name)), None):
             raise AtcError(Code.MISSING_OPTION, f"--mode=1 needs --{missing}. Add --{missing}=FILE.")
         return given | {"model": given["om"]}
@@ -55,10 +55,11 @@ class Options(Declaration):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.deterministic_level is not None and bool(self.deterministic) != bool(self.deterministic_level):
-            given = f"--deterministic={self.deterministic}" if "deterministic" in self.model_fields_set else None
+            given = f"--deterministic={self.deterministic}"
+            given += "" if "deterministic" in self.model_fields_set else ", which is the default"
             raise AtcError(
                 Code.BAD_OPTION,
-                f"--deterministic_level={self.deterministic_level} does not go with {given or 'no --deterministic'}. "
+                f"--deterministic_level={self.deterministic_level} does not go with {given}. "
                 "Use --deterministic=1 with --deterministic_level=1 or 2, "
                 "or --deterministic=0 with --deterministic_level=0.",
             )
@@ -173,6 +174,14 @@ class Options(Declaration):
 
 def _given_in(group: Group, given: Any) -> list[str]:
     return [name for name, field in Declaration.model_fields.items() if name in given and about(field).group is group]
+
+
+def _with_output_in_its_folder(given: dict[str, Any]) -> dict[str, Any]:
+    """`Path` drops the final slash that makes `out/` a folder."""
+    output, model = given.get("output"), given.get("model")
+    if isinstance(output, str) and output.endswith(("/", "/.")) and isinstance(model, str | os.PathLike):
+        return given | {"output": f"{output}/{Path(model).stem}"}
+    return given
 
 
 def _check_framework(value: Any) -> None:

@@ -36,7 +36,15 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise AtcError(Code.BAD_OPTION, f"--{name} cannot be {repr(fault['input'])[:200]}. {advice}.") from None
 
 
+def nearest_option(name: str, known: Iterable[str]) -> str | None:
+    """A misspelling comes first; then an option that ends in the word, as `level` does; then a loose likeness."""
+    name, names = name.lower(), list(known)
+    endings = [each for each in names if each.endswith(f"_{name}")]
+    close, loose = (difflib.get_close_matches(name, names, n=1, cutoff=cutoff) for cutoff in (0.8, 0.5))
+    return next(iter(close or endings or loose), None)
+
+
 def unknown_option(name: str, known: Iterable[str]) -> AtcError:
-    nearest = difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0.5)
-    advice = f"Did you mean --{nearest[0]}?" if nearest else "Run with --help for the options."
+    nearest = nearest_option(name, known)
+    advice = f"Did you mean --{nearest}?" if nearest else "Run with --help for the options."
     return AtcError(Code.BAD_OPTION, f"There is no option {f'--{name}'!r}. {advice}")

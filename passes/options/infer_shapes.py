@@ -74,6 +74,10 @@ class Inference:
             before, after = self.shape(proto.input[0]), self.shape(proto.output[0])
             if None not in (counts := {_count(before), _count(after)}) and len(counts) > 1:
                 self._blame(node, f"it cannot reshape {before} to {after}")
+        if node.op_type == "Conv":  # Nor the channels, which an NHWC shape for an NCHW model gets wrong.
+            fed, per_group = (_channels(self.shape(name)) for name in proto.input[:2])
+            if fed and per_group and fed != (taken := per_group * node.attributes.get_int("group", 1)):
+                self._blame(node, f"it takes {taken} channels, not {fed}")
 
     def _blame(self, node: ir.Node, problem: str) -> None:
         self.faults.append(f"the {node.op_type} node {sources_of(node)[0]!r} ({problem})")
@@ -114,6 +118,10 @@ def _dimensions(kind: onnx.TypeProto | None) -> Dimensions | None:
 def _count(shape: Dimensions | None) -> int | None:
     sizes = [size for size in shape or () if isinstance(size, int)]
     return math.prod(sizes) if shape is not None and len(sizes) == len(shape) else None
+
+
+def _channels(shape: Dimensions | None) -> int | None:
+    return shape[1] if shape and len(shape) > 1 and isinstance(shape[1], int) else None
 
 
 def _definiteness(shape: Dimensions | None) -> int:

@@ -64,7 +64,7 @@ def _image(preprocessing: Preprocessing, inputs: list[str]) -> str:
 
 
 def _tensor(name: str, graph: ir.Graph, option: str) -> str:
-    """`node:index` comes first, as in ATC; then a tensor's name; then a node that has one output."""
+    """`node:index` comes first, as in ATC; then a tensor's name; then a node that has one output; then `tensor:0`."""
     nodes, tensors = {node.name or "": node for node in reversed(graph)}, tensors_of(graph)
     written, _, index = name.rpartition(":")
     node = nodes.get(_match(written, nodes) or "") if index.isascii() and index.isdigit() else None
@@ -76,6 +76,8 @@ def _tensor(name: str, graph: ir.Graph, option: str) -> str:
     if node:
         known = [f"{node.name}:{place}" for place, value in enumerate(node.outputs) if value.name]
         raise _unknown(option, name, f"output of the node {node.name!r}", known)
+    if index == "0" and (found := _match(written, tensors)):
+        return found
     known = [*(f"{each.name}:0" for each in graph), *tensors]
     raise _unknown(option, name, "node or tensor of the main graph", known)
 

@@ -36,7 +36,7 @@ aipp_op {
     mean_chn_0: 124
     mean_chn_1: 116
     mean_chn_2: 104
-    min_chn_0: 0.3
+    min_chn_0: 0.3  // mean_chn_0: 1
     min_chn_2: 1.7
     var_reci_chn_0: 0.0171247538316637
     var_reci_chn_1: 0.0175070028011204
@@ -47,7 +47,7 @@ FILES = {
     "aipp.cfg": AIPP,
     "scale.cfg": "aipp_op{aipp_mode:static input_format:RGB888_U8 src_image_size_w:0 var_reci_chn_0:0.5}",
     "off.json": '{"Switch": {"GraphFusion": {"ALL": "off", "ConvBatchnormFusionPass": "on"}, "UBFusion": {}}}',
-    "off.cfg": "# Ours\nfuse:off\nTbeCommonRules0FusionPass:off\n",
+    "off.cfg": "# Ours\nfuse:off\nFuse-Norms:off\nTbeCommonRules0FusionPass:off\n",
 }
 
 

@@ -14,7 +14,7 @@ from atc_det.batch import building
 from atc_det.options import parse_options
 from tests.command_line import LEVEL_2, assert_refused
 from tests.commands.batches import artifacts, batch, recorded, report, statuses, tiny_model, write, write_models
-from tests.support import ROOT
+from tests.support import ROOT, parse
 
 OPEN_SHAPE = "--input_shape=x:-1,3", "--soc_version=Ascend310"
 SECOND_NAME = parse_options({"model": "a.onnx"}).platform_path
@@ -186,6 +186,7 @@ def test_conflicts_are_refused_before_anything_is_written(atc, models, words, ph
         ("empty --output=out", "E20001", "no model in 'empty'"),
         ("feeds.npz --output=out", "E20001", "manifests"),
         (". --output=out --jobs=-1", "E10001", "--jobs"),
+        (". --output=out -jj", "E10001", "There is no option '--jj'. Run with"),
         (". --output=out --deterministic_level=2", "E10001", "does not go with"),
         (". --output=out --input_shape=x:a", "E10002", "--input_shape"),
         (". --output=out --insert_op_conf=none.cfg", "E20001", "none.cfg"),
@@ -219,3 +220,12 @@ def test_the_report_is_as_documented_and_notices_stay_with_their_jobs(atc):
     page = (ROOT / "docs/batch.md").read_text().partition("## The report")[2]
     documented = set(re.findall(r"^\| `([\w.\[\]]+)` \|", page, re.M))
     assert documented == {*document, *(f"jobs[].{key}" for key in document["jobs"][0])}
+
+
+def test_a_withdrawn_promise_is_told_at_log_level_error_and_by_a_skipped_job(atc):
+    body = "q, s, z = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, s, z)"
+    onnx.save(parse(f"g (float[n, 3] x) => (float[n, 3] y) {{ {body} }}"), "q.onnx")
+    for status in "compiled", "up_to_date":
+        err = batch(atc, "q.onnx", *LEVEL_2, "--log=error").err
+        assert statuses() == [status] and err.count("A promise is withdrawn: DynamicQuantizeLinear") == 1
+    assert batch(atc, "q.onnx", *LEVEL_2, "--log=null").err == ""

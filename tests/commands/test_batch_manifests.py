@@ -1,11 +1,14 @@
 """Manifests as people write and save them."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from atc_det import workers
 from atc_det.batch.planning import Plan
+from atc_det.workers.interface import ThisProcess
 from tests.command_line import LEVEL_2, assert_refused
 from tests.commands.batches import artifacts, batch, recorded, report, statuses, write, write_models
 
@@ -41,6 +44,12 @@ SHAPES = {
         model = "models/a.onnx"
         ["models/b.onnx"]
         seed = 7""",
+    "fallen.toml": """
+        name = "A zoo"
+        [defaults]
+        options = { deterministic = 1, deterministic_level = 2 }
+        jobs = 2
+        models = [{ model_path = "models/a.onnx" }, { src = "models/b.onnx", dst = "b", seed = 7 }]""",
     "mixed.yaml": """
         ---
         defaults: {deterministic: on, deterministic_level: 2}
@@ -127,12 +136,33 @@ def test_outputs_and_paths_start_from_the_manifest(atc):
         {"model": "a.onnx", "output": "one\\first", "fusion_switch_file": "conf\\off.cfg"},
         {"model": "a.onnx", "output": "two/"},
         {"model": "a.onnx", "name": 2024},
+        {"model": "a.onnx", "output_dir": "zero"},
         {"model": "zoo", "output": "all"},
     ]
     write("r/m.json", json.dumps({"output": "built", "deterministic": 1, "models": models}))
     assert atc("batch", "r/m.json", "--jobs=0").status == batch(atc, "r/*.json").status == 0
-    assert artifacts("r/built") == artifacts() == ["2024.om", "all/p/b.om", "one/first.om", "two/a.om"]
+    assert artifacts("r/built") == artifacts() == ["2024.om", "all/p/b.om", "one/first.om", "two/a.om", "zero/a.om"]
     assert recorded("out/one/first.om")["fusion_switch_file"] and not recorded("out/two/a.om")["fusion_switch_file"]
+
+
+def test_with_no_output_folder_an_output_is_any_path_from_the_manifest(atc):
+    write_models("r/a.onnx")
+    write("r/m.yaml", "- {model: a.onnx, output: ../om/a}")
+    assert atc("batch", "r/m.yaml", "-j0").status == 0 and artifacts(".") == ["om/a.om"]
+
+
+@pytest.mark.parametrize(("words", "expected"), [([], 1), (["-j2"], 2), (["-j", "0"], 0)])
+def test_a_manifest_gives_the_default_number_of_workers(atc, monkeypatch, words, expected):
+    write_models("a.onnx", "b.onnx")
+    write("m.yaml", "jobs: 1\nmodels: [a.onnx, b.onnx]")
+    asked = []
+    monkeypatch.setattr(workers, "open_workers", lambda count, _: asked.append(count) or closing(ThisProcess()))
+    assert atc("batch", "m.yaml", *words).status == 0 and asked == [expected]
+
+
+def test_an_inherited_range_does_not_override_a_models_own_shape(atc):
+    (job,) = planned("m.yaml", "input_shape_range: x:[1~8,3]\nmodels: [{model: x.onnx, input_shape: 'x:2,3'}]")
+    assert job.options.request.input_shapes == {"x": ((2, 2), (3, 3))}
 
 
 def test_a_model_wins_over_the_command_line_which_wins_over_defaults(atc):
@@ -205,7 +235,8 @@ def test_a_bad_entry_fails_alone(atc, entry, code, phrase):
         ("m.yaml", "models: [x.onnx]\ndefaults: [seed]", "E20005", "table of options"),
         ("m.yaml", "models: [x.onnx]\ndefaults: {seed: -1}", "E10001", "--seed"),
         ("m.yaml", "models: [x.onnx]\nseed: 1\ndefaults: {seed: 2}", "E20005", "Keep one"),
-        ("m.yaml", "models: [x.onnx]\njobs: 4", "E20005", "--jobs on the command line"),
+        ("m.yaml", "models: [x.onnx]\nforce: true", "E20005", "--force on the command line"),
+        ("m.yaml", "models: [x.onnx]\nlevel: 2", "E10001", "Did you mean deterministic_level?"),
         ("m.yaml", "[x.onnx, {model: y.onnx, output: X.om}]", "E10001", "would both write"),
         ("m.yaml", "[x.onnx, out/x.om]", "E10001", "which the batch reads"),
         ("out/batch-report.json", '["../x.onnx"]', "E10001", "which the batch reads"),

@@ -50,6 +50,7 @@ def test_invalid_pairs_name_both_options(atc, pair):
         (["--model=x.onnx", "--log=loud"], "E10001", "'null'"),
         (["--model=x.onnx", "--seed=-1"], "E10001", "--seed"),
         (["--model=x.onnx", "--ouptut=y"], "E10001", "Did you mean --output?"),
+        (["--model=x.onnx", "--level=2"], "E10001", "Did you mean --deterministic_level?"),
         (["--model=x.onnx", "--det=1"], "E10001", "--deterministic or --deterministic_level"),
         (["--model=x.onnx", "--output="], "E10001", "--output"),
         (["--model=x.onnx", "stray"], "E10001", "stray"),
@@ -107,9 +108,20 @@ def test_spellings(atc, words):
 
 
 @pytest.mark.parametrize(
-    ("output", "path"), [("a/b/y", "a/b/y.om"), ("y.om", "y.om"), ("y.v2", "y.v2.om"), (".", "x.om")]
+    ("output", "path"),
+    [
+        ("a/b/y", "a/b/y.om"),
+        ("y.om", "y.om"),
+        ("y.v2", "y.v2.om"),
+        (".", "x.om"),
+        ("a/", "a/x.om"),
+        ("a/.", "a/x.om"),
+        ("~/y", "home/y.om"),
+        ("y\r", "y.om"),
+    ],
 )
-def test_output_names(atc, output, path):
+def test_output_names(atc, monkeypatch, output, path):
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
     assert atc("--model=x.onnx", f"--output={output}").status == 0
     assert set(files()) == {Path("x.onnx"), Path("feeds.npz"), Path(path)}
 

@@ -93,6 +93,7 @@ EFFECTS = [
         f"{TEXT} --out_nodes=[f]",
         {"outputs": ["f: float32 [1, 8]"], "inputs": ["int64 [1, 8]", "float32 [1, 8]", SCALAR]},
     ),
+    (f"{NET} --out_nodes=scores:0 --output_type=scores:0:FP16", {"outputs": ["scores: float16 [N, 4]"]}),
     (f"{NET} --output_type=FP16", {"outputs": ["scores: float16 [N, 4]"]}),
     (f"{TEXT} --output_type=FP32", {"outputs": ["y: float32 [1, 8]", "best: float32 [1, 1]"]}),
     (f"{TEXT} --output_type=Mul_2:0:uint8", {"outputs": ["y: uint8 [1, 8]", BEST]}),
@@ -112,7 +113,10 @@ EFFECTS = [
 AT_LEVEL_2 = [
     (NET, {"fused": True}),
     (f"{NET} --fusion_switch_file=off.json", {"fused": False}),
-    (f"{NET} --fusion_switch_file=off.cfg", {"fused": False, "fusion_switch_file": {"fuse": "off"}}),
+    (
+        f"{NET} --fusion_switch_file=off.cfg",
+        {"fused": False, "fusion_switch_file": {"fuse": "off", "fuse_norms": "off"}},
+    ),
 ]
 
 
@@ -136,7 +140,7 @@ def test_every_honoured_option_is_tried_here():
 def test_options_with_no_effect_get_one_notice_and_change_nothing(atc):
     atc(*NET.split())
     plain, names = Path("m.om").read_bytes(), in_group(Group.NO_EFFECT)
-    (notice,) = atc(*NET.split(), *(f"--{name}=a/b" for name in names)).err.splitlines()
+    (notice,) = atc(*NET.split(), "--log=error", *(f"--{name}=a/b" for name in names)).err.splitlines()
     assert all(f"--{name}" in notice for name in names) and "no effect" in notice
     assert Path("m.om").read_bytes() == plain
 
@@ -160,6 +164,8 @@ def test_options_with_no_effect_get_one_notice_and_change_nothing(atc):
         ),
         (f"--input_shape=images:{'9' * 5000}", "E10002", "Write it as in"),
         ("--input_shape=input:1,3,8,8", "E10016", "The model has 'images'"),
+        ("--input_shape=images:1,8,6,3", "E10001", "takes 3 channels, not 8"),
+        ("--out_nodes=scores:1", "E10016", "'Flatten_5:0'"),
         ("--input_shape=images:3,8,8", "E10001", "[N, 3, H, W]"),
         ("--input_shape=images:-1,3,8,8 --dynamic_batch_size=1,two", "E10002", "'two'"),
         ("--input_shape=images:-1,3,8,8 --dynamic_batch_size=0,1", "E10002", "'0'"),
