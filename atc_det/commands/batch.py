@@ -25,7 +25,10 @@ Output = Annotated[str | None, typer.Option("--output", metavar="DIR", help="The
 Jobs = Annotated[
     int | None,
     typer.Option(
-        "--jobs", "-j", metavar="N", help="Worker processes; 0 works in this one. Default: the processors available."
+        "--jobs",
+        "-j",
+        metavar="N",
+        help="Worker processes; 0 works in this one. Default: a manifest's jobs, or the processors available.",
     ),
 ]
 Scheduler = Annotated[

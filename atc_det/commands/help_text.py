@@ -41,4 +41,10 @@ def _write_groups(parameters: list[Any], context: Any, formatter: Any) -> None:
                 if heading == Group.NO_EFFECT:
                     formatter.write_text(", ".join(member.opts[0] for member in members))
                 else:
-                    formatter.write_dl([member.get_help_record(context) for member in members])
+                    formatter.write_dl([_row(member, context) for member in members])
+
+
+def _row(parameter: Any, context: Any) -> tuple[str, str]:
+    """typer would follow an argument's name with its Python type, as in <list[str]>."""
+    name, text = parameter.get_help_record(context)
+    return name.partition(" <")[0] if parameter.param_type_name == "argument" else name, text

@@ -17,9 +17,12 @@ def inspect_command(
     path: Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document in place of the text.")] = False,
     summary: Annotated[bool, typer.Option("--summary", help="Leave the list of nodes out of the text.")] = False,
-    onnx: Annotated[Path | None, typer.Option("--onnx", help="Write the emitted graph to this ONNX file.")] = None,
+    onnx: Annotated[
+        Path | None, typer.Option("--onnx", metavar="FILE", help="Write the emitted graph to this ONNX file.")
+    ] = None,
     html: Annotated[
-        Path | None, typer.Option("--html", help="Write a page that draws the graph before and after compiling.")
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a page that draws the graph before and after compiling."),
     ] = None,
 ) -> None:
     """Describe an artifact: its promises, inputs, outputs, options, sizes and operators."""

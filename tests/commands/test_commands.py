@@ -157,6 +157,12 @@ def test_a_real_process_exits_with_255_and_no_traceback(tmp_path):
     assert len(result.stderr.splitlines()) == 1
 
 
+@pytest.mark.parametrize("command", ["batch", "inspect"])
+def test_help_shows_no_python_types(atc, command):
+    status, out, _ = atc(command, "--help")
+    assert status == 0 and "Arguments:" in out and "<" not in out
+
+
 def test_help_and_option_errors_load_neither_onnx_nor_numba():
     script = (
         "import sys; from atc_det.commands.main import main; main(['--help']); main(['--model=x', '--log=x']);"
