@@ -190,12 +190,18 @@ def test_outputs_that_clash_or_cannot_be_written_are_refused(atc):
         assert_refused(atc, ["inspect", "x.om", *words], "E20002", "Cannot write")
 
 
-@pytest.mark.parametrize("outline", [b"{", b"[]", b'{"constants": [], "inputs": [], "outputs": [], "nodes": [{}]}'])
-def test_a_damaged_outline_stops_only_the_page(atc, outline):
+@pytest.mark.parametrize(
+    "outline",
+    [
+        b"{",
+        b'{"constants": [], "inputs": [], "outputs": [], "nodes": [{}]}',
+        b'{"constants": [], "inputs": [{"name": "", "type": "", "shape": [], "odd": 1}], "outputs": [], "nodes": []}',
+    ],
+)
+def test_a_damaged_outline_is_refused_before_a_file_is_written(atc, outline):
     atc("--model=x.onnx", *LEVEL_2)
     artifact.write(dataclasses.replace(artifact.read(Path("x.om")), outline=outline), Path("x.om"))
-    assert atc("inspect", "x.om").status == 0
-    assert_refused(atc, ["inspect", "x.om", "--onnx=g.onnx", "--html=r.html"], "E22001", "outline")
+    assert_refused(atc, ["inspect", "x.om", "--onnx=g.onnx", "--html=r.html"], "E22001", "inconsistent")
 
 
 def test_text_json_and_the_page_do_not_import_onnx(tmp_path):
