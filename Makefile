@@ -12,9 +12,10 @@ test: $(READY)
 	$(BIN)/python -m models.fetch
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
-# The golden cases on kernels compiled for AVX2 and for SSE2.
+# The golden cases and the models, on kernels compiled for AVX2 and for SSE2.
 test-processors: $(READY)
-	$(BIN)/python -m pytest -m processors -n 2
+	$(BIN)/python -m models.fetch
+	$(BIN)/python -m pytest -m "processors and not large" -n 2
 
 # Needs chromium and chromedriver on PATH.
 test-browser: $(READY)

@@ -86,6 +86,7 @@ def test_another_process_agrees(case, level):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 targets")
+@pytest.mark.processors
 @pytest.mark.parametrize("target", [HASWELL, GENERIC], ids=["haswell", "generic"])
 def test_other_processors_agree(case, target):
     assert digests(case.artifacts[2], case.sample_file, **target) == case.sample_digests(2)
