@@ -87,7 +87,7 @@ def entry_points():
     found = set()
     for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
         for value in vars(import_module(module.name)).values():
-            if function := getattr(value, "py_func", None):
+            if (function := getattr(value, "py_func", None)) and not value.targetoptions.get("forceinline"):
                 parameters = list(inspect.signature(function).parameters.values())
                 if len(parameters) > 1 and parameters[0].annotation is int and parameters[1].name == "scratch":
                     found.add(f"{function.__module__}.{function.__qualname__}")
