@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 
+from atc_det.checking import targets
 from tests.support import ROOT
 
-HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}
-GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+HASWELL, GENERIC = targets.HASWELL, targets.GENERIC
 
 
 def python(*arguments, cwd=ROOT, check=True, **environment):

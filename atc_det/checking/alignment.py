@@ -45,39 +45,37 @@ class Alignment:
         return a.ndim == b.ndim and all(x == y or any(self._windowed(x, y)) for x, y in pairs)
 
     def agree(self, a: Array, b: Array) -> bool:
-        return a.dtype == b.dtype and any(np.array_equal(bits(x), bits(y)) for x, y in self._parts(a, b, None))
+        return a.dtype == b.dtype and any(np.array_equal(bits(x), bits(y)) for x, y in self._parts(a, b))
 
-    def closest(self, a: Array, b: Array, axis: int | None = None) -> tuple[Array, Array]:
-        """The pair of parts with the smallest share of differences. `axis` is the window's, where that is known."""
+    def closest(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """The pair of parts with the smallest share of differences."""
         best, least = (a, b), 2.0
-        for x, y in self._parts(a, b, axis):
+        for x, y in self._parts(a, b):
             if (share := np.count_nonzero(bits(x) != bits(y)) / max(x.size, 1)) < least:
                 best, least = (x, y), share
             if not share:
                 break
         return best
 
-    def _parts(self, a: Array, b: Array, known_axis: int | None) -> Iterator[tuple[Array, Array]]:
+    def _parts(self, a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
         if self.window is None:
             yield from [(a, b)] * (a.shape == b.shape)
             return
         if a.ndim != b.ndim:  # A Squeeze drops the batch axis when it has one row.
             for axis in range(min(a.ndim, b.ndim) + 1 if abs(a.ndim - b.ndim) == 1 else 0):
                 x, y = (np.expand_dims(a, axis), b) if a.ndim < b.ndim else (a, np.expand_dims(b, axis))
-                yield from self._parts(x, y, None) if self.is_certain(x, y) else ()
+                yield from self._parts(x, y) if self.is_certain(x, y) else ()
             return
-        choices = [self._cuts(x, y, axis, known_axis) for axis, (x, y) in enumerate(zip(a.shape, b.shape, strict=True))]
+        choices = [self._cuts(x, y) for x, y in zip(a.shape, b.shape, strict=True)]
         placements = (cuts for cuts in itertools.product(*choices) if _is_likely(cuts))
         for cuts in itertools.islice(placements, _MOST_PLACEMENTS):
             yield _take(a, cuts, 0), _take(b, cuts, 1)
 
-    def _cuts(self, x: int, y: int, axis: int, known_axis: int | None) -> list[_Cut]:
+    def _cuts(self, x: int, y: int) -> list[_Cut]:
         length = min(x, y)
         common = _Cut(Window((x, y), (x - length, y - length) if self.from_end else (0, 0), length))
-        windowed = list(self._windowed(x, y)) if known_axis in (None, axis) else []
-        if x == y and axis != known_axis:
-            return [common, *windowed]
-        return windowed or [common]
+        windowed = list(self._windowed(x, y))
+        return [common, *windowed] if x == y else windowed or [common]
 
     def _windowed(self, x: int, y: int) -> Iterator[_Cut]:
         if self.window:

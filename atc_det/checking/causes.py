@@ -118,6 +118,8 @@ def _trace(subject: Subject, failure: Failure) -> _Trace:
             trace.differing[name] = measure(*failure.alignment.closest(a, b))
             if not failure.alignment.is_certain(a, b):
                 trace.irregular.add(name)
+        elif name in failure.outputs and not failure.alignment.is_certain(a, b):  # Only its size differs.
+            trace.differing[name] = measure(a, b)
     return trace
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from atc_det.checking import rerun_trials, token_trials, trials
 from atc_det.checking.alignment import Alignment
 from atc_det.checking.causes import Cause, Failure, find_cause
-from atc_det.checking.distances import Distance, fingerprint, measure, tensors_of
+from atc_det.checking.distances import Array, Distance, fingerprint, measure, tensors_of
 from atc_det.checking.subject import Subject
 from atc_det.checking.trials import NotTriedError, Trial
 from atc_det.runtime.errors import AtcError, Code
@@ -47,6 +47,10 @@ class Check:
     failed_trial: str | None = None
     cause: Cause | None = None
     notes: list[str] = field(default_factory=list)
+
+
+def _row(array: Array, axis: int, index: int) -> Array:
+    return array[(slice(None),) * axis + (slice(index, index + 1),)]
 
 
 class Checker:
@@ -118,13 +122,12 @@ class Checker:
         if window is None:
             yield a, b
             return
-        if trial.moves_rows and (axis := subject.output_axes[name]) is not None and a.ndim == b.ndim:
-            parts = alignment.closest(a, b, axis)
-            if not alignment.is_certain(a, b) and len(set(window.sizes)) == 1:  # As long as its longest row.
-                own = subject.results(subject.alone(window.starts[0]))[name]
-                within = tuple(map(slice, own.shape))
-                parts = parts[0][within], parts[1][within]
-            yield parts
+        if trial.moves_rows and (axis := subject.output_axes[name]) is not None and a.ndim == b.ndim > axis:
+            x, y = (_row(whole, axis, start) for whole, start in zip((a, b), window.starts, strict=True))
+            if x.shape != y.shape:  # As long as its longest row. What a sample has alone, it must have anywhere.
+                own = subject.results(subject.alone(window.starts[0], trial.runs[0]))[name]
+                x, y = (part[tuple(map(slice, own.shape))] if own.ndim == a.ndim else part for part in (x, y))
+            yield x, y
             return
         left, right = list(tensors_of(a)), list(tensors_of(b))
         if trial.moves_rows and subject.overrides.get(name, 0) is None:

@@ -2,15 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from atc_det.checking.distances import Distance, fingerprint, measure, spell
-from atc_det.checking.subject import Feeds, GivenFeeds, Subject
+from atc_det.checking.subject import Feeds, GivenFeeds, Subject, names_files
 from atc_det.checking.tables import indented, plain, table
 from atc_det.checking.tracing import Run
+from atc_det.data.conversion import converted, declared_dtype
 from atc_det.inspection.pages import asset, page
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
@@ -136,25 +139,27 @@ def compare(
     b: str | os.PathLike[str],
     feeds: GivenFeeds = None,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     threads: int | None = None,
 ) -> Comparison:
     """Each side is an artifact, or an ONNX file for ONNX Runtime. `seed` is that of generated inputs and of noise."""
     paths = Path(a), Path(b)
     with tempfile.TemporaryDirectory() as folder:
         artifacts = [_as_artifact(path, Path(folder, side)) for path, side in zip(paths, "ab", strict=True)]
-        subjects = [Subject(path, threads, seed) for path in artifacts]
+        subjects = [Subject(path, threads, 0 if seed is None else seed) for path in artifacts]
     names = [sorted(value.name for value in subject.inputs) for subject in subjects]
     if names[0] != names[1]:
         problem = f"{str(paths[0])!r} takes {names[0][:8]}, and {str(paths[1])!r} takes {names[1][:8]}"
         raise AtcError(Code.BAD_FEED, f"{problem}. Compare models that have the same inputs.")
-    run = Run(_generated(subjects) if feeds is None else subjects[0].read(feeds))
-    results = [subject.results(run, seed=seed) for subject in subjects]
+    given = _generated(subjects) if feeds is None else feeds
+    runs = [Run(subject.read(given if names_files(given) else _at_its_widths(subject, given))) for subject in subjects]
+    seeds = [(subject.session.seed or 0) if seed is None else seed for subject in subjects]
+    results = [subject.results(run, seed=own) for subject, run, own in zip(subjects, runs, seeds, strict=True)]
     notes: list[str] = []
     traced: list[dict[str, str]] = [{}, {}]
     nodes: list[Compared] = []
     try:
-        nodes.extend(_nodes(subjects, run, seed, traced))
+        nodes.extend(_nodes(subjects, runs, seeds, traced))
     except AtcError as error:
         notes.append(f"The nodes cannot all run one by one. {error.message}")
     sides = []
@@ -163,8 +168,8 @@ def compare(
         sides.append(Side(str(path), subject.session.level if artifact == path else None, is_exact))
         if not is_exact:
             notes.append(f"Unfused, the nodes of {path} end in other bytes than its whole run, which the outputs show.")
-    shapes = {name: spell(feed) for name, feed in run.feeds.items()}
-    return Comparison(sides[0], sides[1], seed, feeds is None, shapes, list(_outputs(*results)), nodes, notes)
+    shapes = {name: spell(feed) for name, feed in runs[0].feeds.items()}
+    return Comparison(sides[0], sides[1], seed or 0, feeds is None, shapes, [*_outputs(*results)], nodes, notes)
 
 
 def _as_artifact(path: Path, output: Path) -> Path:
@@ -182,6 +187,15 @@ def _generated(subjects: list[Subject]) -> Feeds:
     return feeds if subjects[1].fits(feeds) else subjects[1].generate(_GENERATED_ROWS)[0]
 
 
+def _at_its_widths(subject: Subject, feeds: Any) -> Any:
+    """One side may have been compiled with --input_fp16_nodes."""
+    for value in subject.inputs if isinstance(feeds, Mapping) else ():
+        feed, dtype = feeds.get(value.name), declared_dtype(value)
+        if isinstance(feed, np.ndarray) and dtype is not None and feed.dtype.kind == dtype.kind == "f":
+            feeds = {**feeds, value.name: converted(feed, dtype, f"The feed {value.name!r}")}
+    return feeds
+
+
 def _outputs(first: Feeds, second: Feeds) -> Iterator[Compared]:
     if first.keys().isdisjoint(second) and len(first) == len(second):  # Renamed, so they are matched by their places.
         second = dict(zip(first, second.values(), strict=True))
@@ -189,12 +203,14 @@ def _outputs(first: Feeds, second: Feeds) -> Iterator[Compared]:
         yield Compared(name, spell(value), measure(first.get(name), second.get(name)))
 
 
-def _nodes(subjects: list[Subject], run: Run, seed: int, traced: list[dict[str, str]]) -> Iterator[Compared]:
+def _nodes(
+    subjects: list[Subject], runs: list[Run], seeds: list[int], traced: list[dict[str, str]]
+) -> Iterator[Compared]:
     """In the first side's order. The second side runs only as far ahead as that needs."""
 
     def walk(side: int) -> Iterator[tuple[tuple[str, str, str], Any]]:
         subject = subjects[side]
-        for _, name, (value,) in subject.tracer.walk([run], subject.session.threads, seed):
+        for _, name, (value,) in subject.tracer.walk([runs[side]], subject.session.threads, seeds[side]):
             if name in subject.output_names:
                 traced[side][name] = fingerprint(value)
             if (source := subject.tracer.source_tensors.get(name)) and source[0] in common:

@@ -68,7 +68,9 @@ def reason_for(op_type: str, check: str, level: int, distance: Distance | None, 
         return f"{reason} Level 2 can take one for each token only where it feeds a MatMulInteger alone."
     if distance and not _is_rounding(distance):
         how = next((text for kind, text in _MIXING.items() if re.search(kind, op_type)), "What it reads depends on {}")
-        return f"{how.format(others)}. That is the model's own meaning, which every level computes as written."
+        reason = f"{how.format(others)}. That is the model's own meaning, which every level and ONNX Runtime compute."
+        is_padded = is_stretched and check in _BATCH
+        return f"{reason} Run each row alone, or mask that padding in the model." if is_padded else reason
     if level == 2 or (level == 1 and distance is None and check != "processor"):
         unless = f"Unless it reads {others}, this" if distance else "This"
         return (

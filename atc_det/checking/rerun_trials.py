@@ -7,6 +7,7 @@ from functools import partial
 
 from atc_det.checking import elsewhere
 from atc_det.checking.subject import Subject
+from atc_det.checking.targets import other_targets
 from atc_det.checking.trials import NotTriedError, Trial
 from atc_det.runtime.session import InferenceSession
 
@@ -51,24 +52,10 @@ def processor(subject: Subject) -> Iterator[Trial]:
         raise NotTriedError("this processor can run no other target")
     run = subject.alone(0)  # One sample, since a target without FMA instructions is many times slower.
     expected = subject.results(run)
-    for name, features in targets.items():
+    for name, environment in targets.items():
         _logger.warning(
             "Running one sample on the target %s. The first time, its kernels take a while to compile.", name
         )
-        environment = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
         job = elsewhere.Job(subject.path, run, subject.session.threads, environment)
         results = expected, job.results()
         yield Trial(f"the target {name}", (run, run), results=results, trace_second=job.fingerprints)
-
-
-def other_targets() -> dict[str, str]:
-    """The features of each, by LLVM's name for it. Only those whose instructions this processor has."""
-    import llvmlite.binding as llvm
-
-    from atc_det.runtime.kernels.native import target
-
-    host = llvm.get_host_cpu_features()
-    # The name brings the last four with it.
-    needed = "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"
-    targets = {"haswell": "+avx,+avx2,+fma,+f16c"} if target.IS_X86 and all(map(host.get, needed)) else {}
-    return {name: features for name, features in (targets | {"generic": ""}).items() if name != target.CPU}

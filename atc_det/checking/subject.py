@@ -5,17 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from atc_det.checking import mates
 from atc_det.checking.alignment import Alignment, Window
 from atc_det.checking.distances import tensors_of
 from atc_det.checking.tracing import Run, Tracer
 from atc_det.data import batch_axes
 from atc_det.data.input_roles import Role, role_of
+from atc_det.data.probes import Copies, noise_follows_rows
 from atc_det.data.sample_feeds import sample_feeds
-from atc_det.data.tensor_files import read_feeds
+from atc_det.data.tensor_files import read_feeds, read_first_batch
 from atc_det.runtime import artifact
 from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import AtcError, Code
@@ -24,13 +26,20 @@ from atc_det.runtime.graph import SAMPLE_IDS
 from atc_det.runtime.session import InferenceSession
 
 Feeds: TypeAlias = dict[str, Any]
-# Arrays by name, or what `--input` takes.
-GivenFeeds: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Sequence[str] | None
+# What `--input` takes.
+Files: TypeAlias = str | os.PathLike[str] | Sequence[str]
+GivenFeeds: TypeAlias = Mapping[str, Any] | Files | None
 
 # Odd sizes, which leave a tail after any vector, and which few other axes have.
 ROWS, _TOKENS, _PIXELS = 5, 19, 64
 # The bound of integers that index no table that we can see.
 _SMALL_INTEGERS = 8
+_GATHERED_ROWS = 8
+
+
+def names_files(given: GivenFeeds) -> TypeGuard[Files]:
+    words = given if isinstance(given, list | tuple) else [given]
+    return all(isinstance(each, str | os.PathLike) for each in words)
 
 
 class Subject:
@@ -42,7 +51,7 @@ class Subject:
         self.inputs = self.session.get_inputs()
         self.output_names = [value.name for value in self.session.get_outputs()]
         self.axes = batch_axes.input_axes(self.session, overrides)
-        self.takes_sample_ids = any(value.name == SAMPLE_IDS for value in self.artifact.graph.inputs)
+        self._takes_sample_ids = any(value.name == SAMPLE_IDS for value in self.artifact.graph.inputs)
 
     @cached_property
     def tracer(self) -> Tracer:
@@ -56,10 +65,7 @@ class Subject:
         return batch_axes.fits(self.session, feeds)
 
     def read(self, given: GivenFeeds) -> Feeds:
-        is_paths = isinstance(given, list | tuple) and all(isinstance(each, str | os.PathLike) for each in given)
-        feeds: Any = given
-        if is_paths or isinstance(given, str | os.PathLike):
-            feeds = read_feeds(feeds, self.inputs)
+        feeds: Any = read_feeds(given, self.inputs) if names_files(given) else given
         checked = checked_feeds(self.artifact.graph, feeds)
         return {name: from_runtime(x) if isinstance(x, np.ndarray) else x for name, x in checked.items()}
 
@@ -71,7 +77,7 @@ class Subject:
             if (key := repr(([feed.shape for feed in feeds.values()], bounds))) not in tried:
                 tried.add(key)
                 try:
-                    return feeds, self.results(Run(feeds))
+                    return self.read(feeds), self.results(Run(feeds))
                 except AtcError as error:
                     if error.code not in (Code.NODE_FAILED, Code.BAD_FEED):
                         raise
@@ -93,7 +99,7 @@ class Subject:
 
     @cached_property
     def tables(self) -> dict[str, int]:
-        integers = (value.name for value in self.inputs if "int" in value.type and role_of(value) is Role.DATA)
+        integers = (value.name for value in self.inputs if "int" in value.type and role_of(value) in mates.VARIED)
         with suppress(AtcError):  # A model that cannot be traced can still be checked.
             return {name: rows for name in integers if (rows := self.tracer.table_rows(name))}
         return {}
@@ -104,19 +110,16 @@ class Subject:
         if given is None:
             feeds, self.expected = self.generate()
         else:
+            if names_files(given):
+                given = read_first_batch(given, self.session, self.axes, _GATHERED_ROWS)
             feeds = self.read(given)
             self.expected = self.results(Run(feeds))
         self.given_rows = self.rows = self._settle_axes(feeds)
-        self.base = Run(feeds)
-        if self.rows and self.takes_sample_ids:
-            try:
-                self.results(Run(feeds, list(range(self.rows))))
-                self.base = Run(feeds, list(range(self.rows)))
-            except AtcError:  # Its noise has no axis of samples.
-                self.takes_sample_ids = False
+        has_ids = self.rows and self._takes_sample_ids and noise_follows_rows(self.session, feeds, self.axes)
+        self.base = Run(feeds, list(range(self.rows)) if has_ids else None)
         if given is not None and 0 < self.rows < 3:
             self._add_mates()
-        self.output_axes = batch_axes.output_axes(self.session, self.base.feeds, self.axes, self.overrides)
+        self.output_axes = Copies(self.session, self.base.feeds, self.axes).output_axes(self.overrides)
         for name, axis in self.output_axes.items():
             shape = getattr(self.expected[name], "shape", ())
             if axis is not None and name in self.overrides and shape[axis : axis + 1] != (self.rows,):
@@ -136,10 +139,14 @@ class Subject:
     def _add_mates(self) -> None:
         for size in (size for size in (ROWS, *self.sizes()) if size > self.rows):
             copies = self.take([row % self.rows for row in range(size)])
-            run = Run(self.among_mates(copies, range(self.rows)).feeds, copies.sample_ids and list(range(size)))
-            with suppress(AtcError):
-                self.expected, self.base, self.rows = self.results(run), run, size
-                return
+            whole = self.among_mates(copies, range(self.rows)).feeds
+            batched = ((value, axis) for value in self.inputs if (axis := self.axes[value.name]) is not None)
+            padded = {v.name: mates.shortened(whole[v.name], role_of(v), axis, self.rows) for v, axis in batched}
+            for feeds in whole | padded, whole:
+                with suppress(AtcError):
+                    run = Run(feeds, copies.sample_ids and list(range(size)))
+                    self.expected, self.base, self.rows = self.results(run), run, size
+                    return
 
     def sizes(self) -> list[int]:
         """Batch sizes that the artifact takes: small ones, and those at its limits."""
@@ -174,32 +181,21 @@ class Subject:
         for row in 0, self.rows - 1:
             alignment = Alignment(Window((self.fewest_rows, self.rows), (0, row), 1))
             for name, result in self.results(self.alone(row)).items():
-                pairs = zip(tensors_of(result), tensors_of(self.expected[name]), strict=False)
-                if not all(alignment.is_certain(a, b) or a.ndim != b.ndim for a, b in pairs):
+                own, all_rows = list(tensors_of(result)), list(tensors_of(self.expected[name]))
+                pairs = zip(own, all_rows, strict=False)
+                if len(own) != len(all_rows) or not all(
+                    alignment.is_certain(a, b) or a.ndim != b.ndim for a, b in pairs
+                ):
                     names.discard(name)
         return names
 
-    def among_mates(self, run: Run, kept: Sequence[int]) -> Run:
-        """The other rows get other data of the same kind. Masks, lengths and positions stay as they are."""
+    def among_mates(self, run: Run, kept: Sequence[int], factor: int = 1) -> Run:
+        """The other rows get other data of the same kind, whose floats are about `factor` times as large."""
         random, feeds = np.random.RandomState([self.seed, *kept]), dict(run.feeds)
         for value in self.inputs:
-            axis, feed = self.axes[value.name], feeds[value.name]
-            if axis is not None and role_of(value) in (Role.DATA, Role.CACHE) and feed.size:
-                feeds[value.name] = other = _like(feed, self.tables.get(value.name), random)
+            axis, feed, role = self.axes[value.name], feeds[value.name], role_of(value)
+            if axis is not None and role in mates.VARIED and feed.size:
+                own = factor if role is Role.DATA and feed.ndim > 1 else 1  # A row's one number may be a size.
+                feeds[value.name] = other = mates.like(feed, self.tables.get(value.name), own, random)
                 np.moveaxis(other, axis, 0)[list(kept)] = np.moveaxis(feed, axis, 0)[list(kept)]
         return Run(feeds, run.sample_ids)
-
-
-def _like(feed: Any, table_rows: int | None, random: np.random.RandomState) -> Any:
-    if feed.dtype.kind in "biu":
-        low, high = (0, 1) if feed.dtype.kind == "b" else (min(int(feed.min()), 0), int(feed.max()))
-        if table_rows and feed.dtype.kind != "b":
-            low, high = 0, min(table_rows - 1, np.iinfo(feed.dtype).max)
-        return random.randint(low, high + 1, feed.shape, feed.dtype)
-    shuffled = random.permutation(feed.ravel()).reshape(feed.shape)
-    if feed.dtype.kind in "OUT":
-        texts = [f"{text} {index}" for index, text in enumerate(shuffled.flat)]
-        return np.array(texts, object).reshape(feed.shape)
-    with np.errstate(all="ignore"):
-        values = shuffled.astype(np.float64)
-        return ((values if values.any() else 1) * random.uniform(0.5, 1.5, feed.shape)).astype(feed.dtype)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from atc_det.checking import mates
 from atc_det.checking.alignment import Alignment, Window
-from atc_det.checking.distances import Array
+from atc_det.checking.distances import Array, spell
 from atc_det.checking.subject import Feeds, Subject
 from atc_det.checking.tracing import RANDOM, Run
 from atc_det.checking.trials import NotTriedError, Trial
@@ -19,6 +20,8 @@ from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.graph import ValueInfo
 
 _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
+# Floats in the padding are not outliers, which a mask of -10,000 could not hide.
+_PADDING_FACTOR = 2
 
 
 class _Tokens:
@@ -91,6 +94,15 @@ class _Tokens:
         is_real = np.arange(width)[:: -1 if on_left else 1] < length
         return self.arranged(np.concatenate(parts[::-1] if on_left else parts), is_real)
 
+    def with_other_padding(self, run: Run, real: slice) -> Run:
+        """Copies of real tokens would not move a maximum. Ids stay at most the sample's, as CLIP pools the largest."""
+        random, feeds = np.random.RandomState(self._subject.seed), dict(run.feeds)
+        for name, axis in self.axes.items():
+            if self.roles[name] is Role.DATA and feeds[name].size:
+                feeds[name] = mates.like(run.feeds[name], None, _PADDING_FACTOR, random)
+                np.moveaxis(feeds[name], axis, 0)[real] = np.moveaxis(run.feeds[name], axis, 0)[real]
+        return Run(feeds, run.sample_ids)
+
     def widths(self, length: int) -> list[int]:
         """Those that the artifact takes, the shortest first."""
         limits, widths = self._subject.session.shape_limits, {self.width, *(length + n for n in (0, *_PADDINGS))}
@@ -118,8 +130,12 @@ def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
         first = tokens.padded(length, least, False, own[:1])
         expected = subject.results(first)
         for width in (width for width in widths[:5] if width > length):
-            window = Window((least, width), (0, width - length if on_left else 0), length)
-            runs = first, tokens.padded(length, width, on_left, own[::-1])
+            start = width - length if on_left else 0
+            window, second = (
+                Window((least, width), (0, start), length),
+                tokens.padded(length, width, on_left, own[::-1]),
+            )
+            runs = first, tokens.with_other_padding(second, slice(start, start + length))
             description = f"{length} tokens with {least - length} and with {width - length} of padding on the {side}"
             yield Trial(description, runs, [Alignment(window, on_left)], (expected, None))
 
@@ -171,8 +187,11 @@ def cached_decoding(subject: Subject) -> Iterator[Trial]:
             description, (whole(place + 1), run), [alignment], (None, results), follow_first=partial(step, place)
         )
     alignment = Alignment(Window((prompt, len(real)), (0, 0), prompt))
-    description = f"the cache of {prompt} tokens, from a pass over those and over {len(real)}"
-    yield Trial(description, (whole(prompt), whole(len(real))), [alignment], (prefilled, None), presents.values())
+    description = f"the first {prompt} tokens, in a pass over those and over {len(real)}"
+    results = subject.results(whole(len(real)))
+    by_token = [name for name, result in results.items() if spell(result) != spell(prefilled[name])]
+    outputs = dict.fromkeys([*presents.values(), *by_token])
+    yield Trial(description, (whole(prompt), whole(len(real))), [alignment], (prefilled, results), outputs)
 
 
 def _presents(tokens: _Tokens, outputs: list[str]) -> dict[str, str]:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from atc_det.checking.alignment import Alignment, Window
+from atc_det.checking.distances import fingerprint
+from atc_det.checking.mates import OUTLIER
 from atc_det.checking.subject import Feeds, Subject
 from atc_det.checking.tracing import Run
 
-_MOST_ROWS_COMPARED, _MOST_ROWS_ALONE = 8, 3
+_MOST_ROWS_ALONE = 3
 # One more than a vector's lanes. It is tried where the samples are small.
 _LARGE_BATCH, _SMALL_SAMPLE = 17, 20_000
 
@@ -58,7 +60,7 @@ def row_position(subject: Subject) -> Iterator[Trial]:
     rows = subject.rows
     orders = {"reversed": list(range(rows))[::-1], "moved down by one": [rows - 1, *range(rows - 1)]}
     for how, order in orders.items():
-        places = ((row, order.index(row)) for row in _spread(rows, _MOST_ROWS_COMPARED))
+        places = sorted((row, place) for place, row in enumerate(order))
         runs, alignments = (subject.base, subject.take(order)), _rows((rows, rows), *places)
         yield Trial(f"the {rows} rows {how}", runs, alignments, (subject.expected, None), moves_rows=True)
 
@@ -71,24 +73,31 @@ def batch_size(subject: Subject) -> Iterator[Trial]:
         sizes.append(_LARGE_BATCH)
     if not (larger := sorted({size for size in sizes if size > fewest})):
         raise NotTriedError(f"the batch is fixed at {rows}")
-    for row in _spread(rows, _MOST_ROWS_ALONE):
-        alone = subject.alone(row)
-        expected, place = subject.results(alone), "alone" if fewest == 1 else f"in a batch of {fewest}"
-        if rows > fewest:
-            description, alignments = f"row {row} {place} and in the batch of {rows}", _rows((fewest, rows), (0, row))
-            yield Trial(description, (alone, subject.base), alignments, (expected, subject.expected), moves_rows=True)
-        for size in (size for size in dict.fromkeys((larger[0], larger[-1])) if size != rows and not row):
-            batch = subject.take([other % rows for other in reversed(range(size))])
-            description, alignments = f"row 0 {place} and last of {size}", _rows((fewest, size), (0, size - 1))
-            yield Trial(description, (alone, batch), alignments, (expected, None), moves_rows=True)
+    for row in _spread(rows, _MOST_ROWS_ALONE) if rows > fewest else ():
+        place = "alone" if fewest == 1 else f"in a batch of {fewest}"
+        runs, alignments = (subject.alone(row), subject.base), _rows((fewest, rows), (0, row))
+        description = f"row {row} {place} and in the batch of {rows}"
+        yield Trial(description, runs, alignments, (None, subject.expected), moves_rows=True)
+    for size in (size for size in dict.fromkeys((larger[0], larger[-1])) if size != rows):
+        order = [other % rows for other in reversed(range(size))]
+        places = sorted((row, place) for place, row in enumerate(order))
+        runs, alignments = (subject.base, subject.take(order)), _rows((rows, size), *places)
+        yield Trial(f"batches of {rows} and of {size}", runs, alignments, (subject.expected, None), moves_rows=True)
 
 
 def batch_mates(subject: Subject) -> Iterator[Trial]:
     _require_mates(subject)
-    last = subject.rows - 1
-    for row, mates, run in (
-        (0, "other samples", subject.among_mates(subject.base, [0])),
-        (last, "copies of itself", subject.take([last] * subject.rows)),
+    base, rows = subject.base, subject.rows
+    even, odd, last = range(0, rows, 2), range(1, rows, 2), rows - 1
+    is_tried = False
+    for description, kept, run in (
+        ("row 0 among other samples", [0], subject.among_mates(base, [0])),
+        (f"row {last} among copies of itself", [last], subject.take([last] * rows)),
+        ("the even rows among outliers", even, subject.among_mates(base, even, OUTLIER)),
+        ("the odd rows among outliers", odd, subject.among_mates(base, odd, OUTLIER)),
     ):
-        runs, alignments = (subject.base, run), _rows((subject.rows, subject.rows), (row, row))
-        yield Trial(f"row {row} among {mates}", runs, alignments, (subject.expected, None), moves_rows=True)
+        if run.sample_ids != base.sample_ids or fingerprint(run.feeds) != fingerprint(base.feeds):
+            is_tried, alignments = True, _rows((rows, rows), *zip(kept, kept, strict=True))
+            yield Trial(description, (base, run), alignments, (subject.expected, None), moves_rows=True)
+    if not is_tried:
+        raise NotTriedError("the rows are all equal, and no others can be made up")

@@ -74,6 +74,8 @@ class Verification:
             yield from _details(check)
         counts = Counter(check.status for check in self.checks.values())
         verdict = "Passed" if self.passed else f"FAILED ({', '.join(self._breaches)})"
+        if counts[NOT_TRIED] == len(self.checks):
+            verdict = "Nothing could be tried"
         unpromised = " but not promised" if self.passed and counts[FAILED] else ""
         yield f"\n{verdict}: {counts[HELD]} held, {counts[FAILED]} failed{unpromised}, {counts[NOT_TRIED]} not tried."
 
@@ -129,6 +131,7 @@ def verify(
         if check.status != NOT_TRIED and (promise := made[PROPERTIES[name].promise]).status == "withdrawn":
             check.notes.append(f"the compiler withdrew this promise: {promise.reason}")
     _excuse_the_other_side(results)
+    _doubt_the_batch_axis(subject, results)
     return Verification(
         subject.session.sha256,
         level,
@@ -141,6 +144,12 @@ def verify(
         subject.output_axes,
         results,
     )
+
+
+def _doubt_the_batch_axis(subject: Subject, checks: dict[str, Check]) -> None:
+    failed = [c for c in checks.values() if c.status == FAILED and PROPERTIES[c.name].promise == "batch"]
+    if failed and not subject.overrides and not any("batch" in str(value.shape).lower() for value in subject.inputs):
+        failed[0].notes.append("no dimension is named as the batch, so if it is on another axis, add --batch_axis")
 
 
 def _excuse_the_other_side(checks: dict[str, Check]) -> None:

@@ -28,6 +28,7 @@ def bench_command(
     import numpy as np
 
     from atc_det.data import tensor_files
+    from atc_det.data.batch_axes import count_rows, declared_axes
     from atc_det.data.sample_feeds import sample_feeds
     from atc_det.runtime.session import InferenceSession
     from atc_det.timing import take_turns
@@ -38,7 +39,7 @@ def bench_command(
     engines = {f"level {session.level}": lambda: session.run(None, arrays)}
     if model:
         engines["ONNX Runtime"] = _on_onnx_runtime(model, arrays, session.threads)
-    samples = next((len(array) for array in arrays.values() if array.ndim), 1)
+    samples = count_rows(arrays, declared_axes(inputs)) or 1
     turns = take_turns(list(engines.values()), _TURNS, seconds / _TURNS)
 
     for name, array in arrays.items():

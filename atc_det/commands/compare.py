@@ -19,7 +19,9 @@ def compare_command(
     as_json: AsJson = False,
     html: Annotated[Path | None, typer.Option("--html", help="Write a page that plots the error by node.")] = None,
     nodes: Annotated[bool, typer.Option("--nodes", help="List every node, not only the first that differ.")] = False,
-    seed: Annotated[int, typer.Option("--seed", help="The seed of generated inputs and of random operators.")] = 0,
+    seed: Annotated[
+        int | None, typer.Option("--seed", help="Of generated inputs and random operators. Default: each one's, or 0.")
+    ] = None,
     threads: Threads = None,
 ) -> None:
     """Compare two models output by output and node by node. The status is 1 if an output differs."""

@@ -1,7 +1,7 @@
 """Works out along which axis each input and output holds its samples."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +18,6 @@ Overrides: TypeAlias = Mapping[str, int | None] | None
 EVERY_INPUT = ""
 # Exporters' names for an axis that nobody named. Two of them may well be one axis.
 _MADE_UP = re.compile(r"unk_|dynamic_?(axes|dim)|_dim_?\d|^[su]\d+$", re.IGNORECASE)
-# Not 1, at which a Squeeze drops the axis.
-_PROBED_SIZES = 2, 3
 
 
 def parse_batch_axes(text: str | None) -> Axes:
@@ -59,9 +57,8 @@ def input_axes(session: InferenceSession, overrides: Overrides = None) -> Axes:
 
 
 def _has_axis(value: ValueInfo, axis: int | None) -> bool:
-    return (
-        axis is not None and value.type.startswith("tensor") and (value.shape is None or 0 <= axis < len(value.shape))
-    )
+    is_tensor = value.type.removeprefix("optional(").startswith("tensor")
+    return axis is not None and is_tensor and (value.shape is None or 0 <= axis < len(value.shape))
 
 
 def declared_axes(inputs: Sequence[ValueInfo]) -> Axes:
@@ -116,31 +113,24 @@ def count_rows(feeds: Mapping[str, Any], axes: Axes) -> int | None:
     return next((shape[axis] for shape, axis in shapes if axis < len(shape)), None)
 
 
-def output_axes(
-    session: InferenceSession, feeds: Mapping[str, Any], input_axes: Axes, overrides: Overrides = None
-) -> Axes:
-    """The axis whose size follows the batch's. Declared shapes are often wrong, so this runs copies of one sample."""
-    overrides, names = overrides or {}, [value.name for value in session.get_outputs()]
-    rows = count_rows(feeds, input_axes)
-    if not rows or all(name in overrides for name in names):
-        return {name: overrides.get(name) for name in names}
-    runs: dict[int, list[Any]] = {}
-    for size in dict.fromkeys((*_PROBED_SIZES, rows)):
-        if len(runs) < len(_PROBED_SIZES) and fits(session, batch := take_rows(feeds, input_axes, [0] * size)):
-            try:
-                runs[size] = session.run(None, batch)
-            except AtcError as error:  # An exporter may have fixed the batch size inside the graph.
-                if size == rows or error.code != Code.NODE_FAILED:
-                    raise
-    runs = runs or {rows: session.run(None, feeds)}
-    usual = next(axis for axis in input_axes.values() if axis is not None)
-    found = (_following({size: results[i] for size, results in runs.items()}, usual) for i in range(len(names)))
-    return {name: overrides.get(name, axis) for name, axis in zip(names, found, strict=True)}
+def named_sizes(session: InferenceSession) -> set[int]:
+    """Where a size is refused, the nearest that is not is among those that the artifact names."""
+    limits = session.shape_limits
+    named = [
+        *(size for value in session.get_inputs() for size in value.shape or ()),
+        *(size for profile in limits.profiles for shape in profile.values() for size in shape),
+        *(end for ranges in limits.ranges.values() for ends in ranges for end in ends),
+    ]
+    return {size for size in named if isinstance(size, int) and size > 0}
 
 
-def _following(results: Mapping[int, Any], usual: int) -> int | None:
-    if not all(isinstance(result, np.ndarray) for result in results.values()):
-        return None
-    each = ({axis for axis, length in enumerate(x.shape) if length == size} for size, x in results.items())
-    axes = set.intersection(*each)
-    return usual if usual in axes else min(axes, default=None)
+def accepted_sizes(session: InferenceSession, feeds: Mapping[str, Any], axes: Axes, others: Iterable[int]) -> list[int]:
+    """The batch sizes at which such feeds fit, among those that the artifact names and `others`."""
+
+    def blank(name: str, size: int) -> Any:
+        shape = [size if axis == axes.get(name) else own for axis, own in enumerate(feeds[name].shape)]
+        return np.broadcast_to(False, shape)
+
+    names = [name for name, feed in feeds.items() if isinstance(feed, np.ndarray)]
+    sizes = sorted({*others, *named_sizes(session)})
+    return [size for size in sizes if fits(session, {name: blank(name, size) for name in names})]

@@ -7,17 +7,20 @@ from contextlib import AbstractContextManager
 from itertools import count, pairwise
 from typing import TypeAlias
 
-from atc_det.data.batch_axes import Axes, output_axes
+import numpy as np
+
+from atc_det.data.batch_axes import Axes
 from atc_det.data.batches import Batch, Batches
 from atc_det.data.bundles import Task, map_in_bundles
 from atc_det.data.data_set import DataSet
 from atc_det.data.digests import Digest, Series, digest_array, result_digest
 from atc_det.data.joining import beside, cannot_join, joined
 from atc_det.data.journal import Journal
+from atc_det.data.output_files import as_arrays
 from atc_det.data.output_folder import OutputFolder
+from atc_det.data.probes import Copies, is_about_noise, mixed_output, noise_follows_rows
 from atc_det.data.receipt_files import Settings
 from atc_det.data.stored_arrays import Array, Shape
-from atc_det.data.tensor_files import as_arrays
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession
 from atc_det.workers import Workers
@@ -25,6 +28,7 @@ from atc_det.workers import Workers
 Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
 # The seed, the stream and the sample ids.
 Randomness: TypeAlias = tuple[int | None, int, list[int] | tuple[int, ...] | None]
+_NOISE_ADVICE = "Noise needs the batch on axis 0; or run a folder of samples with --batch_axis=none."
 
 
 def run_batch(session: InferenceSession, feeds: Mapping[str, Array], randomness: Randomness) -> dict[str, Array]:
@@ -48,7 +52,9 @@ class BatchedRun:
             for span in batch.spans:
                 self._bounds[span.sample + 1] = max(self._bounds[span.sample + 1], span.number + 1)
         self.spans = self._bounds[-1]
-        self.output_axes = self._find_output_axes()
+        self.output_axes: Axes = {}
+        self._ranks: dict[str, int] = {}
+        self._probe()
 
     def compute(self, workers: Workers, journal: Journal, advance: Callable[[int], None]) -> None:
         """Fills the journal. A record is used again only if the very same batch would be fed."""
@@ -95,15 +101,32 @@ class BatchedRun:
             series.add(digest or Digest("absent", (), ""))
         return whole.digest() if whole else digest if digest and not is_folder else series.digest()
 
-    def _find_output_axes(self) -> Axes:
+    def _probe(self) -> None:
+        session, settings = self._session, self._settings
         batch = next((b for b in self._batches if b.rows and self._has_rows(b)), None)
         if batch is None or (batch.is_whole and self.spans == 1):
-            return {}
-        feeds = self._batches.feeds(batch)
+            return
+        feeds, axes = self._batches.feeds(batch), dict(self._data.reader.axes)
+        is_cut = bool(settings.batch_size and session.level)
         try:
-            return output_axes(self._session, feeds, dict(self._data.reader.axes), self._settings.batch_axes)
+            copies = Copies(session, feeds, axes)
+            has_stray_noise = is_cut and session.is_random and not noise_follows_rows(session, feeds, axes)
         except AtcError as error:
             raise self._placed(error, batch) from None
+        if has_stray_noise:
+            problem = "Axis 0 of a random tensor is not the batch, so --batch_size would change its numbers"
+            raise AtcError(Code.BAD_OPTION, f"{problem}. Leave out --batch_size. {_NOISE_ADVICE}")
+        self.output_axes = copies.output_axes(settings.batch_axes)
+        self._ranks = {name: copies.rank(name) for name in self.output_axes}
+        if session.level == 2 and batch.rows > 1 and not (batch.is_whole and settings.batch_size is None):
+            self._look_for_mixing(feeds, axes)
+
+    def _look_for_mixing(self, feeds: Mapping[str, Array], axes: Axes) -> None:
+        if name := mixed_output(self._session, feeds, axes, self.output_axes):
+            self._data.reader.notice(
+                f"A row of {name!r} depends on the other rows of its batch, so the batch size changes it and the "
+                "digest. `atc-det verify` names the node that mixes them."
+            )
 
     def _has_rows(self, batch: Batch) -> bool:
         return self._data.kinds[self._data.kind_of[batch.spans[0].sample]].has_rows
@@ -120,6 +143,8 @@ class BatchedRun:
         return (seed, stream, chosen) if self._has_rows(batch) else (seed, (stream + chosen[0]) % 2**64, None)
 
     def _split(self, batch: Batch, outputs: dict[str, Array]) -> list[dict[str, Array]]:
+        if batch.size == 1:
+            outputs = {name: self._unsqueezed(name, output) for name, output in outputs.items()}
         if self._settings.batch_size and batch.rows:
             self._watch_shapes(batch, outputs)
         if batch.is_whole:
@@ -131,6 +156,12 @@ class BatchedRun:
                 part[name] = output[(slice(None),) * axis + (slice(start, start + len(span.rows)),)]
                 start += len(span.rows)
         return parts
+
+    def _unsqueezed(self, name: str, output: Array) -> Array:
+        """A Squeeze with no axes drops the batch axis when it has one row."""
+        axis = self.output_axes.get(name)
+        is_dropped = axis is not None and axis <= output.ndim == self._ranks[name] - 1
+        return np.expand_dims(output, axis or 0) if is_dropped else output
 
     def _checked_axis(self, batch: Batch, name: str, shape: Shape) -> int:
         if (axis := self.output_axes.get(name)) is None:
@@ -164,7 +195,5 @@ class BatchedRun:
             place = f"the batch from {place} to {self._data.listing.label(last.sample)}"
         elif not batch.is_whole:
             place = f"rows {first.rows.start} to {first.rows.stop - 1} of {place}"
-        advice = ""
-        if "rows of noise" in error.message:
-            advice = " Noise needs the batch on axis 0; or run a folder of samples with --batch_axis=none."
+        advice = f" {_NOISE_ADVICE}" if is_about_noise(error) else ""
         return AtcError(error.code, f"In {place}: {error.message}{advice}")

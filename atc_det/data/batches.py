@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from atc_det.data.batch_axes import fits
+from atc_det.data.batch_axes import fits, named_sizes
 from atc_det.data.data_set import DataSet, Kind
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
@@ -45,14 +45,7 @@ class Batches:
     def __init__(self, session: InferenceSession, data: DataSet, batch_size: int | None) -> None:
         self._session, self._data, self._batch_size = session, data, batch_size
         self._accepted = cache(self._accepted_sizes)
-        limits = session.shape_limits
-        named = [
-            *(size for value in session.get_inputs() for size in value.shape or ()),
-            *(size for profile in limits.profiles for shape in profile.values() for size in shape),
-            *(end for ranges in limits.ranges.values() for ends in ranges for end in ends),
-        ]
-        # Where a size is refused, the nearest that is not is among those that the artifact names.
-        self._named_sizes = {size for size in named if isinstance(size, int) and size > 0}
+        self._named_sizes = named_sizes(session)
 
     def __iter__(self) -> Iterator[Batch]:
         number = position = 0

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -59,6 +59,20 @@ def _words(elements: Array) -> Iterable[str]:
     if elements.dtype.kind in "biu":
         return map("{:d}".format, elements.tolist())
     return map(("{:.9g}" if elements.dtype.itemsize <= 4 else "{!r}").format, elements.tolist())
+
+
+def as_arrays(names: Sequence[str], results: Sequence[Any]) -> dict[str, Array]:
+    """A sequence gives an array for each item, `name[0]` and so on; an absent optional gives none."""
+
+    def parts(name: str, result: Any) -> Iterator[tuple[str, Array]]:
+        if isinstance(result, list | dict):
+            for key, item in result.items() if isinstance(result, dict) else enumerate(result):
+                yield from parts(f"{name}[{key}]", item)
+        elif result is not None:
+            array = np.asarray(result)
+            yield name, array.astype(str) if array.dtype == object else array
+
+    return dict(part for name, result in zip(names, results, strict=True) for part in parts(name, result))
 
 
 def checked_format(outfmt: str) -> str:

@@ -3,25 +3,31 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from pydantic import BaseModel
+
 from atc_det.data.stored_arrays import Shape, bad_file
+from atc_det.options.declaration import Shapes
+from atc_det.passes.options import request
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import ValueInfo
 
 OPEN = -1
 
 
+class _Option(BaseModel):
+    input_shape: Shapes
+
+
 def parse_shapes(text: str | None) -> dict[str, Shape]:
-    """`a:1,3,-1;b:4`, as the compiler's option of the same name spells sizes."""
-    shapes = {}
-    for entry in filter(str.strip, (text or "").split(";")):
-        name, colon, sizes = entry.rpartition(":")
-        words = [word.strip() for word in sizes.strip(" []").split(",") if sizes.strip(" []")]
-        if not colon or words.count(str(OPEN)) > 1 or not all(word.isdecimal() or word == str(OPEN) for word in words):
-            raise AtcError(
-                Code.BAD_SHAPE, f"--input_shape cannot hold {entry!r}. Write a:1,3,224,224;b:-1,8, with one -1 at most."
-            )
-        shapes[name.strip()] = tuple(map(int, words))
-    return shapes
+    """As the compiler's option of the same name, but with no ranges."""
+    if not str(text or "").strip():
+        return {}
+    shapes = _Option.model_validate({"input_shape": str(text)}).input_shape
+    for name, axes in shapes.items():
+        if [axis for axis in axes if axis[0] != axis[1]] not in ([], [request.OPEN]):
+            problem = f"--input_shape leaves the shape of {name!r} unsettled"
+            raise AtcError(Code.BAD_SHAPE, f"{problem}. Write a:1,3,224,224;b:-1,8, with one -1 at most.")
+    return {name: tuple(OPEN if high is None else high for _, high in axes) for name, axes in shapes.items()}
 
 
 def raw_shape(
@@ -40,7 +46,7 @@ def raw_shape(
         raise bad_file(
             label,
             f"holds raw elements, and their number does not settle the shape of {value.name!r}, which is {value}. "
-            f'Add --input_shape="{value.name}:SIZE,SIZE,...", or save it as .npy.',
+            f'Save it as .npy; or, for `run`, add --input_shape="{value.name}:SIZE,SIZE,...".',
         )
     for pattern in patterns:
         unit = math.prod(length for length in pattern if length != OPEN) * itemsize

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from atc_det import __version__
-from atc_det.data.batch_axes import count_rows, declared_axes, fits, input_axes, parse_batch_axes
+from atc_det.data.batch_axes import accepted_sizes, declared_axes, fits, input_axes, parse_batch_axes
 from atc_det.data.batched_run import BatchedRun, Progress, run_batch
 from atc_det.data.data_set import DataSet
 from atc_det.data.digests import Digest, digest_array
@@ -133,8 +133,7 @@ class Run:
         return self._finish(self._folder.write_arrays(outcome))
 
     def _has_refused_rows(self, feeds: dict[str, Array]) -> bool:
-        rows = count_rows(feeds, dict(self._reader.axes))
-        return rows is not None and not fits(self._session, feeds)
+        return not fits(self._session, feeds) and bool(accepted_sizes(self._session, feeds, {**self._reader.axes}, [1]))
 
     def _in_batches(self) -> Receipt:
         session, logistics = self._session, self._logistics

@@ -91,6 +91,7 @@ class _Maker:
     ) -> None:
         self._shapes, self._axes, self._past, self._random = shapes, axes, past, random
         sequences = (v for v in inputs if role_of(v) is Role.DATA and len(shapes[v.name]) > 1)
+        self._has_data = any(role_of(value) is Role.DATA for value in inputs)
         self._longest = next((shapes[v.name][token_axis(v, axes[v.name])] for v in sequences), 1)
 
     def feed(self, value: ValueInfo, bound: int) -> NDArray[Any]:
@@ -102,6 +103,8 @@ class _Maker:
 
     def _values(self, value: ValueInfo, shape: list[int], dtype: np.dtype[Any], bound: int) -> Any:
         role, axis = role_of(value), self._axes[value.name]
+        if not self._has_data and role in (Role.POSITIONS, Role.TOKEN_TYPES, Role.SCALES):  # Such as "grayscale".
+            role = Role.DATA
         if role in MASKS:
             is_real: Any = np.True_
             if len(shape) == 2 and axis is not None:

@@ -1,16 +1,21 @@
-"""One set of feeds from files, and one set of results as plain arrays."""
+"""Reads tensor files into one set of feeds, for the commands that take no data set."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
+from atc_det.data.batch_axes import Axes, count_rows, declared_axes, fits
 from atc_det.data.digests import digest_array
+from atc_det.data.joining import beside
 from atc_det.data.samples import SampleReader, notices
 from atc_det.data.sources import Listing, Spec, parse_sources
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.session import InferenceSession
+
+_MOST_SAMPLES_READ = 64
 
 
 def read_feeds(spec: Spec, inputs: Sequence[ValueInfo]) -> dict[str, Array]:
@@ -23,23 +28,38 @@ def read_feeds(spec: Spec, inputs: Sequence[ValueInfo]) -> dict[str, Array]:
             f"{str(listing.folders[0])!r} holds {len(listing)} samples, and this command takes one set of feeds. "
             f"Name one, such as {','.join(str(source.path) for source in listing.sample(0))!r}.",
         )
-    axes = {value.name: 0 if value.shape else None for value in inputs}
-    with SampleReader(inputs, axes, {}, bool(listing.folders), notice).open(listing.sample(0)) as feeds:
-        return {name: feed.whole() for name, feed in feeds.items()}
+    return next(_samples(listing, inputs, declared_axes(inputs)))
 
 
-def as_arrays(names: Sequence[str], results: Sequence[Any]) -> dict[str, Array]:
-    """A sequence gives an array for each item, `name[0]` and so on; an absent optional gives none."""
+def read_first_batch(spec: Spec, session: InferenceSession, axes: Axes, rows: int) -> dict[str, Array]:
+    """Of a data set: its first sample, and those of the next ones that can share a batch of about `rows` with it."""
+    inputs, notice = session.get_inputs(), notices()
+    listing = Listing(parse_sources(spec, names := [value.name for value in inputs]), names, notice)
+    samples = _samples(listing, inputs, axes)
+    batch = joined = next(samples)
+    for sample in islice(samples, _MOST_SAMPLES_READ):
+        if (count_rows(joined, axes) or rows) >= rows:
+            break
+        if sample.keys() == joined.keys() and all(_can_join(joined[n], sample[n], axes[n]) for n in sample):
+            joined = {n: x if axes[n] is None else np.concatenate([x, sample[n]], axes[n]) for n, x in joined.items()}
+            batch = joined if fits(session, joined) else batch
+    if len(listing) > 1:
+        notice(f"{str(listing.folders[0])!r} holds {len(listing)} samples. Only one batch from its start is tried.")
+    return batch
 
-    def parts(name: str, result: Any) -> Iterator[tuple[str, Array]]:
-        if isinstance(result, list | dict):
-            for key, item in result.items() if isinstance(result, dict) else enumerate(result):
-                yield from parts(f"{name}[{key}]", item)
-        elif result is not None:
-            array = np.asarray(result)
-            yield name, array.astype(str) if array.dtype == object else array
 
-    return dict(part for name, result in zip(names, results, strict=True) for part in parts(name, result))
+def _samples(listing: Listing, inputs: Sequence[ValueInfo], axes: Axes) -> Iterator[dict[str, Array]]:
+    reader = SampleReader(inputs, axes, {}, bool(listing.folders))
+    for index in range(len(listing)):
+        with reader.open(listing.sample(index)) as feeds:
+            arrays = {name: feed.whole() for name, feed in feeds.items()}
+        yield arrays
+
+
+def _can_join(a: Array, b: Array, axis: int | None) -> bool:
+    if axis is None:
+        return digest_array(a) == digest_array(b)
+    return a.ndim == b.ndim > axis and beside(a.shape, axis) == beside(b.shape, axis)
 
 
 def digest(array: Array) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from atc_det.checking.targets import HASWELL
 from models.benchmark import engines, graphs
 from models.benchmark.engines import heading, medians, row
 from models.benchmark.workloads import rows, tokens
 from models.fetch import Feeds, real_model
 
-HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}
 SUM = "axes = Constant<value_ints = [1]>()  y = ReduceSum(x, axes)"
 KINDS: dict[str, Callable[[str], tuple[Path, Feeds]]] = {
     "MatMul, 1 x 200,000 x 1": lambda folder: graphs.write(

@@ -7,7 +7,7 @@ import pytest
 
 from atc_det.commands.main import main
 from tests.processes import python
-from tests.support import EXAMPLES, compile_model, named_model
+from tests.support import EXAMPLES, compile_model, named_model, parse
 
 
 @pytest.fixture
@@ -30,6 +30,13 @@ def test_bench_reports_latency_a_peer_and_a_profile(encoder, capsys):
 def test_bench_makes_up_feeds(name, tmp_path, capsys):
     assert main(["bench", str(compile_model(onnx.load(named_model(name)[0]), tmp_path)), "--seconds=0"]) == 0
     assert re.match(r"Feed \w+: \w+ \[1, ", capsys.readouterr().out)
+
+
+def test_bench_counts_samples_along_the_batch_axis(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("atc_det.timing.take_turns", lambda *_: [[[0.5]]])
+    model = parse("g (float[t, batch] x) => (float[t, batch] y) { y = Relu(x) }")
+    assert main(["bench", str(compile_model(model, tmp_path))]) == 0
+    assert re.search(r"^level 2 .* 2\.0$", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_bench_refuses_another_source(encoder, capsys):

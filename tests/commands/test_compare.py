@@ -106,3 +106,20 @@ def test_names_stay_text(atc):
     page = Path("page.html").read_text()
     assert status == 1 and "onerror" in out and "\x1b" not in out and "<img" not in page
     assert strict_json(re.search(r'id="data">(.*?)</script>', page)[1])["nodes"][0]["node"] == hostile
+
+
+@pytest.mark.parametrize("words", [[], ["--input=x.npy"]], ids=str)
+def test_a_side_with_float16_inputs(atc, words):
+    saved("m.onnx", "y = Neg(x)")
+    np.save("x.npy", np.full((2, 4), 1 / 3, np.float32))
+    atc("--model=m.onnx", "--input_fp16_nodes=x", *LEVEL_2)
+    for sides in ("m.om", "m.onnx"), ("m.onnx", "m.om"):
+        (output,) = strict_json(atc("compare", *sides, *words, "--json").out)["outputs"]
+        assert output["max_absolute_error"] < 2**-11 and (output["differing"] or not words)
+
+
+def test_each_side_draws_from_the_seed_that_it_was_compiled_with(atc):
+    saved("m.onnx", "y = RandomNormalLike(x)")
+    for seed in 1, 2:
+        atc("--model=m.onnx", f"--output={seed}", f"--seed={seed}", *LEVEL_2)
+    assert [atc("compare", "1.om", "2.om", *words).status for words in ([], ["--seed=0"])] == [1, 0]

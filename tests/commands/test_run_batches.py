@@ -121,7 +121,8 @@ def test_outputs_that_cannot_be_joined_are_named(atc):
     assert "series [5]" in run(atc, model, "--input=samples", "--output=out").out
     assert np.load("out/total/s4.npy") == pytest.approx(floats(5, 3)[4].sum())
     model = artifact("g (float[N, 3] x) => (float[N, N] y) { t = Transpose(x)  y = MatMul(x, t) }")
-    assert_refused(atc, ["run", model, "--input=x.npy", "--batch_size=2", "--output=out"], "E10001", "'y' changes")
+    status, _, err = atc("run", model, "--input=x.npy", "--batch_size=2", "--output=out")
+    assert status == 255 and "E10001: The output 'y' changes" in err and not Path("out/y.npy").exists()
 
 
 def test_outputs_padded_to_the_longest_in_the_batch_get_a_notice(atc):
@@ -229,3 +230,56 @@ def test_a_data_set_is_never_held_whole(atc, save):
     finally:
         tracemalloc.stop()
     assert_same_bytes(np.load("out/y.npy"), x)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "size"),
+    [
+        ("g (float[N, 3] x) => (float[N, 3] y) { n = RandomNormal<shape = [3]>()  y = Add(x, n) }", (6, 3), 3),
+        ("g (float[N, 3] x) => (float[N, 3] y) { n = RandomNormal<shape = [1, 3]>()  y = Add(x, n) }", (6, 3), 1),
+        (NOISY.replace("N, 3", "T, batch"), (2, 6), 2),
+    ],
+    ids=["vector", "one row", "batch on axis 1"],
+)
+def test_noise_whose_axis_0_only_happens_to_match_the_batch_is_refused(atc, text, shape, size):
+    np.save("x.npy", floats(*shape))
+    words = artifact(text), "--input=x.npy"
+    assert_refused(atc, ["run", *words, f"--batch_size={size}"], "E10001", "Axis 0 of a random tensor")
+    run(atc, *words)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[N, 3] x) => (float[N, 3] y) { y = Squeeze(x) }",
+        "g (float[N, 3] x) => (float[N] y) <int64[1] a = {1}> { top = ReduceMax(x, a)  y = Squeeze(top) }",
+    ],
+    ids=["rows", "numbers"],
+)
+def test_a_batch_axis_that_is_squeezed_out_of_one_row_comes_back(atc, text):
+    np.save("x.npy", floats(5, 3))
+    save_samples("samples", floats(5, 3))
+    expected = whole_digest(atc, artifact(text), "--input=x.npy")
+    for name, *words in ("samples",), ("samples", "--batch_size=2"), ("x.npy", "--batch_size=1"):
+        assert whole_digest(atc, "m.om", f"--input={name}", *words) == expected
+
+
+def test_a_fixed_batch_is_joined_along_its_own_axis(atc):
+    np.save("x.npy", x := floats(7, 3))
+    model = artifact("g (float[3, 3] x) => (float[3, 3] y) { y = Transpose(x) }")
+    run(atc, model, "--input=x.npy", "--batch_size=3", "--output=out")
+    assert_same_bytes(np.load("out/y.npy"), x.T)
+
+
+def test_a_model_that_mixes_its_rows_gets_a_notice(atc):
+    np.save("x.npy", floats(6, 3))
+    words = "--input=x.npy", "--batch_size=4"
+    mixing = artifact("g (float[N, 3] x) => (float[N, 3] y) { y = Softmax<axis = 0>(x) }")
+    assert "'y' depends on the other rows" in run(atc, mixing, *words).err
+    assert "depends" not in run(atc, artifact(NOISY), *words).err
+
+
+def test_batches_are_advised_only_where_they_would_help(atc):
+    np.save("x.npy", floats(6, 4))
+    result = atc("run", artifact(NOISY), "--input=x.npy")
+    assert result.err.startswith("E23001") and "--batch_size" not in result.err

@@ -71,7 +71,7 @@ def test_forms_of_one_set_of_feeds(atc, pair, words):
 
 def test_a_bin_with_two_open_axes_needs_its_shape(atc, pair):
     assert_refused(atc, ["run", pair, "--input=a.bin,b.bin"], "E23001", "--input_shape", "'b.bin'")
-    for shape in "b:2,5", "b: [-1, 5];":
+    for shape in "b:2,5", "b: [-1, 5];", '"b:2,5"':
         run(atc, pair, "--input=a.bin,b.bin", f"--input_shape={shape}", "--output=out")
         assert_same_bytes(np.load("out/z.npy"), -B)
 
@@ -91,6 +91,8 @@ def test_a_bin_with_two_open_axes_needs_its_shape(atc, pair):
         (["--input=x.onnx"], "E23001", "not a NumPy file"),
         (["--input=a.npy,b.bin", "--input_shape=b:3,3"], "E23001", "takes 72"),
         (["--input=both.npz", "--input_shape=b:-1,-1"], "E10002", "one -1"),
+        (["--input=both.npz", "--input_shape=b:1~2,5"], "E10002", "one -1"),
+        (["--input=both.npz", "--input_shape=b:2,5;b:5,2"], "E10002", "two shapes"),
         (["--input=both.npz", "--input_shape=c:1"], "E10016", "'c'"),
         (["--input=both.npz", "--outfmt=CSV"], "E10001", "NPY, BIN, TXT"),
         (["--input=both.npz", "--batch_size=0"], "E10001", "--batch_size"),

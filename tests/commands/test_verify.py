@@ -11,7 +11,7 @@ import pytest
 import atc_det
 from atc_det.checking import causes
 from atc_det.checking.properties import PROPERTIES
-from atc_det.checking.rerun_trials import other_targets
+from atc_det.checking.targets import other_targets
 from atc_det.data.receipts import read_receipt, write_receipt
 from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
@@ -322,6 +322,22 @@ def test_the_end_of_pipers_audio_follows_its_longest_mate(named):
     assert having("held", result) == ["repeats", "row_position", "right_padding"]
     assert culprits(result) == {"batch_size": ("ConvTranspose", "/dec/ups.0/ConvTranspose")}
     assert "longer row" in result.checks["batch_size"].cause.reason
+
+
+@pytest.mark.large
+def test_onnx_runtime_gives_piper_the_same_difference(named):
+    ids, lengths, scales = np.random.RandomState(0).randint(1, 100, (2, 19)), np.array([19, 12]), np.float32([0, 1, 0])
+
+    def gaps(session):
+        def audio(rows):
+            return session.run(None, {"input": ids[rows], "input_lengths": lengths[rows], "scales": scales})[0]
+
+        both, alone = audio([0, 1]), [audio([row]).ravel() for row in (0, 1)]
+        return [own - both[row].ravel()[: own.size] for row, own in enumerate(alone)]
+
+    (longest, short), (_, theirs) = (gaps(atc_det.InferenceSession(named("piper", level))) for level in (2, 0))
+    assert not longest.any() and short.size > 2000 and not short[:-1900].any()
+    assert abs(short - theirs).max() < abs(theirs).max() / 100
 
 
 LARGE = "minilm", "minilm_pooled", "minilm_pooled_op23", "resnet50", "vit", "distilgpt2", "smollm2"
