@@ -1,8 +1,10 @@
 """Finds the type of every value. Needs: a checked graph. Leaves: types, except after an unknown operator.
 
-Shapes are left to the planner, which sees the real ones; those that exporters record are often wrong.
+Shapes are left to the planner, which sees the real ones; those that exporters record are often wrong. Recorded types
+can be stale too, after a model was converted, so they count only where inference finds none.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import onnx
@@ -18,34 +20,65 @@ _TENSOR_TYPES = {type_name(ir.TensorType(dtype)): dtype for dtype in ir.DataType
 
 
 def infer_types(model: ir.Model, level: int) -> None:
+    is_standard = all(schema_of(node, model.opset_imports) for node in model.graph.all_nodes())
+    if is_standard:
+        _correct_types(model)
     _infer(model, strict=False)
     untyped = [value for node in model.graph for value in node.outputs if value.name and value.type is None]
-    if untyped and all(schema_of(node, model.opset_imports) for node in model.graph.all_nodes()):
+    if untyped and is_standard:
         _infer(model, strict=True)  # For its message.
     elif untyped:
         _ask_onnx_runtime(model, untyped)
         _infer(model, strict=False)
 
 
+def _correct_types(model: ir.Model) -> None:
+    """An output's type is a promise to the caller, so a wrong one is refused."""
+    proto = skeleton(model)
+    _forget_types(proto.graph)
+    for value, found in _paired(_inferred(proto, strict=False), model.graph):
+        real = ir.serde.deserialize_type_proto_for_type(found)
+        if value.producer() and value.type and real and type_name(real) != type_name(value.type):
+            if value.is_graph_output() and value.graph is model.graph:
+                raise invalid(f"the output {value.name!r} is declared {type_name(value.type)} but is {type_name(real)}")
+            value.type = real
+
+
+def _forget_types(graph: onnx.GraphProto) -> None:
+    del graph.value_info[:]
+    made = {name for node in graph.node for name in node.output}
+    for output in graph.output:
+        if output.name in made:
+            output.ClearField("type")
+    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
+        _forget_types(attribute.g)
+
+
 def _infer(model: ir.Model, strict: bool) -> None:
+    for value, found in _paired(_inferred(skeleton(model), strict), model.graph):
+        if value.type is None:
+            value.type = ir.serde.deserialize_type_proto_for_type(found)
+        if value.shape is None:
+            value.shape = ir.serde.deserialize_type_proto_for_shape(found)
+
+
+def _inferred(proto: onnx.ModelProto, strict: bool) -> onnx.GraphProto:
     try:
-        inferred = onnx.shape_inference.infer_shapes(skeleton(model), check_type=True, strict_mode=strict)
+        return onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=strict).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         raise invalid(brief(error)) from None
-    _copy_types(inferred.graph, model.graph)
 
 
-def _copy_types(proto: onnx.GraphProto, graph: ir.Graph) -> None:
-    types = {info.name: info.type for info in (*proto.input, *proto.value_info, *proto.output)}
+def _paired(proto: onnx.GraphProto, graph: ir.Graph) -> Iterator[tuple[ir.Value, onnx.TypeProto]]:
+    infos = *proto.input, *proto.value_info, *proto.output
+    types = {info.name: info.type for info in infos if info.type.WhichOneof("value")}
     for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
-        if value.type is None and value.name in types:
-            value.type = ir.serde.deserialize_type_proto_for_type(types[value.name])
-        if value.shape is None and value.name in types:
-            value.shape = ir.serde.deserialize_type_proto_for_shape(types[value.name])
+        if value.name in types:
+            yield value, types[value.name]
     for node_proto, node in zip(proto.node, graph, strict=True):
         for attribute in node_proto.attribute:
             if attribute.HasField("g"):
-                _copy_types(attribute.g, node.attributes[attribute.name].as_graph())
+                yield from _paired(attribute.g, node.attributes[attribute.name].as_graph())
 
 
 def _ask_onnx_runtime(model: ir.Model, untyped: list[ir.Value]) -> None:

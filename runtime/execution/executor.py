@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.runtime.element_types import ELEMENT_TYPES, from_runtime
-from atc_det.runtime.errors import OperandError
+from atc_det.runtime.element_types import ELEMENT_TYPES, dtype_name, from_runtime
+from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.host_memory import Iterations, claim_for
@@ -19,24 +19,36 @@ from atc_det.runtime.graph import NOISE_WORDS, Constant, Graph, Node
 from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
 from atc_det.runtime.planning.team import standard_float_mode
 
+_TENSORS = np.ndarray, np.generic
+
 
 class Executor:
     def __init__(self, graph: Graph, threads: int) -> None:
         arenas = Arenas()
         self._main = _GraphRunner(graph, {}, threads, arenas)
         self._names = [value.name for value in graph.outputs]
+        self._dtypes = [value.dtype for value in graph.outputs]
         self._copy = SegmentRunner(Segment((), ("x",), ("x",), frozenset()), {}, 1, arenas)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         with standard_float_mode():
-            results = zip(self._names, self._main.run(feeds), strict=True)
-            return {name: from_runtime(x) if name in self._main.published else self._publish(x) for name, x in results}
+            results = self._main.run(feeds)
+            self._check_types(results)
+            named = zip(self._names, results, strict=True)
+            return {name: from_runtime(x) if name in self._main.published else self._publish(x) for name, x in named}
+
+    def _check_types(self, results: Sequence[Any]) -> None:
+        """Reading an artifact cannot: types are worked out only by planning."""
+        for name, dtype, x in zip(self._names, self._dtypes, results, strict=True):
+            if dtype is not None and not (isinstance(x, _TENSORS) and x.dtype == dtype):
+                problem = f"its output {name!r} is no tensor of {dtype_name(dtype)}, as it declares"
+                raise AtcError(Code.BAD_ARTIFACT, f"The artifact is inconsistent: {problem}. Compile it again.")
 
     def _publish(self, value: Any) -> Any:
         """What no segment made may be a feed or a weight, and may hold any NaN."""
         if isinstance(value, list):
             return [self._publish(item) for item in value]
-        if not isinstance(value, np.ndarray | np.generic):
+        if not isinstance(value, _TENSORS):
             return value
         return from_runtime(self._copy([np.asarray(value)])[0]) if value.dtype in ELEMENT_TYPES else value.copy()
 

@@ -61,5 +61,9 @@ def forge(path, op_type, inputs, weights=(), outputs=1, **attributes):
         (Node(op_type, DOMAIN if op_type.startswith("Strict") else "", names, tuple(results), attributes),),
         constants,
     )
-    artifact.write(artifact.Artifact(artifact.Manifest(2, {"seed": None}, "0" * 64, {"": 24}, "a test"), graph), path)
+    save_graph(graph, path)
     return feeds
+
+
+def save_graph(graph, path):
+    artifact.write(artifact.Artifact(artifact.Manifest(2, {"seed": None}, "0" * 64, {"": 24}, "a test"), graph), path)

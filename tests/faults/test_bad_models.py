@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 import atc_det
 from tests.command_line import LEVEL_2, assert_refused
 from tests.processes import python
-from tests.support import assert_same_bytes, level_options, parse
+from tests.support import assert_same_bytes, level_options, open_session, parse
 
 COMPILE = ["--model=x.onnx", *LEVEL_2]
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
@@ -148,3 +148,18 @@ def test_more_external_tensors_than_descriptors(tmp_path, is_one_file):
     )
     python("-c", script, path, tmp_path / "x")
     assert_same_bytes(atc_det.InferenceSession(tmp_path / "x.om").run(None, {"x": X}), [X + 4950])
+
+
+@pytest.mark.parametrize(
+    ("declared", "operator"), [("int64", "Neg"), ("float16", "Exp"), ("double", "Exp"), ("float", "SequenceConstruct")]
+)
+def test_an_output_of_another_type_than_it_declares(atc, declared, operator):
+    onnx.save(parse(f"g (float[2] x) => ({declared}[2] y) {{ y = {operator}(x) }}"), "x.onnx")
+    assert_refused(atc, COMPILE, "E21002", f"'y' is declared tensor({declared})")
+
+
+@pytest.mark.parametrize("stale", ["float16", "double", "int64", "string"])
+def test_a_stale_record_of_a_type_changes_no_bit(stale):
+    body = "{ t = Div(x, three)  u = Identity(t)  y = Neg(u) }"
+    model = parse(f"g (float[2] x) => (float[2] y) <{stale}[2] t, float three = {{3}}> {body}")
+    assert_same_bytes(open_session(model).run(None, {"x": X}), [-X / 3])

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.graph import DOMAIN, Graph, Node, ValueInfo
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.packing import Panels
-from tests.faults.tampering import described, forge
+from tests.faults.tampering import described, forge, save_graph
 from tests.recipes.test_bad_operands import CELL, IMAGE, f, i, u
+from tests.support import assert_same_bytes
 
 DOUBLES, CHAIN, BIG = np.ones(3), {"chain_length": 0}, 2**62
 PASS_ON = Graph((described("a", f()),), (described("a", f()),), ())
@@ -94,3 +95,48 @@ def test_loading_refuses(name, tmp_path):
     with pytest.raises(atc_det.AtcError) as caught:
         atc_det.InferenceSession(tmp_path / "x.om")
     assert caught.value.code == "E22001" and words in caught.value.message
+
+
+def untyped(*names):
+    return tuple(ValueInfo(name, "unknown", None) for name in names)
+
+
+# Each gives on `a` as `b`, which hides from the reader what it is.
+BRANCH, BODY = Graph((), untyped("a"), ()), Graph(untyped("n", "go", "kept"), untyped("go", "kept"), ())
+PASSAGES = {
+    "If": Node("If", "", ("c",), ("b",), {"then_branch": BRANCH, "else_branch": BRANCH}),
+    "Loop": Node("Loop", "", ("count", "", "a"), ("b",), {"body": BODY}),
+    "Alias": Node("StrictAlias", DOMAIN, ("a",), ("b",)),
+}
+NO_TENSORS = {"sequence": Node("SequenceConstruct", "", ("x",), ("a",)), "nothing": Node("Optional", "", (), ("a",))}
+READERS = {
+    "kernel": Node("Neg", "", ("b",), ("y",)),
+    "shape": Node("Reshape", "", ("x", "b"), ("y",)),
+    "host": Node("NonZero", "", ("b",), ("y",)),
+    "output": Node("StrictAlias", DOMAIN, ("b",), ("y",)),
+}
+FEEDS = {"x": f(3), "c": np.array(True), "count": np.array(2)}
+
+
+def run_forged(folder, *nodes):
+    inputs = tuple(described(name, x) for name, x in FEEDS.items())
+    save_graph(Graph(inputs, (described("y", f()),), nodes), folder / "x.om")
+    return atc_det.InferenceSession(folder / "x.om").run(None, FEEDS)
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("maker", NO_TENSORS)
+@pytest.mark.parametrize("passage", PASSAGES)
+def test_what_is_no_tensor_is_refused_after_any_passage(passage, maker, reader, tmp_path):
+    with pytest.raises(atc_det.AtcError, match=r"E22001.*(nothing for a|is no) tensor|E23002.*is no tensor"):
+        run_forged(tmp_path, NO_TENSORS[maker], PASSAGES[passage], READERS[reader])
+
+
+@pytest.mark.parametrize("passage", PASSAGES)
+def test_an_output_must_have_its_declared_type(passage, tmp_path):
+    def run(to):
+        return run_forged(tmp_path, Node("Cast", "", ("x",), ("a",), {"to": to}), PASSAGES[passage], READERS["kernel"])
+
+    assert_same_bytes(run(to=1), [-FEEDS["x"]])
+    with pytest.raises(atc_det.AtcError, match=r"E22001.*'y' is no tensor of float32"):
+        run(to=11)
