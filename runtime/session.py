@@ -45,7 +45,7 @@ class InferenceSession:
         self._artifact = artifact.read(Path(path))
         self._graph, self._manifest = self._artifact.graph, self._artifact.manifest
         self._engine: Any
-        threads = affordable_threads(threads)  # ONNX Runtime hangs if it cannot start one.
+        threads = affordable_threads(threads)
         if self.level == 0:
             self._engine = Baseline(self._graph, threads, self.seed)
         else:

@@ -10,8 +10,8 @@ from tests.support import ROOT
 HASWELL, GENERIC = targets.HASWELL, targets.GENERIC
 
 
-def python(*arguments, cwd=ROOT, check=True, **environment):
-    command = [sys.executable, *map(str, arguments)]
+def python(*arguments, cwd=ROOT, check=True, launcher=(), **environment):
+    command = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
     assert not check or result.returncode == 0, result.stdout + result.stderr

@@ -14,6 +14,7 @@ from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.interruption import call_stoppably
 from atc_det.runtime.graph import Constant, Delegate, Node
 from atc_det.runtime.system.forks import fork_lock
+from atc_det.runtime.system.machine import startable_threads
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions; its log would print them a second time.
 _OUT_OF_MEMORY = re.compile("bad_alloc|Failed to allocate memory|Cannot allocate memory")
@@ -46,7 +47,8 @@ def open_file(
     """By ONNX Runtime's default, its threads spin for a while after each run."""
     onnxruntime = _onnx_runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
+    options.intra_op_num_threads = startable_threads(threads)  # It hangs if it cannot start one.
+    options.log_severity_level = _FATAL_ONLY
     if sleeps_when_idle:
         options.add_session_config_entry("session.force_spinning_stop", "1")
     if not optimise:

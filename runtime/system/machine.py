@@ -4,6 +4,8 @@ import math
 import os
 import re
 import resource
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -36,6 +38,29 @@ def affordable_threads(wanted: int, proc: Path = _PROC) -> int:
         if (limit := _text(group / "pids.max")).isdigit() and (used := _text(group / "pids.current")).isdigit():
             bounds.append((int(limit) - int(used)) // 2)
     return min([wanted, *(1 + max(helpers, 0) for helpers in bounds)])
+
+
+def startable_threads(wanted: int) -> int:
+    """Fewer, if they would take over half of the threads that `ulimit -u` leaves.
+
+    That limit counts the user's tasks in other containers too, so only starting threads can tell what is left.
+    """
+    limit, all_tasks = resource.getrlimit(resource.RLIMIT_NPROC)[0], re.search(r"/(\d+)", _text(_PROC / "loadavg"))
+    if limit == resource.RLIM_INFINITY or (all_tasks and int(all_tasks[1]) + 2 * wanted < limit):
+        return wanted
+    released, started = threading.Event(), list[threading.Thread]()
+    try:
+        with suppress(RuntimeError):
+            while len(started) < 2 * (wanted - 1):
+                (thread := threading.Thread(target=released.wait, daemon=True)).start()
+                started.append(thread)
+    finally:
+        released.set()
+    for thread in started:
+        thread.join()
+        while (_PROC / f"self/task/{thread.native_id}").exists():  # It counts until the kernel is done with it.
+            time.sleep(0.001)
+    return 1 + len(started) // 2
 
 
 def free_memory(proc: Path = _PROC) -> Iterator[tuple[int, str]]:

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.processes import python
-from tests.support import compile_model, parse
+from tests.support import ROOT, compile_model, parse
 
 PRELUDE = """
 import logging, os, signal, sys, threading, time, numpy, atc_det
@@ -23,11 +24,14 @@ RIGHT = "[0, 1, 2]\n"
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    path = compile_model(parse("g (int64[N] x) => (int64[N] y) { y = Identity(x) }"), tmp_path_factory.mktemp("model"))
+def model(tmp_path_factory):
+    return compile_model(parse("g (int64[N] x) => (int64[N] y) { y = Identity(x) }"), tmp_path_factory.mktemp("model"))
 
+
+@pytest.fixture(scope="module")
+def run(model):
     def run_with(cache, script="print(run())", **options):
-        return python("-c", PRELUDE + script, path, ATC_DET_CACHE_DIR=str(cache), **options)
+        return python("-c", PRELUDE + script, model, ATC_DET_CACHE_DIR=str(cache), **options)
 
     return run_with
 
@@ -73,6 +77,24 @@ def test_no_writable_home(run, tmp_path):
     result = run("", cwd=tmp_path, HOME=str(home), XDG_CACHE_HOME="", NUMBA_CACHE_DIR="")
     assert result.stdout == RIGHT and result.stderr.count("Set ATC_DET_CACHE_DIR") == 1
     assert list(tmp_path.iterdir()) == [home]
+
+
+def test_a_read_only_install_and_home(model, cache, tmp_path):
+    """The cache was filled ahead, as in a container image, but lacks a kernel."""
+    shutil.copytree(ROOT / "atc_det", tmp_path / "atc_det", ignore=shutil.ignore_patterns("__pycache__"))
+    without_the_smallest_kernel(cache)
+    before = sorted(tmp_path.rglob("*"))
+    places = dict.fromkeys(["HOME", "TMPDIR", "PYTHONPATH"], str(tmp_path)) | {"ATC_DET_CACHE_DIR": str(cache)}
+    # Without its capabilities, root obeys permissions like any other user.
+    launcher = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
+    script = "print(run(), os.access('.', os.W_OK), cache.__file__.startswith(os.getcwd()))"
+    subprocess.run(["chmod", "-R", "a-w", tmp_path], check=True)
+    try:
+        result = python("-c", PRELUDE + script, model, cwd=tmp_path, launcher=launcher, **places)
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
+    assert (result.stdout, compilations(result)) == ("[0, 1, 2] False True\n", 1)
+    assert result.stderr.count("Set ATC_DET_CACHE_DIR") == 1 and sorted(tmp_path.rglob("*")) == before
 
 
 def without_the_smallest_kernel(cache):

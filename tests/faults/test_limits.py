@@ -218,3 +218,39 @@ resource.setrlimit(resource.RLIMIT_AS, (_sizes(_PROC / "self/status")["VmSize"] 
 print(s.InferenceSession(sys.argv[1], 1024).run(None, {"x": numpy.ones(2, "f4"), "c": numpy.array(True)})[0])
 """
     assert python("-c", script, compile_model(nested(1), tmp_path, 0)).stdout == "[-1. -1.]\n"
+
+
+@pytest.mark.parametrize("level", [0, 2])
+def test_more_threads_than_the_user_may_start(level, tmp_path):
+    script = """
+import os, resource, signal, sys, numpy, atc_det
+x, path = numpy.ones(1 << 20, "f4"), f"/proc/self/fd/{os.open(sys.argv[1], os.O_RDONLY)}"
+atc_det.InferenceSession(path, 1).run(None, {"x": x})  # Another user may be unable to read what this loads.
+if os.getuid() == 0:  # The limit does not hold for root.
+    os.setuid(54321)
+resource.setrlimit(resource.RLIMIT_NPROC, (len(os.listdir("/proc/self/task")) + 8,) * 2)
+signal.alarm(60)
+sessions = [atc_det.InferenceSession(path, 64) for _ in range(5)]
+print(*(session.run(None, {"x": x})[0].max() for session in sessions))
+"""
+    path = compile_model(parse("g (float[N] x) => (float[N] y) { y = Neg(x) }"), tmp_path, level)
+    path.chmod(0o644)
+    assert python("-c", script, path).stdout.split() == ["-1.0"] * 5
+
+
+def test_a_constant_too_large_to_fold_under_ulimit(tmp_path):
+    """Whatever tried to make its 4 TB would meet the limit, and the model would not compile."""
+    script = """
+import resource, sys, numpy, atc_det, atc_det.compiler, atc_det.passes.pipeline
+from atc_det.runtime.system.machine import _PROC, _sizes
+resource.setrlimit(resource.RLIMIT_AS, (_sizes(_PROC / "self/status")["VmSize"] + (1 << 30),) * 2)
+path = atc_det.compile(sys.argv[1], sys.argv[1], deterministic=1, deterministic_level=2)
+try:
+    atc_det.InferenceSession(path, 2).run(None, {"x": numpy.ones(1, "f4")})
+except atc_det.AtcError as error:
+    print(error.code, path.stat().st_size < 1 << 20)
+"""
+    body = "c = ConstantOfShape(size)  t = Add(c, x)  u = Neg(c)  y = Concat<axis = 0>(t, u)"
+    model = parse(f"g (float[1] x) => (float[N] y) {{ {body} }}", weights={"size": np.array([1 << 40])})
+    onnx.save(model, tmp_path / "x.onnx")
+    assert python("-c", script, tmp_path / "x.onnx").stdout == "E20004 True\n"
