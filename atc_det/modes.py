@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from atc_det.inspection.check_report import check_report
 from atc_det.options import Options
 from atc_det.passes.check import check
-from atc_det.passes.check_report import check_report
 from atc_det.passes.reading.load import load
 from atc_det.passes.writing.outline import outline
 from atc_det.runtime import artifact

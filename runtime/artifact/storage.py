@@ -1,0 +1,73 @@
+"""Writes an artifact, and reads one through every check."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from atc_det.runtime.artifact import archive
+from atc_det.runtime.artifact.consistency import check_graph, check_shape_limits
+from atc_det.runtime.artifact.decoding import check_outline, decode_graph
+from atc_det.runtime.artifact.documents import InconsistentError
+from atc_det.runtime.artifact.encoding import Encoder
+from atc_det.runtime.artifact.manifest import Manifest, decode_manifest
+from atc_det.runtime.errors import AtcError, Code, OperandError
+from atc_det.runtime.graph import Graph
+from atc_det.runtime.system.files import reading, replacing
+from atc_det.runtime.system.float_environment import default_float_environment
+from atc_det.runtime.system.forks import fork_lock
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """Once read, `contents` maps the whole file, and stays as it was if another file takes its path.
+
+    `outline` is the JSON text of the source graph's structure, or empty. Only `inspect` uses it.
+    """
+
+    manifest: Manifest
+    graph: Graph
+    contents: memoryview = field(default=memoryview(b""), repr=False, compare=False)
+    outline: bytes | memoryview = field(default=b"", repr=False, compare=False)
+
+
+def write(artifact: Artifact, path: Path) -> None:
+    encoder = Encoder()
+    entries = {archive.MANIFEST: asdict(artifact.manifest), archive.GRAPH: encoder.graph(artifact.graph)}
+    documents: dict[str, bytes | memoryview] = {
+        name: json.dumps(entry, separators=(",", ":")).encode() for name, entry in entries.items()
+    }
+    if artifact.outline:
+        documents[archive.OUTLINE] = artifact.outline
+    with replacing(path) as file:
+        archive.write(file, documents, (blob.data for blob in encoder.blobs()))
+
+
+def read(path: Path) -> Artifact:
+    with reading(path, "artifact") as file:
+        problem = archive.objection(file)
+        try:
+            if problem is None:
+                return _checked(archive.Archive(file), path)
+        except InconsistentError as error:
+            problem = f"is inconsistent: {error}"
+    raise AtcError(Code.BAD_ARTIFACT, f"{str(path)!r} {problem}. Compile the ONNX model with: atc-det --model FILE")
+
+
+def _checked(members: archive.Archive, path: Path) -> Artifact:
+    manifest = decode_manifest(members.document(archive.MANIFEST), path)
+    members.check_layout()  # After the version, since a newer format may have other members.
+    graph = decode_graph(members.document(archive.GRAPH), members.member(archive.DATA))
+    check_graph(graph, manifest.level)
+    check_shape_limits(manifest.shape_limits, graph)
+    if manifest.level:
+        with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
+            from atc_det.runtime.artifact.conformance import check_nodes  # Level 0 never loads Numba.
+
+        try:
+            check_nodes(graph, manifest.level)
+        except OperandError as error:
+            raise AtcError(Code.NEWER_ARTIFACT, f"{str(path)!r} cannot run: {error}. Upgrade atc-det.") from None
+    outline = members.member(archive.OUTLINE) if members.has(archive.OUTLINE) else b""
+    if outline:
+        check_outline(members.document(archive.OUTLINE))
+    return Artifact(manifest, graph, members.contents, outline)
