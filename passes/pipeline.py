@@ -1,31 +1,27 @@
 """The passes, in order. A pass is a function `(model, level)` that changes the model in place."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import TypeAlias
 
 import onnx_ir as ir
 
 from atc_det.passes.check import check
 from atc_det.passes.expand import expand
-from atc_det.passes.fold import fold
-from atc_det.passes.fuse import fuse
-from atc_det.passes.fuse_attention import fuse_attention
-from atc_det.passes.fuse_norms import fuse_norms
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
 from atc_det.passes.integer_qdq import integer_qdq
 from atc_det.passes.lower import lower
 from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
+from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.passes.options.convert_types import convert_types
 from atc_det.passes.options.cut import cut, tap, without_onlookers
 from atc_det.passes.options.preprocess import preprocess
 from atc_det.passes.options.request import REQUEST, Request
 from atc_det.passes.options.resolve_names import resolve_names
 from atc_det.passes.options.set_shapes import set_shapes
-from atc_det.passes.pack import pack
 from atc_det.passes.quantise_rows import quantise_rows
-from atc_det.passes.schedule import schedule
 from atc_det.passes.widen import widen
 from atc_det.passes.writing.baseline import emit_baseline
 from atc_det.passes.writing.emit import emit
@@ -51,12 +47,7 @@ PIPELINE: list[Pass] = [
     preprocess,
     convert_types,
     lower,
-    fold,
-    fuse_norms,
-    fuse,
-    fuse_attention,
-    pack,
-    schedule,
+    *(getattr(import_module(f"atc_det.passes.{name}"), name) for name in OPTIMISATIONS),
 ]
 
 

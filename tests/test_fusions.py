@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from atc_det.passes import pipeline
+from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime import artifact
 from atc_det.runtime.execution import blocks
 from tests.support import assert_same_bytes, compile_model, one_node, open_session, parse, relative_error, run_node
 
 RANDOM = np.random.default_rng(0)
-OPTIMISATIONS = {"fold", "fuse_norms", "fuse", "fuse_attention", "pack", "schedule"}
 
 
 def normal(*shape):

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime.shape_limits import Range
 
 OPEN: Range = (0, None)
 Ranges: TypeAlias = dict[str, tuple[Range, ...]]
 Profile: TypeAlias = dict[str, tuple[int, ...]]
 
-# The passes that may be switched off. ALL stands for the first three.
-FUSIONS = "fuse_norms", "fuse", "fuse_attention"
-SWITCHABLE = *FUSIONS, "fold", "pack", "schedule"
+# The passes that may be switched off. ALL stands for the fusions.
+FUSIONS = tuple(name for name in OPTIMISATIONS if name.startswith("fuse"))
+SWITCHABLE = *FUSIONS, *(name for name in OPTIMISATIONS if name not in FUSIONS)
 
 # Keys of a model's `meta`: the request, the ShapeLimits that come of it, and the layouts of its images.
 REQUEST, SHAPE_LIMITS, IMAGES = "request", "shape_limits", "images"

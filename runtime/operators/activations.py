@@ -5,7 +5,7 @@ from typing import Literal
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import expm1, sigmoid, softplus, tanh
-from atc_det.runtime.operators.arithmetic import declare_unary
+from atc_det.runtime.operators.arithmetic import OWN_FUNCTION, declare_unary
 from atc_det.runtime.operators.registry import FLOATS, NUMBERS, operator
 from atc_det.runtime.planning.terms import Term, where
 
@@ -13,23 +13,23 @@ _SQRT_HALF = 0.7071067811865476
 _SQRT_TWO_OVER_PI = 0.7978845608028654
 
 declare_unary("Relu", formulas.rectify, NUMBERS)
-declare_unary("Sigmoid", sigmoid, FLOATS, recipe=True)
-declare_unary("Softplus", softplus, FLOATS, recipe=True)
+declare_unary("Sigmoid", sigmoid, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Softplus", softplus, FLOATS, recipe=OWN_FUNCTION)
 
 
-@operator("Gelu", FLOATS, recipe=True)
+@operator("Gelu", FLOATS, recipe="(x * 0.5) * (erf(x * sqrt(0.5)) + 1), or the tanh form if approximate asks for it")
 def gelu(x: Term, *, approximate: Literal["none", "tanh"] = "none") -> Term:
     if approximate == "tanh":
         return (x * 0.5) * (((x + x * x * x * 0.044715) * _SQRT_TWO_OVER_PI).map(tanh) + 1)
     return (x * 0.5) * ((x * _SQRT_HALF).map(erf) + 1)
 
 
-@operator("Swish", FLOATS, recipe=True)
+@operator("Swish", FLOATS, recipe="x * sigmoid(x * alpha)")
 def swish(x: Term, *, alpha: float = 1.0) -> Term:
     return x * (x * alpha).map(sigmoid)
 
 
-@operator("Mish", FLOATS, recipe=True)
+@operator("Mish", FLOATS, recipe="x * tanh(softplus(x))")
 def mish(x: Term) -> Term:
     return x * x.map(softplus).map(tanh)
 
@@ -54,31 +54,31 @@ def shrink(x: Term, *, bias: float = 0.0, lambd: float = 0.5) -> Term:
     return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0))
 
 
-@operator("Elu", FLOATS, recipe=True)
+@operator("Elu", FLOATS, recipe="expm1(x) * alpha if x < 0, else x")
 def elu(x: Term, *, alpha: float = 1.0) -> Term:
     return where(x < 0, x.map(expm1) * alpha, x)
 
 
-@operator("Selu", FLOATS, recipe=True)
+@operator("Selu", FLOATS, recipe="expm1(x) * alpha if x < 0, else x; then * gamma")
 def selu(x: Term, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Term:
     return elu(x, alpha=alpha) * gamma
 
 
-@operator("Celu", FLOATS, recipe=True)
+@operator("Celu", FLOATS, recipe="expm1(x / alpha) * alpha if x < 0, else x")
 def celu(x: Term, *, alpha: float = 1.0) -> Term:
     return where(x < 0, (x / alpha).map(expm1) * alpha, x)
 
 
-@operator("HardSigmoid", FLOATS, recipe=True)
+@operator("HardSigmoid", FLOATS, recipe="Clip(x * alpha + beta, 0, 1)")
 def hard_sigmoid(x: Term, *, alpha: float = 0.2, beta: float = 0.5) -> Term:
     return (x * alpha + beta).map(formulas.clip, 0, 1)
 
 
-@operator("HardSwish", FLOATS, recipe=True)
+@operator("HardSwish", FLOATS, recipe="x * HardSigmoid(x)")
 def hard_swish(x: Term) -> Term:
     return x * hard_sigmoid(x, alpha=1 / 6)
 
 
-@operator("Softsign", FLOATS, recipe=True)
+@operator("Softsign", FLOATS, recipe="x / (abs(x) + 1)")
 def softsign(x: Term) -> Term:
     return x / (abs(x) + 1)

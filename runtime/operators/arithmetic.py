@@ -11,8 +11,10 @@ from atc_det.runtime.operators.registry import FLOATS, INTEGERS, NUMBERS, Types,
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
 
+OWN_FUNCTION = "atc-det's own function, from IEEE 754 operations alone"
 
-def declare_unary(name: str, formula: Formula, types: Types, *, recipe: bool = False) -> None:
+
+def declare_unary(name: str, formula: Formula, types: Types, *, recipe: str = "") -> None:
     @operator(name, types, recipe=recipe)
     def unary(x: Term) -> Term:
         return x.map(formula)
@@ -34,18 +36,18 @@ declare_unary("Sqrt", formulas.sqrt, FLOATS)
 declare_unary("Floor", formulas.floor, FLOATS)
 declare_unary("Ceil", formulas.ceil, FLOATS)
 declare_unary("Round", formulas.round_to_even, FLOATS)
-declare_unary("Exp", exponential.exp, FLOATS, recipe=True)
-declare_unary("Expm1", exponential.expm1, FLOATS, recipe=True)
-declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=True)
-declare_unary("Tanh", exponential.tanh, FLOATS, recipe=True)
-declare_unary("Log", logarithm.log, FLOATS, recipe=True)
-declare_unary("Erf", error_function.erf, FLOATS, recipe=True)
-declare_unary("Sin", trigonometry.sin, FLOATS, recipe=True)
-declare_unary("Cos", trigonometry.cos, FLOATS, recipe=True)
+declare_unary("Exp", exponential.exp, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Expm1", exponential.expm1, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Tanh", exponential.tanh, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Log", logarithm.log, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Erf", error_function.erf, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Sin", trigonometry.sin, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Cos", trigonometry.cos, FLOATS, recipe=OWN_FUNCTION)
 
 
 def _declare_rare(name: str, formula: Formula) -> None:
-    @operator(name, FLOATS, recipe=True)
+    @operator(name, FLOATS, recipe="atc-det's own float64 function, rounded to the tensor's type")
     def through_float64(x: Term) -> Term:
         return x.cast(FLOAT64).map(formula).cast(x.dtype)
 
@@ -69,7 +71,7 @@ def modulo(a: Term, b: Term, *, fmod: int = 0) -> Term:
     return a.map(formulas.float_remainder if a.dtype in FLOATS else formulas.remainder, b) if fmod else a % b
 
 
-@operator("Pow", NUMBERS, recipe=True)
+@operator("Pow", NUMBERS, recipe="atc-det's own function; the exponent 2 gives x * x, and 3 gives (x * x) * x")
 def raise_to(base: Term, exponent: Term) -> Term:
     if base.dtype in INTEGERS and exponent.dtype in FLOATS:
         return raise_to(base.cast(FLOAT64), exponent).cast(base.dtype)
@@ -92,12 +94,12 @@ def minimum(*inputs: Term) -> Term:
     return reduce(lambda a, b: a.map(formulas.minimum, b), inputs)
 
 
-@operator("Sum", NUMBERS, recipe=True)
+@operator("Sum", NUMBERS, recipe="the inputs added from left to right")
 def total(*inputs: Term) -> Term:
     return reduce(Term.__add__, inputs)
 
 
-@operator("Mean", FLOATS, recipe=True)
+@operator("Mean", FLOATS, recipe="the inputs added from left to right, then divided by their number")
 def mean(*inputs: Term) -> Term:
     return total(*inputs) / len(inputs)
 

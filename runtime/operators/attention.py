@@ -10,7 +10,10 @@ from atc_det.runtime.planning.tensor import Tensor
 from atc_det.runtime.planning.terms import unchanged
 
 
-@operator("AttentionBlock", recipe=True)
+@operator(
+    "AttentionBlock",
+    recipe="the product, Softmax and product of its body on whole rows of scores, with the same roundings",
+)
 def attention_block(plan: Plan, *inputs: Tensor, body: Graph) -> Tensor:
     """`body` is MatMul, Softmax and MatMul. They run one by one where the fused kernel cannot take their shapes."""
     values = dict(zip((value.name for value in body.inputs), inputs, strict=True))

@@ -84,7 +84,7 @@ def scan(
     return carried
 
 
-@operator("BatchedScan", EVERYTHING, recipe=True)
+@operator("BatchedScan", EVERYTHING, recipe="its body scanned over each sample in turn")
 def batched_scan(
     host: Host,
     lengths: Array | None,

@@ -30,7 +30,12 @@ def filter_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     return None if _is_depthwise(group, shape) else Panels(channels_last(len(shape)), group)
 
 
-@operator("Conv", FLOATS, recipe=True, layout=filter_layout)
+@operator(
+    "Conv",
+    FLOATS,
+    recipe="{chains}; k runs over the kernel's positions, then the channels, and padded taps count",
+    layout=filter_layout,
+)
 def convolve(
     plan: Plan,
     x: Tensor,

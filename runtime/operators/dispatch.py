@@ -125,7 +125,7 @@ def _express_graph(body: Graph, inputs: Sequence[Value]) -> Term:
     return result
 
 
-@operator("Elementwise", ANY_TYPE, recipe=True)
+@operator("Elementwise", ANY_TYPE, recipe="the nodes of its body in one pass over memory, each with its own rounding")
 def elementwise(*inputs: Term, body: Graph) -> Term:
     """Elementwise nodes fused into one pass over memory. The body's last node gives the result."""
     return _express_graph(body, inputs)

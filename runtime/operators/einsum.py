@@ -36,7 +36,12 @@ def _malformed(attributes: Attributes, types: Sequence[DType | None]) -> str | N
     return None if is_valid else f"the equation {equation!r} does not describe {len(types)} inputs"
 
 
-@operator("Einsum", PRODUCT_TYPES, recipe=True, declines=_malformed)
+@operator(
+    "Einsum",
+    PRODUCT_TYPES,
+    recipe="SUM over the labels of one input alone, then products from left to right, each as in MatMul",
+    declines=_malformed,
+)
 def einsum(plan: Plan, *inputs: Tensor, equation: str, chain_lengths: Ints = (), summation: Reducer) -> Tensor:
     """`chain_lengths` has an entry for each product."""
     require(len(chain_lengths) == len(inputs) - 1, "chain_lengths does not have an entry for each product")

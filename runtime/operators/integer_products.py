@@ -84,7 +84,9 @@ def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor
     )
 
 
-@operator("MatMulInteger", INTEGERS, recipe=True, layout=matrix_layout)
+@operator(
+    "MatMulInteger", INTEGERS, recipe="exact integer sums, which wrap in int32 and never saturate", layout=matrix_layout
+)
 def integer_matmul(
     plan: Plan,
     a: Tensor,
@@ -123,7 +125,9 @@ def integer_matmul(
     )
 
 
-@operator("ConvInteger", INTEGERS, recipe=True, layout=filter_layout)
+@operator(
+    "ConvInteger", INTEGERS, recipe="exact integer sums, which wrap in int32 and never saturate", layout=filter_layout
+)
 def integer_convolve(
     plan: Plan,
     x: Tensor,
@@ -183,7 +187,12 @@ def integer_convolve(
     return multiply_windows(plan, windows, w, 0, finish)
 
 
-@operator("QLinearMatMul", INTEGERS | FLOATS, recipe=True, layout=matrix_layout)
+@operator(
+    "QLinearMatMul",
+    INTEGERS | FLOATS,
+    recipe="exact integer sums, times x_scale * w_scale / y_scale, rounded to even and saturated",
+    layout=matrix_layout,
+)
 def quantised_matmul(
     plan: Plan,
     a: Tensor,
@@ -203,7 +212,12 @@ def quantised_matmul(
     return integer_matmul(plan, a, b, a_zero_point, b_zero_point, epilogue=requantise)
 
 
-@operator("QLinearConv", INTEGERS | FLOATS, recipe=True, layout=filter_layout)
+@operator(
+    "QLinearConv",
+    INTEGERS | FLOATS,
+    recipe="exact integer sums, times x_scale * w_scale / y_scale, rounded to even and saturated",
+    layout=filter_layout,
+)
 def quantised_convolve(
     plan: Plan,
     x: Tensor,

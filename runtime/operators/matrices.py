@@ -23,7 +23,7 @@ def matrix_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     return _panels(attributes.get("transB", 0)) if len(shape) == 2 and min(shape) > FEW_OUTPUTS else None
 
 
-@operator("MatMul", PRODUCT_TYPES, recipe=True, layout=matrix_layout)
+@operator("MatMul", PRODUCT_TYPES, recipe="{chains}", layout=matrix_layout)
 def matmul(
     plan: Plan,
     a: Tensor,
@@ -67,7 +67,13 @@ def _fraction_of_an_integer(attributes: Attributes, types: Sequence[DType | None
     return None if are_whole or types[0] in FLOATS else "on integers, alpha and beta must be natural numbers"
 
 
-@operator("Gemm", PRODUCT_TYPES, recipe=True, declines=_fraction_of_an_integer, layout=matrix_layout)
+@operator(
+    "Gemm",
+    PRODUCT_TYPES,
+    recipe="{chains}; then p * alpha + C * beta",
+    declines=_fraction_of_an_integer,
+    layout=matrix_layout,
+)
 def gemm(
     plan: Plan,
     a: Tensor,
@@ -104,7 +110,7 @@ def gemm(
     return contract(plan, a, b, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=finish)
 
 
-@operator("Det", FLOATS, recipe=True)
+@operator("Det", FLOATS, recipe="Gaussian elimination in float64, with the first largest magnitude as each pivot")
 def determinant(plan: Plan, x: Tensor) -> Tensor:
     require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"{list(x.shape)} holds no square matrices")
     work, out = plan.empty(x.shape, FLOAT64), plan.empty(x.shape[:-2], FLOAT64)

@@ -27,6 +27,8 @@ from atc_det.runtime.planning.tensor import (
 )
 from atc_det.runtime.planning.terms import Term, term, where
 
+_SOURCE = "from Philox4x32-10, keyed by the seed, stream, node, iteration, sample id and coordinates"
+
 
 def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
     """64 random bits for each element."""
@@ -66,7 +68,7 @@ def _normal(plan: Plan, keys: Term, dtype: DType, mean: float, scale: float) -> 
     return evaluate(plan, (radius * (second * math.tau).map(float64.cos) * scale + mean).cast(dtype))
 
 
-@operator("RandomUniform", recipe=True)
+@operator("RandomUniform", recipe=f"u * (high - low) + low, with u {_SOURCE}")
 def uniform(
     plan: Plan,
     *,
@@ -80,7 +82,7 @@ def uniform(
     return _between(plan, _keys(plan, noise, seed, shape), DTYPE_OF_NUMBER[dtype], low, high)
 
 
-@operator("RandomUniformLike", recipe=True)
+@operator("RandomUniformLike", recipe=f"u * (high - low) + low, with u {_SOURCE}")
 def uniform_like(
     plan: Plan,
     x: Shaped,
@@ -94,7 +96,7 @@ def uniform_like(
     return _between(plan, _keys(plan, noise, seed, x.shape), DTYPE_OF_NUMBER.get(dtype, x.dtype), low, high)
 
 
-@operator("RandomNormal", recipe=True)
+@operator("RandomNormal", recipe=f"Box and Muller's transform of numbers {_SOURCE}")
 def normal(
     plan: Plan,
     *,
@@ -108,7 +110,7 @@ def normal(
     return _normal(plan, _keys(plan, noise, seed, shape), DTYPE_OF_NUMBER[dtype], mean, scale)
 
 
-@operator("RandomNormalLike", recipe=True)
+@operator("RandomNormalLike", recipe=f"Box and Muller's transform of numbers {_SOURCE}")
 def normal_like(
     plan: Plan,
     x: Shaped,
@@ -122,13 +124,13 @@ def normal_like(
     return _normal(plan, _keys(plan, noise, seed, x.shape), DTYPE_OF_NUMBER.get(dtype, x.dtype), mean, scale)
 
 
-@operator("Bernoulli", recipe=True)
+@operator("Bernoulli", recipe=f"u < p, with u {_SOURCE}")
 def bernoulli(plan: Plan, p: Tensor, *, dtype: int = 0, seed: float | None = None, noise: Noise) -> Tensor:
     is_one = _uniform(_keys(plan, noise, seed, p.shape)) < term(p).cast(FLOAT64)
     return evaluate(plan, is_one.cast(DTYPE_OF_NUMBER.get(dtype, p.dtype)))
 
 
-@operator("Multinomial", recipe=True)
+@operator("Multinomial", recipe=f"a search of the running sums of exp(x - max(x)), with numbers {_SOURCE}")
 def multinomial(
     plan: Plan, x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, noise: Noise
 ) -> Tensor:
@@ -142,7 +144,12 @@ def multinomial(
     return over.result(passed.clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]), keepdims=0)
 
 
-@operator("Dropout", FLOATS | {BOOL}, recipe=True, outputs=(1, 2))
+@operator(
+    "Dropout",
+    FLOATS | {BOOL},
+    recipe=f"in training, x * (1 / (1 - ratio)) where u >= ratio, with u {_SOURCE}",
+    outputs=(1, 2),
+)
 def dropout(
     plan: Plan,
     x: Tensor,

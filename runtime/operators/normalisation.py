@@ -19,6 +19,7 @@ from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, Tensor, constant, 
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged, where
 
 _EPSILON = 1e-5
+_NORMALISED, _CENTRED = "d / sqrt(MEAN(d * d) + epsilon)", "with d = x - MEAN(x)"
 
 
 def softmax_axis(axis: int | None, opset: int) -> int:
@@ -32,7 +33,7 @@ def softmax_axes(rank: int, axis: int | None, opset: int) -> range:
     return range(first, rank if opset < 13 else first + 1)
 
 
-@operator("Softmax", FLOATS, recipe=True)
+@operator("Softmax", FLOATS, recipe="e / SUM(e), with e = exp(x - max(x))")
 def softmax(
     plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer, epilogue: Epilogue = unchanged
 ) -> Tensor:
@@ -49,7 +50,9 @@ def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
     return labels.equals(over.find(x, largest, labels))
 
 
-@operator("LogSoftmax", FLOATS, recipe=True)
+@operator(
+    "LogSoftmax", FLOATS, recipe="(x - m) - log1p(SUM(exp(x - m))), where m is the maximum, whose own term is left out"
+)
 def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer) -> Tensor:
     """The maximum's own term is 1 and goes into log1p, which keeps a result near 0 accurate."""
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
@@ -59,7 +62,7 @@ def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, s
     return evaluate(plan, shifted - over.sum(others).map(log1p))
 
 
-@operator("Hardmax", FLOATS, recipe=True)
+@operator("Hardmax", FLOATS, recipe="1 at the lowest index of the maximum")
 def hardmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     over = Over(plan, softmax_axes(x.rank, axis, opset))
     return evaluate(plan, _is_first_maximum(over, term(x), over.max(term(x))).cast(x.dtype))
@@ -80,7 +83,7 @@ def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, cent
     return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))
 
 
-@operator("Standardise", FLOATS, recipe=True)
+@operator("Standardise", FLOATS, recipe=f"{_NORMALISED}, {_CENTRED} over the last axis")
 def standardise(plan: Plan, x: Tensor, *, epsilon: float, summation: Reducer, epilogue: Epilogue = unchanged) -> Tensor:
     """The node that `passes/fuse_norms.py` makes."""
     return _standardise(Over(plan, [x.axis(-1)], summation), x, epsilon, epilogue)
@@ -91,7 +94,7 @@ def _scaled(x: Term, scale: Tensor, bias: Tensor | None = None) -> Term:
     return x if bias is None else x + term(bias.broadcast_to(x.shape))
 
 
-@operator("LayerNormalization", FLOATS, recipe=True, outputs=(1, 3))
+@operator("LayerNormalization", FLOATS, recipe=f"{_NORMALISED} * scale + B, {_CENTRED}", outputs=(1, 3))
 def layer_normalisation(
     plan: Plan,
     x: Tensor,
@@ -113,7 +116,7 @@ def layer_normalisation(
     return results[:outputs]
 
 
-@operator("RMSNormalization", FLOATS, recipe=True)
+@operator("RMSNormalization", FLOATS, recipe="x / sqrt(MEAN(x * x) + epsilon) * scale")
 def rms_normalisation(
     plan: Plan,
     x: Tensor,
@@ -130,7 +133,7 @@ def rms_normalisation(
     return _standardise(over, wide, epsilon, lambda y: epilogue(_scaled(y.cast(scale.dtype), scale)), centres=False)
 
 
-@operator("InstanceNormalization", FLOATS, recipe=True)
+@operator("InstanceNormalization", FLOATS, recipe=f"{_NORMALISED} * scale + B, {_CENTRED}")
 def instance_normalisation(
     plan: Plan,
     x: Tensor,
@@ -145,7 +148,7 @@ def instance_normalisation(
     return _standardise(over, x, epsilon, lambda y: epilogue(y * per_channel(scale, y) + per_channel(bias, y)))
 
 
-@operator("GroupNormalization", FLOATS, recipe=True)
+@operator("GroupNormalization", FLOATS, recipe=f"{_NORMALISED} * scale + B, {_CENTRED}")
 def group_normalisation(
     plan: Plan,
     x: Tensor,
@@ -165,7 +168,7 @@ def group_normalisation(
     return reshape(plan, evaluate(plan, _scaled(term(normalised), scale, bias)), x.shape)
 
 
-@operator("BatchNormalization", FLOATS, recipe=True)
+@operator("BatchNormalization", FLOATS, recipe="(x - mean) * (scale / sqrt(var + epsilon)) + B")
 def batch_normalisation(
     x: Term,
     scale: Tensor,
@@ -186,7 +189,12 @@ def batch_normalisation(
     return (x - spread(mean)) * (spread(scale) / (spread(variance) + epsilon).sqrt()) + spread(bias)
 
 
-@operator("TrainingBatchNormalization", FLOATS, recipe=True, outputs=(1, 3))
+@operator(
+    "TrainingBatchNormalization",
+    FLOATS,
+    recipe=f"d * (scale / sqrt(MEAN(d * d) + epsilon)) + B, {_CENTRED} over the batch",
+    outputs=(1, 3),
+)
 def batch_normalisation_in_training(
     plan: Plan,
     x: Tensor,
@@ -211,7 +219,7 @@ def batch_normalisation_in_training(
     return [evaluate(plan, result) for result in (y, *running)][:outputs]
 
 
-@operator("MeanVarianceNormalization", FLOATS, recipe=True)
+@operator("MeanVarianceNormalization", FLOATS, recipe=f"d / (sqrt(MEAN(d * d)) + epsilon), {_CENTRED}")
 def mean_variance_normalisation(
     plan: Plan, x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9, summation: Reducer
 ) -> Tensor:
@@ -219,14 +227,16 @@ def mean_variance_normalisation(
     return evaluate(plan, (term(x) - mean) / (variance.sqrt() + epsilon))
 
 
-@operator("LpNormalization", FLOATS, recipe=True)
+@operator("LpNormalization", FLOATS, recipe="x / SUM(abs(x)) or x / sqrt(SUM(x * x)), and 0 where that norm is 0")
 def lp_normalisation(plan: Plan, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2, summation: Reducer) -> Tensor:
     over, values = Over(plan, [x.axis(axis)], summation), term(x)
     norm = term(evaluate(plan, over.sum(abs(values)) if p == 1 else over.sum(values * values).sqrt()))
     return evaluate(plan, where(~norm.equals(0), values / norm, 0))
 
 
-@operator("LRN", FLOATS, recipe=True)
+@operator(
+    "LRN", FLOATS, recipe="x / power(s / size * alpha + bias, beta), where s adds the window's squares in channel order"
+)
 def local_response_normalisation(
     plan: Plan, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:

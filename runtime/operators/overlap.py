@@ -32,7 +32,11 @@ def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis]) -> Tensor:
     return out
 
 
-@operator("ConvTranspose", FLOATS, recipe=True)
+@operator(
+    "ConvTranspose",
+    FLOATS,
+    recipe="{chains}, over the channels; each output adds its products in the order of their taps",
+)
 def convolve_transposed(
     plan: Plan,
     x: Tensor,
@@ -86,7 +90,7 @@ def convolve_transposed(
     return evaluate(plan, epilogue(result if bias is None else result + per_channel(bias, result)))
 
 
-@operator("Col2Im", PRODUCT_TYPES, recipe=True)
+@operator("Col2Im", PRODUCT_TYPES, recipe="each output adds its inputs in the order of their taps")
 def columns_to_image(
     plan: Plan,
     x: Tensor,

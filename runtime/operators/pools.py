@@ -20,7 +20,7 @@ from atc_det.runtime.planning.terms import Term, term, where
 from atc_det.runtime.planning.windows import Axis, slide, window_view
 
 
-@operator("MaxPool", NUMBERS, recipe=True, outputs=(1, 2))
+@operator("MaxPool", NUMBERS, recipe="the maximum; NaN wins, and +0 is above -0", outputs=(1, 2))
 def max_pool(
     plan: Plan,
     x: Tensor,
@@ -68,7 +68,9 @@ def _disputed(attributes: Attributes, types: Sequence[DType | None]) -> str | No
     return None
 
 
-@operator("AveragePool", FLOATS, recipe=True, declines=_disputed)
+@operator(
+    "AveragePool", FLOATS, recipe="the window's taps added in row-major order, then one division", declines=_disputed
+)
 def average_pool(
     plan: Plan,
     x: Tensor,
@@ -102,7 +104,7 @@ def _root(sums: Term, p: float) -> Term:
     return sums.sqrt() if p == 2 else sums.map(power, 1 / p)
 
 
-@operator("LpPool", FLOATS, recipe=True)
+@operator("LpPool", FLOATS, recipe="the root of the window's powers, added in row-major order")
 def lp_pool(
     plan: Plan,
     x: Tensor,
@@ -120,16 +122,16 @@ def lp_pool(
     return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, ordered_sum, lambda x: _root(x, p))
 
 
-@operator("GlobalAveragePool", FLOATS, recipe=True)
+@operator("GlobalAveragePool", FLOATS, recipe="MEAN(x)")
 def global_average_pool(plan: Plan, x: Tensor, *, summation: Reducer) -> Tensor:
     return evaluate(plan, Over(plan, range(2, x.rank), summation).mean(term(x)))
 
 
-@operator("GlobalMaxPool", FLOATS, recipe=True)
+@operator("GlobalMaxPool", FLOATS, recipe="the maximum; NaN wins, and +0 is above -0")
 def global_max_pool(plan: Plan, x: Tensor) -> Tensor:
     return evaluate(plan, Over(plan, range(2, x.rank)).max(term(x)))
 
 
-@operator("GlobalLpPool", FLOATS, recipe=True)
+@operator("GlobalLpPool", FLOATS, recipe="the root of SUM(power(abs(x), p))")
 def global_lp_pool(plan: Plan, x: Tensor, *, p: int = 2, summation: Reducer) -> Tensor:
     return evaluate(plan, _root(Over(plan, range(2, x.rank), summation).sum(_powers(x, p)), p))

@@ -33,7 +33,7 @@ def quantised(steps: Term, zero_point: Operand, dtype: DType) -> Term:
     return (steps.round() + (zero_point.cast(steps.dtype) if isinstance(zero_point, Term) else zero_point)).cast(dtype)
 
 
-@operator("QuantizeLinear", recipe=True)
+@operator("QuantizeLinear", recipe="x / scale rounded to even, plus the zero point, saturated")
 def quantise(
     plan: Plan,
     x: Tensor,
@@ -55,7 +55,7 @@ def quantise(
     return evaluate(plan, quantised((a / b).cast(narrow).cast(wide), offset, dtype))
 
 
-@operator("DequantizeLinear", recipe=True)
+@operator("DequantizeLinear", recipe="(x - zero_point) * scale in float32")
 def dequantise(
     plan: Plan,
     x: Tensor,
@@ -73,7 +73,12 @@ def dequantise(
     return evaluate(plan, result.cast(DTYPE_OF_NUMBER.get(output_dtype, scale.dtype)))
 
 
-@operator("DynamicQuantizeLinear", frozenset({FLOAT32, UINT8}), recipe=True, outputs=(3, 3))
+@operator(
+    "DynamicQuantizeLinear",
+    frozenset({FLOAT32, UINT8}),
+    recipe="ONNX's formula, with one scale and zero point for {unit}",
+    outputs=(3, 3),
+)
 def quantise_dynamically(
     plan: Plan, x: Tensor, *, per: Literal["tensor", "row", "sample"] = "tensor", outputs: int
 ) -> list[Tensor]:

@@ -117,7 +117,13 @@ def _lstm_step(cell: _Cell, input_forget: int = 0) -> Step:
 
 
 def _declare(name: str, gates: int, default_activations: Sequence[str], make_step: Callable[..., Step]) -> None:
-    @operator(name, FLOATS, recipe=True, declines=_unknown_activation, outputs=(1, 3 if name == "LSTM" else 2))
+    @operator(
+        name,
+        FLOATS,
+        recipe="ONNX's cell, with products as in MatMul and atc-det's own activations",
+        declines=_unknown_activation,
+        outputs=(1, 3 if name == "LSTM" else 2),
+    )
     def recurrent(
         plan: Plan,
         x: Tensor,

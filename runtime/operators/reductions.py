@@ -69,8 +69,8 @@ class Over:
         return out if keepdims else out.pick(axis for axis in range(out.rank) if axis not in self.axes)
 
 
-def _declare(name: str, types: Types, formula: Callable[[Over, Term], Term]) -> None:
-    @operator(name, types, recipe=True)
+def _declare(name: str, types: Types, formula: Callable[[Over, Term], Term], recipe: str) -> None:
+    @operator(name, types, recipe=recipe)
     def reduction(
         plan: Plan,
         data: Tensor,
@@ -88,20 +88,29 @@ def _on_floats(formula: Callable[[Over, Term], Term]) -> Callable[[Over, Term], 
     return lambda over, x: formula(over, x if x.dtype in FLOATS else x.cast(FLOAT64)).cast(x.dtype)
 
 
-_declare("ReduceSum", NUMBERS, Over.sum)
-_declare("ReduceMean", NUMBERS, Over.mean)
-_declare("ReduceProd", NUMBERS, Over.product)
-_declare("ReduceMax", COMPUTED_TYPES, Over.max)
-_declare("ReduceMin", COMPUTED_TYPES, Over.min)
-_declare("ReduceL1", NUMBERS, lambda over, x: over.sum(abs(x)))
-_declare("ReduceSumSquare", NUMBERS, lambda over, x: over.sum(x * x))
-_declare("ReduceL2", NUMBERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()))
-_declare("ReduceLogSum", NUMBERS, _on_floats(lambda over, x: over.sum(x).map(log)))
-_declare("ReduceLogSumExp", NUMBERS, _on_floats(Over.log_sum_exp))
+_declare("ReduceSum", NUMBERS, Over.sum, "SUM(x)")
+_declare("ReduceMean", NUMBERS, Over.mean, "MEAN(x)")
+_declare("ReduceProd", NUMBERS, Over.product, "the elements multiplied in row-major order")
+_declare("ReduceMax", COMPUTED_TYPES, Over.max, "the maximum; NaN wins, and +0 is above -0")
+_declare("ReduceMin", COMPUTED_TYPES, Over.min, "the minimum; NaN wins, and -0 is below +0")
+_declare("ReduceL1", NUMBERS, lambda over, x: over.sum(abs(x)), "SUM(abs(x))")
+_declare("ReduceSumSquare", NUMBERS, lambda over, x: over.sum(x * x), "SUM(x * x)")
+_declare("ReduceL2", NUMBERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()), "sqrt(SUM(x * x))")
+_declare("ReduceLogSum", NUMBERS, _on_floats(lambda over, x: over.sum(x).map(log)), "log(SUM(x))")
+_declare(
+    "ReduceLogSumExp",
+    NUMBERS,
+    _on_floats(Over.log_sum_exp),
+    "log(SUM(exp(x - m))) + m, where m is the maximum, or 0 if that is not finite",
+)
 
 
 def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
-    @operator(name, COMPUTED_TYPES, recipe=True)
+    @operator(
+        name,
+        COMPUTED_TYPES,
+        recipe="the lowest index of the extreme, or the highest with select_last_index; NaN is the extreme",
+    )
     def search(plan: Plan, data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
         axis = data.axis(axis)
         require(data.shape[axis] > 0, "the axis to search is empty")
@@ -129,11 +138,11 @@ def _running(plan: Plan, x: Tensor, axes: Ints, merge: Formula, neutral: int, ex
     return directed(totals).unpick(order)
 
 
-@operator("CumSum", NUMBERS, recipe=True)
+@operator("CumSum", NUMBERS, recipe="the elements taken in one by one, in the axis's order or its reverse")
 def running_sum(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return _running(plan, x, axis, formulas.add, 0, exclusive, reverse)
 
 
-@operator("CumProd", NUMBERS, recipe=True)
+@operator("CumProd", NUMBERS, recipe="the elements taken in one by one, in the axis's order or its reverse")
 def running_product(plan: Plan, x: Tensor, axis: Ints, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return _running(plan, x, axis, formulas.multiply, 1, exclusive, reverse)

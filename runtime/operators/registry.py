@@ -95,14 +95,19 @@ class Operator:
     function: Callable[..., Any]
     # The element types that its inputs and outputs may have, `Indices`, `Known` and `Ints` ones aside.
     types: Types
-    # Whether its bits are our choice, in which case it is emitted as Det<name> or Strict<name>.
-    has_recipe: bool
+    # Where its bits are our choice, that choice in a sentence. It is then emitted as Det<name> or Strict<name>.
+    # `inspect` shows it; {chains}, {unit} and {scatter} stand for what a node's attributes say.
+    recipe: str
     # Why a node has no well-defined result, from its attributes and input types. Level 1 does not delegate it either.
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None
     # How its `Weight` is best stored, from the attributes and the weight's shape.
     layout: Callable[[Attributes, Shape], Panels | None] | None
     # How many outputs its nodes may have.
     output_counts: range
+
+    @property
+    def has_recipe(self) -> bool:
+        return bool(self.recipe)
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -178,7 +183,7 @@ def operator(
     name: str,
     types: Types = ANY_TYPE,
     *,
-    recipe: bool = False,
+    recipe: str = "",
     declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None = None,
     layout: Callable[[Attributes, Shape], Panels | None] | None = None,
     outputs: tuple[int, int] = (1, 2**31),

@@ -97,7 +97,9 @@ def _axes(
     return [_Axis(x.shape[a], int(new[i]), factors[i], crop[i], crop[count + i]) for i, a in enumerate(axes)]
 
 
-@operator("Resize", COMPUTED_TYPES, recipe=True)
+@operator(
+    "Resize", COMPUTED_TYPES, recipe="axis by axis from the last, with weights made in float64 and taps added in order"
+)
 def resize(
     plan: Plan,
     x: Tensor,
@@ -168,6 +170,10 @@ def _take(plan: Plan, x: Tensor, axis: int, indices: Array) -> Tensor:
     return gather(plan, x, constant(np.clip(indices, 0, x.shape[axis] - 1), INT64), axis=axis)
 
 
-@operator("Upsample", COMPUTED_TYPES, recipe=True)
+@operator(
+    "Upsample",
+    COMPUTED_TYPES,
+    recipe="axis by axis from the last, with weights made in float64 and taps added in order",
+)
 def upsample(plan: Plan, x: Tensor, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest") -> Tensor:
     return resize(plan, x, np.asarray(scales), mode=mode, opset=10)

@@ -66,7 +66,7 @@ def _sample(
     return total(*parts)
 
 
-@operator("GridSample", FLOATS, recipe=True)
+@operator("GridSample", FLOATS, recipe="the weighted taps added in row-major order, in the tensor's type")
 def grid_sample(
     plan: Plan,
     x: Tensor,
@@ -89,7 +89,7 @@ def grid_sample(
     return evaluate(plan, _sample(plan, x.pick(order), places, mode, padding_mode, align_corners)).unpick(order)
 
 
-@operator("DeformConv", FLOATS, recipe=True)
+@operator("DeformConv", FLOATS, recipe="{chains}, as in Conv, over linearly sampled values")
 def convolve_deformed(
     plan: Plan,
     x: Tensor,
@@ -150,7 +150,7 @@ def _pool_regions(
     return out
 
 
-@operator("RoiAlign", FLOATS, recipe=True)
+@operator("RoiAlign", FLOATS, recipe="geometry in float64; a bin's samples are taken in row-major order")
 def align_regions(
     plan: Plan,
     x: Tensor,
@@ -175,7 +175,7 @@ def align_regions(
     return _pool_regions(plan, regions.align, x, term(batch_indices), corners, (output_height, output_width), *options)
 
 
-@operator("MaxRoiPool", FLOATS, recipe=True)
+@operator("MaxRoiPool", FLOATS, recipe="the maximum of bins cut in integers, and 0 for an empty one")
 def max_pool_regions(plan: Plan, x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Tensor:
     require(rois.rank == 2 and rois.shape[1] == 5, "each region needs an index and 4 numbers")
     scaled = (term(rois.narrow(1, 1, 4)) * spatial_scale).cast(FLOAT64)

@@ -21,7 +21,7 @@ from atc_det.runtime.planning.terms import term
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
-@operator("ScatterND", COMPUTED_TYPES, recipe=True)
+@operator("ScatterND", COMPUTED_TYPES, recipe="{scatter}")
 def scatter_nd(
     plan: Plan, data: Tensor, indices: Indices, updates: Tensor, *, reduction: Reduction = "none", summation: Reducer
 ) -> Tensor:
@@ -33,8 +33,8 @@ def scatter_nd(
     return _scatter(plan, data, places.size, gather_nd(plan, places, indices), updates, reduction, summation)
 
 
-@operator("Scatter", COMPUTED_TYPES, recipe=True)
-@operator("ScatterElements", COMPUTED_TYPES, recipe=True)
+@operator("Scatter", COMPUTED_TYPES, recipe="{scatter}")
+@operator("ScatterElements", COMPUTED_TYPES, recipe="{scatter}")
 def scatter_elements(
     plan: Plan,
     data: Tensor,
@@ -76,7 +76,7 @@ def scatter_into_cache(
     return _overwritten(plan, cache, places.size, targets, update)
 
 
-@operator("MaxUnpool", recipe=True)
+@operator("MaxUnpool", recipe="of updates to one element, the last wins")
 def max_unpool(
     plan: Plan,
     x: Tensor,

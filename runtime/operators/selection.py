@@ -25,7 +25,7 @@ def compress(host: Host, x: Array, condition: Array, *, axis: int | None = None)
     return np.compress(condition[: x.shape[axis]], x, axis)
 
 
-@operator("Unique", COMPUTED_TYPES, recipe=True, outputs=(1, 4))
+@operator("Unique", COMPUTED_TYPES, recipe="the zeros are equal, and so are NaNs, which sort last", outputs=(1, 4))
 def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int) -> list[Array]:
     """Equal elements are represented by the first. The zeros are equal, and so are all NaNs, which sort last."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, wrap_axis(axis, x.ndim))
@@ -49,7 +49,12 @@ def _keys(plan: Plan, x: Tensor, largest: bool) -> Tensor:
     return out
 
 
-@operator("TopK", COMPUTED_TYPES, recipe=True, outputs=(2, 2))
+@operator(
+    "TopK",
+    COMPUTED_TYPES,
+    recipe="sorted, with the lowest index first among equals; NaN is the highest",
+    outputs=(2, 2),
+)
 def top_k(
     plan: Plan, x: Tensor, k: Ints | int, *, axis: int = -1, largest: int = 1, sorted: int = 1, outputs: int
 ) -> list[Tensor]:
@@ -67,7 +72,11 @@ def top_k(
     return [gather_elements(plan, x, indices, axis=axis), indices]
 
 
-@operator("NonMaxSuppression", frozenset({FLOAT32, INT64}), recipe=True)
+@operator(
+    "NonMaxSuppression",
+    frozenset({FLOAT32, INT64}),
+    recipe="boxes by falling score, with the lowest index first among equals",
+)
 def non_max_suppression(
     host: Host,
     boxes: Array,

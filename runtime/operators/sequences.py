@@ -92,7 +92,7 @@ def get_element(host: Host, value: Any) -> Any:
     return value
 
 
-@operator("Alias", EVERYTHING, recipe=True)
+@operator("Alias", EVERYTHING, recipe="the input itself")
 def alias(host: Host, value: Any) -> Any:
     """Identity, for what is no tensor of numbers."""
     return value

@@ -129,7 +129,7 @@ def space_to_depth(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     return reshape(plan, blocks, [samples, channels * blocksize * blocksize, height, width])
 
 
-@operator("BitCast", recipe=True)
+@operator("BitCast", recipe="the same bits, once a float32 or float64 NaN has the one pattern")
 def reinterpret(plan: Plan, x: Tensor, *, to: int) -> Tensor:
     """A NaN is first given the one pattern, since the one that arithmetic made depends on the processor."""
     dtype = DTYPE_OF_NUMBER[to]

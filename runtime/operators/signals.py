@@ -50,7 +50,7 @@ def _transform(plan: Plan, x: Term, length: int, inverse: bool, onesided: bool) 
     ).split([*x.shape[:-2], bins, columns])
 
 
-@operator("DFT", FLOATS, recipe=True)
+@operator("DFT", FLOATS, recipe="one unbroken product in float64, rounded to the tensor's type")
 def fourier(
     plan: Plan,
     x: Tensor,
@@ -68,7 +68,7 @@ def fourier(
     return _transform(plan, term(x.pick(order)), length, bool(inverse), bool(onesided)).unpick(order)
 
 
-@operator("STFT", FLOATS, recipe=True)
+@operator("STFT", FLOATS, recipe="one unbroken product in float64, rounded to the tensor's type")
 def short_time_fourier(
     plan: Plan,
     signal: Tensor,
@@ -90,7 +90,7 @@ def short_time_fourier(
     )
 
 
-@operator("MelWeightMatrix", recipe=True)
+@operator("MelWeightMatrix", recipe="ONNX's triangles, worked out in float64")
 def mel_weights(
     plan: Plan,
     bands: Ints,

@@ -10,10 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from atc_det.inspection.recipes import RECIPES
 from atc_det.inspection.report import describe, promises, summary_lines
 from atc_det.runtime import artifact
-from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.shape_limits import ShapeLimits
 from tests.command_line import LEVEL_2, assert_refused, files
 from tests.golden.check import DATA
@@ -92,10 +90,6 @@ def test_shape_limits_and_sizes(tmp_path):
     assert "  range    x: [1~8, 4]" in lines and "  profile  x: [8, 4]" in lines
     # Ones are exact in bfloat16, and a panel has 16 columns.
     assert [document["sizes"][key] for key in ("weights", "weight_elements", "weight_bytes")] == [1, 16, 4 * 16 * 2]
-
-
-def test_each_operator_with_a_recipe_has_its_sentence():
-    assert RECIPES.keys() == {name for name, declared in OPERATORS.items() if declared.has_recipe}
 
 
 def test_older_artifacts_are_described_in_strict_json():

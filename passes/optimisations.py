@@ -1,0 +1,13 @@
+"""The passes that follow `lower`, in order. Each is the function of that name in the file of that name.
+
+They are named, not imported, because `--fusion_switch_file` is checked against them before onnx is loaded.
+"""
+
+OPTIMISATIONS = (
+    "fold",
+    "fuse_norms",
+    "fuse",
+    "fuse_attention",
+    "pack",
+    "schedule",
+)
