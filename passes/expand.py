@@ -15,14 +15,15 @@ from atc_det.passes.reading.load import invalid
 from atc_det.passes.support.editing import replace_nodes
 from atc_det.passes.support.graphs import SOURCE_NAME, schema_of, sources_of
 from atc_det.runtime.execution.delegation import brief
+from atc_det.runtime.operators.registry import OPERATORS
 
-# Others have bodies too, but also kernels or better decompositions of ours.
+# Others have bodies too, but also kernels or better decompositions of ours. Declaring an operator unlists it.
 EXPANDED = frozenset(
     """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow
     LinearAttention LogCumSumExp NegativeLogLikelihoodLoss Pack RotaryEmbedding SoftmaxCrossEntropyLoss SwiGLU Unpack
     """.split()  # noqa: SIM905
-)
+).difference(OPERATORS)
 _DOMAIN = "atc_det.expanded"
 
 

@@ -9,6 +9,7 @@ from atc_det.inspection.export import to_onnx
 from atc_det.passes import pipeline
 from atc_det.passes.writing.save import save
 from atc_det.runtime import artifact
+from tests.processes import python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model, onnx_runtime, open_session, parse, relative_error
 
 RANDOM = np.random.default_rng(0)
@@ -144,3 +145,13 @@ def test_dropouts_mask_is_all_ones_in_every_opset(opset):
     model = parse(f"g (float[4] x) => (float[4] y, {kind}[4] kept) {{ y, kept = Dropout(x) }}", opset)
     x = np.float32([0, -2, np.inf, np.nan])
     assert_same_bytes(open_session(model).run(None, {"x": x}), [x, np.ones(4, dtype)])
+
+
+def test_declaring_an_operator_ends_its_expansion():
+    script = """
+from atc_det.runtime.operators.registry import operator
+operator("SwiGLU")(lambda a, b: a * b)
+from atc_det.passes.expand import EXPANDED
+print("SwiGLU" in EXPANDED, "GeGLU" in EXPANDED)
+"""
+    assert python("-c", script).stdout == "False True\n"

@@ -1,5 +1,7 @@
 """Shared plans and fused kernels take every graph that the plain session takes."""
 
+import gc
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -122,6 +124,25 @@ def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypat
     for length in range(4, 10):
         assert_same_bytes(session.run(None, {"x": (x := normal(length, 4096))}), [x + table[:length]])
         assert planned == list(range(4, length + 1 + (length >= 6)))
+
+
+def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
+    """The table and the zeros are made while planning, so only the tape that reads them keeps them alive."""
+    monkeypatch.setattr(segments, "PLANS_KEPT", 1)
+    monkeypatch.setattr(segments, "PLANS_KEPT_FOR_A_PATTERN", 0)
+    model = parse(
+        """g (float[N, 2048] x) => (float[M, 2048] y) <int64[4] pads = {1, 0, 2, 0}> {
+        t = Pad<mode = "wrap">(x, pads)  s = Shape(t)  zeros = ConstantOfShape(s)  y = Sub(zeros, t) }"""
+    )
+    session, x = open_session(model, threads=3), normal(60, 2048)
+
+    def decode(step):
+        for length in range(8, len(x), step):
+            assert_same_bytes(session.run(None, {"x": x[:length]}), [-np.pad(x[:length], [(1, 2), (0, 0)], "wrap")])
+            gc.collect(1)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(decode, [1, 1, 2, 3]))
 
 
 @settings(max_examples=300)

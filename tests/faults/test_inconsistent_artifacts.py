@@ -9,6 +9,7 @@ import pytest
 
 import atc_det
 from atc_det.runtime import artifact
+from atc_det.runtime.graph import Graph
 from tests.faults.tampering import Parts, resealed
 from tests.support import assert_same_bytes, compile_model, parse
 
@@ -249,7 +250,7 @@ def test_a_newer_format_is_named_whatever_else_it_holds(paths, tmp_path):
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_another_zip_archive_is_refused(names, compression, words, tmp_path):
     path, whole = tmp_path / "x.om", artifact.Manifest(0, {"seed": None}, "0" * 64, {}, "a test")
-    artifact.write(artifact.Artifact(whole, artifact.Graph((), (), ())), path)
+    artifact.write(artifact.Artifact(whole, Graph((), (), ())), path)
     with zipfile.ZipFile(path) as source:
         members, comment = [(name, source.read(name)) for name in names], source.comment
     with zipfile.ZipFile(path, "w", compression) as target:
