@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+export ORT_DISABLE_TELEMETRY ?= 1
 
 .PHONY: demo test lint docs models test-processors test-browser test-lowest test-large test-sweep test-arm bench
 

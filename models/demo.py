@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import atc_det
-from atc_det.data.tensor_files import digest
+from atc_det.data.digests import digest_array
 
 EXAMPLES = Path(__file__).parent / "examples"
 ROW = 3
@@ -23,7 +23,10 @@ def main() -> None:
             session = atc_det.InferenceSession(
                 atc_det.compile(EXAMPLES / "encoder.onnx", f"{folder}/{level}", **options)
             )
-            single, batched = digest(session.run(None, alone)[0][0]), digest(session.run(None, batch)[0][ROW])
+            single, batched = (
+                digest_array(session.run(None, alone)[0][0]).sha256,
+                digest_array(session.run(None, batch)[0][ROW]).sha256,
+            )
             print(f"level {level}  alone            {single}")
             print(f"level {level}  in a batch of 8  {batched}  {'the same' if single == batched else 'DIFFERENT'}")
 

@@ -1,17 +1,19 @@
 """Checks what a caller feeds against what the model declares. Nothing is converted in silence."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from atc_det.runtime.element_types import BFLOAT16, dtype_name, to_runtime
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import Graph, ValueInfo
+from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, Graph, ValueInfo
+
+SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
 _logger = logging.getLogger("atc_det")
 
@@ -32,6 +34,14 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
             if checked[name].shape[axis] != size:
                 _warn_of_two_sizes(dimension, first, first_axis, name, axis)
     return checked
+
+
+def noise_feeds(graph: Graph, seed: int | None, stream: int, sample_ids: SampleIds | None) -> dict[str, Any]:
+    """The two inputs that lowering adds to a graph with random operators."""
+    if len(graph.inputs) == len(graph.user_inputs):
+        return {}
+    noise = {NOISE_WORDS: (seed or 0, stream), SAMPLE_IDS: () if sample_ids is None else sample_ids}
+    return {name: np.array(list(map(int, numbers)), np.uint64) for name, numbers in noise.items()}
 
 
 @lru_cache(1024)

@@ -8,16 +8,15 @@ from copy import deepcopy
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
-from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, ValueInfo
+from atc_det.runtime.feeds import SampleIds, checked_feeds, noise_feeds
+from atc_det.runtime.graph import NOISE_WORDS, ValueInfo
 from atc_det.runtime.shape_limits import ShapeLimits
 from atc_det.runtime.system.files import replacing
 from atc_det.runtime.system.float_environment import default_float_environment
@@ -25,7 +24,6 @@ from atc_det.runtime.system.forks import fork_lock
 from atc_det.runtime.system.machine import affordable_threads, usable_processors
 
 MAX_THREADS = 1024
-SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
 
 class InferenceSession:
@@ -121,20 +119,14 @@ class InferenceSession:
             if self.level == 0:
                 values = self._engine.run(feeds, seed)
             else:
-                values = self._engine.run(feeds | self._noise_feeds(seed, stream, sample_ids))
+                noise = noise_feeds(self._graph, self.seed if seed is None else seed, stream, sample_ids)
+                values = self._engine.run(feeds | noise)
         except MemoryError as error:
             raise AtcError(
                 Code.OUT_OF_MEMORY, f"The run does not fit in memory ({error}). Feed less at once."
             ) from None
         unclaimed = dict(values)  # A name that is asked for twice gets two arrays.
         return [unclaimed.pop(name) if name in unclaimed else deepcopy(values[name]) for name in names]
-
-    def _noise_feeds(self, seed: int | None, stream: int, sample_ids: SampleIds | None) -> dict[str, Any]:
-        if len(self._graph.inputs) == len(self._graph.user_inputs):
-            return {}
-        words = (self.seed or 0) if seed is None else seed, stream
-        noise = {NOISE_WORDS: words, SAMPLE_IDS: () if sample_ids is None else sample_ids}
-        return {name: np.array(list(map(int, numbers)), np.uint64) for name, numbers in noise.items()}
 
     def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
         available = [value.name for value in self._graph.outputs]

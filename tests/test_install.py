@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 
-from atc_det.data.tensor_files import digest
+from atc_det.data.digests import digest_array
 from tests.support import EXAMPLES, ROOT, open_session
 
 
@@ -68,7 +68,7 @@ def test_installed_copy(requirement, checkout, tmp_path, monkeypatch):
     model, feeds = EXAMPLES / "encoder.onnx", EXAMPLES / "encoder.npz"
     call(home / "bin/atc-det", "--model", model, "--deterministic=1", "--deterministic_level=2", cwd=tmp_path)
     printed = call(home / "bin/atc-det", "run", "encoder.om", "--input", feeds, cwd=tmp_path)
-    assert printed.split()[0] == digest(open_session(onnx.load(model)).run(None, dict(np.load(feeds)))[0])
+    assert printed.split()[0] == digest_array(open_session(onnx.load(model)).run(None, dict(np.load(feeds)))[0]).sha256
 
 
 def test_every_package_is_listed():

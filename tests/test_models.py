@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.data.tensor_files import digest
+from atc_det.data.digests import digest_array
 from models import make_examples
 from tests.processes import GENERIC, HASWELL, digests, python
 from tests.support import (
@@ -39,7 +39,9 @@ class Case(NamedTuple):
         return atc_det.InferenceSession(self.artifacts[level], threads)
 
     def sample_digests(self, level):
-        return [digest(result) for result in self.session(level).run(None, dict(np.load(self.sample_file)))]
+        return [
+            digest_array(result).sha256 for result in self.session(level).run(None, dict(np.load(self.sample_file)))
+        ]
 
 
 @pytest.fixture(scope="module", params=[*SMALL, "minilm", *large(*LARGE)])
@@ -64,7 +66,7 @@ def test_a_sample_is_the_same_in_any_row_of_any_batch(case):
     session, random = case.session(), np.random.default_rng(0)
     count = len(next(iter(case.feeds.values())))
     alone = [session.run(None, rows(case.feeds, [index])) for index in range(count)]
-    assert len({digest(results[0]) for results in alone}) == count
+    assert len({digest_array(results[0]).sha256 for results in alone}) == count
     for size in range(2, 68) if case.name in SMALL else (2, 3, 7) if case.name in SLOW else (2, 3, 7, 16, 67):
         chosen = random.integers(count, size=size)
         expected = [np.concatenate(parts) for parts in zip(*(alone[index] for index in chosen), strict=True)]

@@ -7,7 +7,7 @@ import pytest
 
 import atc_det
 from atc_det.commands.main import main
-from atc_det.data.tensor_files import digest
+from atc_det.data.digests import digest_array
 from tests.oracle import functions64, noise
 from tests.processes import digests
 from tests.support import (
@@ -100,7 +100,9 @@ def test_the_command_takes_seed_stream_and_sample_ids(tmp_path, capsys):
         (["--seed=6", "--stream=2", "--sample_ids=7,3"], {"seed": 6, "stream": 2, "sample_ids": [7, 3]}),
     ):
         assert main(["run", str(path), f"--input={tmp_path / 'x.npy'}", *words]) == 0
-        assert capsys.readouterr().out.split()[0] == digest(draw(open_session(NORMAL), (2, 3, 4), **options))
+        assert (
+            capsys.readouterr().out.split()[0] == digest_array(draw(open_session(NORMAL), (2, 3, 4), **options)).sha256
+        )
 
 
 def test_level_0_draws_a_seed_unless_it_has_one():
@@ -156,9 +158,12 @@ def test_piper(tmp_path):
     session, silent = atc_det.InferenceSession(path, 1), feeds | {"scales": np.float32([0, 1, 0])}
     assert relative_error(session.run(None, silent)[0], onnx_runtime(source, silent)[0]) < 1e-4
 
-    audio = digest(session.run(None, feeds, seed=1)[0])
-    assert audio == digest(session.run(None, feeds, seed=1)[0])
-    assert audio == digest(atc_det.InferenceSession(path, 8).run(None, feeds, seed=1)[0])
+    audio = digest_array(session.run(None, feeds, seed=1)[0]).sha256
+    assert audio == digest_array(session.run(None, feeds, seed=1)[0]).sha256
+    assert audio == digest_array(atc_det.InferenceSession(path, 8).run(None, feeds, seed=1)[0]).sha256
     assert [audio] == digests(path, source.with_name("inputs.npz"), "--seed=1", "--threads=2")
-    others = {digest(session.run(None, feeds, **options)[0]) for options in ({"seed": 2}, {"seed": 1, "stream": 1})}
+    others = {
+        digest_array(session.run(None, feeds, **options)[0]).sha256
+        for options in ({"seed": 2}, {"seed": 1, "stream": 1})
+    }
     assert len(others - {audio}) == 2

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from atc_det.checking.distances import fingerprint
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, Node
+from atc_det.runtime.feeds import checked_feeds, noise_feeds
+from atc_det.runtime.graph import Node
 
 _MOVES_VALUES = "Cast Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze Where"
 RANDOM = "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
@@ -62,9 +60,8 @@ class Tracer:
                         scope.pop(name, None)
 
     def _scope(self, run: Run, seed: int | None) -> dict[str, Any]:
-        seed = (self._artifact.manifest.options["seed"] or 0) if seed is None else seed
-        noise = {NOISE_WORDS: np.array([seed, 0], np.uint64), SAMPLE_IDS: np.array(run.sample_ids or (), np.uint64)}
-        return checked_feeds(self._artifact.graph, run.feeds) | noise
+        graph, seed = self._artifact.graph, self._artifact.manifest.options["seed"] if seed is None else seed
+        return checked_feeds(graph, run.feeds) | noise_feeds(graph, seed, 0, run.sample_ids)
 
     def fingerprints(self, run: Run, threads: int) -> dict[str, str]:
         return {name: fingerprint(value) for _, name, (value,) in self.walk([run], threads)}

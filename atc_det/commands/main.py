@@ -47,6 +47,7 @@ app.command("warmup", cls=GroupedCommand)(warmup_command)
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     group = typer.main.get_group(app)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         _dispatch(words, group)
         sys.stdout.flush()

@@ -60,8 +60,3 @@ def _can_join(a: Array, b: Array, axis: int | None) -> bool:
     if axis is None:
         return digest_array(a) == digest_array(b)
     return a.ndim == b.ndim > axis and beside(a.shape, axis) == beside(b.shape, axis)
-
-
-def digest(array: Array) -> str:
-    """The SHA-256 of the elements' bytes in row-major order."""
-    return digest_array(array).sha256

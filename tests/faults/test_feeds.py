@@ -193,3 +193,8 @@ def test_an_output_that_is_asked_for_twice_comes_as_two_arrays():
     first, second = session.run(["y", "y"], {"x": np.float32([1, 2])})
     assert_same_bytes(first, second)
     assert not np.shares_memory(first, second)
+
+
+def test_level_0_says_that_it_cannot_pass_bfloat16():
+    with pytest.raises(atc_det.AtcError, match=r"E23003: 'x' is bfloat16.*level 1 or 2"):
+        open_session(parse("g (bfloat16[2] x) => (float[2] y) { y = Cast<to = 1>(x) }"), level=0)

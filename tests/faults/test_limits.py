@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import DecodeError
 from onnx import helper
 
 import atc_det
@@ -82,12 +83,19 @@ def many_functions():
     return model
 
 
+def protobuf_names_the_depth():
+    """Older releases only say that they cannot parse such a file."""
+    with pytest.raises(DecodeError) as caught:
+        onnx.ModelProto.FromString(nested(90).SerializeToString())
+    return "MaxDepth" in str(caught.value)
+
+
 @pytest.mark.parametrize("level", [0, 2])
 @pytest.mark.parametrize(
     ("make", "refusal"),
     [
         (lambda: nested(limits.DEEPEST_SUBGRAPH + 1), "E20008.*30 levels"),
-        (lambda: nested(90), "E20008.*30 levels"),
+        (lambda: nested(90), "E20008.*30 levels" if protobuf_names_the_depth() else "E21001"),
         (nested_through_a_call, "E20008.*30 levels"),
         (lambda: calling(limits.DEEPEST_CALL + 1), "E20008.*64 levels of function calls"),
         (lambda: calling(1500), "E20008.*64 levels of function calls"),

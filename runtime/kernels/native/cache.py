@@ -40,7 +40,7 @@ def address(kernel: Callable[..., int], kinds: tuple[jit.Kind, ...]) -> int:
         if code := _read(path):
             _install(key, path.stem, code)
         else:
-            notice = f"They are kept in {folder()}, and `atc-det warmup` makes them ahead."
+            notice = f"`atc-det warmup` makes them ahead, in {folder()}."
             wait_for_compiler(partial(_compile, key, name, path), f"Compiling kernels for this processor. {notice}")
     return _addresses[key]
 
