@@ -10,8 +10,10 @@ import numpy as np
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.kernels.formulas import rectify
 from atc_det.runtime.kernels.maths.error_function import erf
+from atc_det.runtime.kernels.maths.exponential import sigmoid
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators import convolution, indexing, integer_products, matrices, normalisation, pools
+from atc_det.runtime.operators.activations import hard_sigmoid, hard_swish
 from atc_det.runtime.operators.quantisation import quantise_dynamically
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import OPERATORS, Role
@@ -44,6 +46,9 @@ def _elementwise(plan: Plan) -> None:
         evaluate(plan, chain)
     for chain in a + a, a + a + a:
         evaluate(plan, chain.map(rectify))
+    for chain in a, a + a:
+        for activated in chain.clip(0, 6), chain * chain.map(sigmoid), hard_sigmoid(chain), hard_swish(chain):
+            evaluate(plan, activated)
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
     for declared, kind in itertools.product(OPERATORS.values(), _NEVER):
         required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]

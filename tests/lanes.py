@@ -8,14 +8,13 @@ from atc_det.runtime.kernels import elementwise
 from atc_det.runtime.kernels.native import cache
 
 ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-LOOPS = {1: elementwise.unary, 2: elementwise.binary, 3: elementwise.ternary}
 
 
 def apply_formula(formula, *inputs):
     inputs = [np.ascontiguousarray(x) for x in np.broadcast_arrays(*inputs)]
     out = np.full_like(inputs[0], 123)
     operands = [out, *inputs]
-    kinds = (formula, int, int, *((x.dtype, int, int) for x in operands))
+    kinds = (formula, int, int, (out.dtype, int, int), tuple((x.dtype, int, int) for x in inputs))
     words = np.array([1, out.size, *(word for x in operands for word in (x.ctypes.data, 0, 1))], np.int64)
-    ENTRY(cache.address(LOOPS[len(inputs)], kinds))(words.ctypes.data, 0, None)
+    ENTRY(cache.address(elementwise.apply, kinds))(words.ctypes.data, 0, None)
     return out

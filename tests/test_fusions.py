@@ -156,3 +156,21 @@ def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weigh
     assert_same_bytes(one, many)
     assert relative_error(one, inputs[0].astype(np.float64) @ inputs[1] + inputs[2]) < 1e-5
     assert one.tobytes() != strict.tobytes()
+
+
+@pytest.mark.parametrize("channels", [5, 16, 31, 32, 48, 72, 300])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_depthwise_convolution_gives_the_bytes_of_each_channel_alone(channels, stride):
+    x, w, window = normal(2, channels, 11, 13), normal(channels, 1, 3, 3), {"pads": [1] * 4, "strides": [stride] * 2}
+    x[:, :, :4] = -0.0
+    alone = open_session(one_node("Conv", [x[:, :1], w[:1]], **window)[0])
+    expected = [alone.run(None, {"x0": x[:, [each]], "x1": w[[each]]})[0] for each in range(channels)]
+    assert_same_bytes(run_node("Conv", [x, w], group=channels, **window), np.concatenate(expected, axis=1))
+
+
+@pytest.mark.parametrize("columns", [1, 16, 17, 33, 48, 49, 80, 112])
+@pytest.mark.parametrize("weights", [[], [1]])
+def test_a_narrow_strip_gives_the_bytes_of_a_whole_one(columns, weights):
+    x, w = normal(203, 300), normal(300, 128)
+    narrow, whole = (run_node("MatMul", [x, right], weights=weights) for right in (w[:, :columns], w))
+    assert_same_bytes(narrow, whole[:, :columns])

@@ -106,7 +106,7 @@ def test_the_targets_really_get_other_instructions():
     script = (
         "from atc_det.runtime.kernels import elementwise as e; from atc_det.runtime.kernels.native import jit;"
         "from atc_det.runtime.kernels.maths.exponential import exp; import numpy;"
-        "x = numpy.dtype('f4'), int, int; print(b'fmaf' in jit.object_code(e.unary, (exp, int, int, x, x), 'k'))"
+        "x = numpy.dtype('f4'), int, int; print(b'fmaf' in jit.object_code(e.apply, (exp, int, int, x, (x,)), 'k'))"
     )
     assert [python("-c", script, **target).stdout for target in (HASWELL, GENERIC)] == ["False\n", "True\n"]
 

@@ -1,10 +1,11 @@
-"""Formulas that do two steps in one trip through a tile. Each step keeps its own rounding."""
+"""Formulas that do several steps in one trip through a tile. Each step keeps its own rounding."""
 
 from collections.abc import Callable
 from typing import Any
 
-from atc_det.runtime.kernels.formulas import add, divide, multiply, rectify
+from atc_det.runtime.kernels.formulas import add, clip, divide, multiply, rectify
 from atc_det.runtime.kernels.maths.error_function import erf
+from atc_det.runtime.kernels.maths.exponential import sigmoid
 from atc_det.runtime.kernels.native.jit import inlined
 from atc_det.runtime.kernels.native.primitives import Vec
 
@@ -40,6 +41,36 @@ def rectified_sum_plus(a: Vec, b: Vec, c: Vec) -> Vec:
 
 
 @inlined
+def clipped_sum(a: Vec, b: Vec, low: Vec, high: Vec) -> Vec:
+    return clip(a + b, low, high)
+
+
+@inlined
+def clipped_product_plus(a: Vec, b: Vec, c: Vec, low: Vec, high: Vec) -> Vec:
+    return clip(a * b + c, low, high)
+
+
+@inlined
+def hard_swish(x: Vec, slope: Vec, offset: Vec, low: Vec, high: Vec) -> Vec:
+    return x * clipped_product_plus(x, slope, offset, low, high)
+
+
+@inlined
+def hard_swish_of_sum(a: Vec, b: Vec, slope: Vec, offset: Vec, low: Vec, high: Vec) -> Vec:
+    return hard_swish(a + b, slope, offset, low, high)
+
+
+@inlined
+def swish(x: Vec) -> Vec:
+    return x * sigmoid(x)
+
+
+@inlined
+def swish_of_sum(a: Vec, b: Vec) -> Vec:
+    return swish(a + b)
+
+
+@inlined
 def erf_of_quotient(a: Vec, b: Vec) -> Vec:
     return erf(a / b)
 
@@ -49,7 +80,8 @@ def erf_of_quotient_plus(a: Vec, b: Vec, c: Vec) -> Vec:
     return erf(a / b) + c
 
 
-# By the outer formula and the one that makes its argument. The inner one's arguments come first.
+# By the outer formula and the one that makes its argument. The inner one's arguments come first, and unless the
+# outer one is commutative, it must be the first argument that the inner one makes.
 COMBINED: dict[tuple[Callable[..., Any] | None, Callable[..., Any] | None], Callable[..., Any]] = {
     (add, add): sum_plus,
     (add, multiply): product_plus,
@@ -57,6 +89,12 @@ COMBINED: dict[tuple[Callable[..., Any] | None, Callable[..., Any] | None], Call
     (multiply, multiply): product_times,
     (rectify, add): rectified_sum,
     (rectify, sum_plus): rectified_sum_plus,
+    (clip, add): clipped_sum,
+    (clip, product_plus): clipped_product_plus,
+    (hard_swish, add): hard_swish_of_sum,
+    (swish, add): swish_of_sum,
     (erf, divide): erf_of_quotient,
     (add, erf_of_quotient): erf_of_quotient_plus,
 }
+# x * f(x, ...), by f.
+GATED: dict[Callable[..., Any] | None, Callable[..., Any]] = {sigmoid: swish, clipped_product_plus: hard_swish}

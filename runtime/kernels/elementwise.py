@@ -1,6 +1,6 @@
 """Loops that apply one formula to a tile. They are the instructions of `program.py`.
 
-Each operand is (pointer, row stride, column stride). Only `copy` takes any column stride; for the others the
+Each operand is (pointer, row stride, column stride). Only `copy` takes any column stride; for `apply` the
 result's is 1 and an input's is 1, or 0 to repeat one element along the row.
 """
 
@@ -12,75 +12,54 @@ from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, pointer_to, stack, store, transpose
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
 from atc_det.runtime.kernels.native.simd import convert
+from atc_det.runtime.kernels.native.tuples import each
 
 Operand: TypeAlias = tuple[Pointer, int, int]
 
+MAX_ROWS, MAX_INPUTS = 64, 6
+_SPARE_WORDS = MAX_ROWS * LANES
+_ALL_SPARE_WORDS = MAX_INPUTS * _SPARE_WORDS
+# Rows up to this length are walked downwards, since starting each would cost more than computing it.
+_NARROW = 4 * LANES
+
 
 @inlined
-def _row(operand: Operand, row: int, spare: Pointer) -> tuple[Pointer, int]:
-    """A row and its column stride. A repeated element is spread over `spare`, so that the loops need no branch."""
+def _spread(operand: Operand, index: int, rows: int, spares: Pointer) -> Operand:
+    """Repeated elements become whole vectors, so that the loops need no branch."""
     pointer, row_stride, column_stride = operand
-    if column_stride == 0:
-        store(pointer_to(spare, pointer), load_repeated(pointer + row * row_stride))
-        return pointer_to(spare, pointer), 0
-    return pointer + row * row_stride, 1
+    if column_stride != 0:
+        return pointer, row_stride, column_stride
+    spare = pointer_to(spares + index * _SPARE_WORDS, pointer)
+    for row in range(rows if row_stride != 0 else 1):
+        store(spare + row * LANES, load_repeated(pointer + row * row_stride))
+    return spare, LANES if row_stride != 0 else 0, column_stride
 
 
 @inlined
-def _read(row: tuple[Pointer, int], column: int, count: int) -> Vec:
-    return load(row[0] + column * row[1], count)
+def _read(operand: Operand, index: int, row: int, column: int, count: int) -> Vec:
+    return load(operand[0] + (row * operand[1] + column * operand[2]), count)
 
 
 @inlined
-def _write(operand: Operand, row: int, column: int, count: int, x: Vec) -> None:
+def _apply_at(formula: Function, out: Operand, inputs: tuple[Operand, ...], row: int, column: int, count: int) -> None:
     """Converts to the result's type, so that Cast is the formula that changes nothing."""
-    pointer, row_stride, _ = operand
-    store(pointer + (row * row_stride + column), convert(x, pointer), count)
+    result = formula(*each(_read, inputs, row, column, count))
+    store(out[0] + (row * out[1] + column), convert(result, out[0]), count)
 
 
 @compiled
-def unary(task: int, scratch: Pointer, formula: Function, rows: int, columns: int, out: Operand, a: Operand) -> int:
-    spare = stack(np.int64, LANES)
-    for row in range(rows):
-        x = _row(a, row, spare)
-        for column in range(0, columns, LANES):
-            count = columns - column
-            _write(out, row, column, count, formula(_read(x, column, count)))
-    return 0
-
-
-@compiled
-def binary(
-    task: int, scratch: Pointer, formula: Function, rows: int, columns: int, out: Operand, a: Operand, b: Operand
+def apply(
+    task: int, scratch: Pointer, formula: Function, rows: int, columns: int, out: Operand, inputs: tuple[Operand, ...]
 ) -> int:
-    spares = stack(np.int64, LANES), stack(np.int64, LANES)
-    for row in range(rows):
-        x, y = _row(a, row, spares[0]), _row(b, row, spares[1])
-        for column in range(0, columns, LANES):
-            count = columns - column
-            _write(out, row, column, count, formula(_read(x, column, count), _read(y, column, count)))
-    return 0
-
-
-@compiled
-def ternary(
-    task: int,
-    scratch: Pointer,
-    formula: Function,
-    rows: int,
-    columns: int,
-    out: Operand,
-    a: Operand,
-    b: Operand,
-    c: Operand,
-) -> int:
-    spares = stack(np.int64, LANES), stack(np.int64, LANES), stack(np.int64, LANES)
-    for row in range(rows):
-        x, y, z = _row(a, row, spares[0]), _row(b, row, spares[1]), _row(c, row, spares[2])
-        for column in range(0, columns, LANES):
-            count = columns - column
-            operands = _read(x, column, count), _read(y, column, count), _read(z, column, count)
-            _write(out, row, column, count, formula(*operands))
+    """Takes at most MAX_ROWS rows and MAX_INPUTS inputs."""
+    ready = each(_spread, inputs, rows, stack(np.int64, _ALL_SPARE_WORDS))
+    whole = columns // LANES * LANES if columns > _NARROW else 0
+    for row in range(rows if whole else 0):
+        for column in range(0, whole, LANES):
+            _apply_at(formula, out, ready, row, column, LANES)
+    for column in range(whole, columns, LANES):
+        for row in range(rows):
+            _apply_at(formula, out, ready, row, column, columns - column)
     return 0
 
 
@@ -91,16 +70,18 @@ def copy(task: int, scratch: Pointer, rows: int, columns: int, out: Operand, a: 
         for column in range(0, columns, LANES):
             first = min(column, columns - LANES)  # The last block overlaps the one before.
             transpose(out[0] + (row * out[1] + first), out[1], a[0] + (first * a[2] + row), a[2], LANES)
-    spare = stack(np.int64, LANES)
     for row in range(turned, rows):
         target, source = out[0] + row * out[1], a[0] + row * a[1]
         if out[2] != 1:
             for column in range(columns):
                 target[column * out[2]] = source[column * a[2]]
-        elif a[2] == 0 or a[2] == 1:
-            x = _row(a, row, spare)
+        elif a[2] == 0:
+            repeated = load_repeated(source)
             for column in range(0, columns, LANES):
-                store(target + column, _read(x, column, columns - column), columns - column)
+                store(target + column, repeated, columns - column)
+        elif a[2] == 1:
+            for column in range(0, columns, LANES):
+                store(target + column, load(source + column, columns - column), columns - column)
         else:
             for column in range(0, columns, LANES):
                 store(target + column, gather(source + column * a[2], a[2], columns - column), columns - column)

@@ -90,12 +90,17 @@ def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
         store_tile(block, work.stride, add_tiles(zero_tile(rows, panels), sums))
 
 
+@inlined
+def _rows_from(work: _Work, top: int) -> tuple[Pointer, ...]:
+    data, at = work.data, work.starts + top
+    return data + at[0], data + at[1], data + at[2], data + at[3], data + at[4], data + at[5]
+
+
 @compiled
 def _strip(panels: Pointer, work: _Work) -> None:
     """A short last tile repeats its last row."""
     for top in range(0, work.height, TILE_ROWS):
-        data, at = work.data, work.starts + top
-        rows = (data + at[0], data + at[1], data + at[2], data + at[3], data + at[4], data + at[5])
+        rows = _rows_from(work, top)
         if work.height - top > 4:
             _tile(rows, panels, work, top)
         elif work.height - top > 2:
@@ -104,10 +109,21 @@ def _strip(panels: Pointer, work: _Work) -> None:
             _tile(rows[:2], panels, work, top)
 
 
+@compiled
+def _tall_strip(panels: Pointer, work: _Work) -> None:
+    """Whole tiles only, which takes a third of the time to compile."""
+    for top in range(0, work.height, TILE_ROWS):
+        _tile(_rows_from(work, top), panels, work, top)
+
+
 @inlined
 def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
     if not HAS_AVX512:
         _strip((panel,), work)
+    elif columns <= LANES and work.height > _FEW_ROWS:
+        _tall_strip((panel,), work)
+    elif 2 * LANES < columns <= 3 * LANES and work.height > _FEW_ROWS:
+        _tall_strip((panel, panel + step, panel + 2 * step), work)
     elif columns <= 2 * LANES:
         _strip((panel, panel + step * (columns > LANES)), work)
     else:

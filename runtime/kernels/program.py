@@ -9,6 +9,7 @@ This fuses any chain, and any kernel's epilogue, without compiling anything per 
 
 import numpy as np
 
+from atc_det.runtime.kernels.elementwise import MAX_INPUTS, MAX_ROWS
 from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, pointer_to, stack
@@ -18,12 +19,12 @@ from atc_det.runtime.kernels.native.system import call_kernel
 # An operand is in a tensor; in a register, whose address is its number; or in the block that the caller has made.
 IN_TENSOR, IN_REGISTER, IN_BLOCK = range(3)
 
-TILE_ELEMENTS = 1024
+TILE_ELEMENTS = MAX_ROWS * LANES
 REGISTERS = 64
 # The odd size keeps registers from sharing cache sets.
 _REGISTER_BYTES = 8 * TILE_ELEMENTS + 320
 _MAX_RANK = 64
-_MAX_FRAME = 16
+_MAX_FRAME = 2 + 3 * (1 + MAX_INPUTS)
 
 
 @inlined
@@ -65,7 +66,8 @@ def run_program(
     """Runs `program` on a rectangle. `top` counts over all row axes; `block` holds the rectangle's own values."""
     rank, sizes = program[2], program + 3
     width = min(columns, program[1])
-    tallest = TILE_ELEMENTS // round_up(width, LANES)
+    # A lone instruction uses no register, so its tile need not fit in one.
+    tallest = MAX_ROWS if program[0] == 1 and program[1] == TILE_ELEMENTS else TILE_ELEMENTS // round_up(width, LANES)
     row = stack(np.int64, _MAX_RANK)
     done = 0
     while done < rows:

@@ -10,12 +10,17 @@ from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, pointer_to, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
 from atc_det.runtime.kernels.native.simd import multiply_add
+from atc_det.runtime.kernels.native.target import HAS_AVX512
+from atc_det.runtime.kernels.native.tuples import each
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.walks import fill_offsets
 
 MAX_TASK_ROWS, MAX_TASK_COLUMNS = 224, 256
 # Windows are taken four at a time, which share their weights' loads.
 _SLOTS = MAX_TASK_ROWS + 3
+# With registers to spare, so are two vectors of channels, which share the search for each tap.
+_PLACES = (0, LANES) if HAS_AVX512 else (0,)
+WIDEST = len(_PLACES) * LANES
 
 
 class Windows(NamedTuple):
@@ -29,49 +34,75 @@ class Windows(NamedTuple):
     weight_step: int
     outside: Pointer
     positions: int
-    padding: Pointer  # A vector of the value that every window also starts from.
+    padding: Pointer  # WIDEST times the value that every window also starts from.
+
+
+class _Group(NamedTuple):
+    """Four windows, the task's first channel, the number of all channels, and where the results go."""
+
+    starts: Pointer
+    outside: Pointer
+    left: int
+    channels: int
+    block: Pointer
+    stride: int
 
 
 @inlined
-def largest(result: Vec, x: Vec, weight: Vec, is_last: bool) -> Vec:
+def largest(result: Vec, x: Vec, weight: Vec) -> Vec:
     return maximum(result, x)
 
 
 @inlined
-def ordered_sum(result: Vec, x: Vec, weight: Vec, is_last: bool) -> Vec:
+def ordered_sum(result: Vec, x: Vec, weight: Vec) -> Vec:
     return result + x
 
 
 @inlined
-def weighted_sum(result: Vec, x: Vec, weight: Vec, is_last: bool) -> Vec:
+def weighted_sum(result: Vec, x: Vec, weight: Vec) -> Vec:
     """One unbroken chain, as in `product.py`."""
-    total = multiply_add(x, weight, result)
-    return total + 0 if is_last else total
+    return multiply_add(x, weight, result)
+
+
+@inlined
+def _vector(place: int, index: int, source: Pointer, count: int) -> Vec:
+    return load(source + place, count)
+
+
+@inlined
+def _take(result: Vec, index: int, combine: Function, source: Pointer, weights: tuple[Vec, ...], count: int) -> Vec:
+    return combine(result, load(source + index * LANES, count), weights[index])
+
+
+@inlined
+def _keep(result: Vec, index: int, target: Pointer, has_weights: int) -> int:
+    """Adding +0 ends a chain, and removes the sign of a zero."""
+    store(target + index * LANES, result + 0 if has_weights else result)
+    return 0
 
 
 @inlined
 def _four(
     combine: Function,
     windows: Windows,
-    starts: Pointer,
-    outside: Pointer,
-    at: int,
-    channels: int,
+    group: _Group,
+    column: int,
+    places: tuple[int, ...],
     count: int,
     is_edge: bool,
-) -> tuple[Vec, Vec, Vec, Vec]:
-    a = b = c = d = load(windows.padding)
+) -> None:
+    """Four windows, with a vector of `count` channels at each of the `places` after `column`."""
+    at, padding, starts, outside = group.left + column, windows.padding, group.starts, group.outside
+    a = b = c = d = each(_vector, places, padding, LANES)
     for tap in range(windows.taps):
-        place, weight = (
-            windows.data + (at + windows.tap_offsets[tap]),
-            load(windows.weights + (tap * channels + at) * windows.weight_step, count),
-        )
-        bit, is_last = 1 << min(tap, 63) if is_edge else 0, tap == windows.taps - 1
-        a = combine(a, load(windows.padding if outside[0] & bit else place + starts[0], count), weight, is_last)
-        b = combine(b, load(windows.padding if outside[1] & bit else place + starts[1], count), weight, is_last)
-        c = combine(c, load(windows.padding if outside[2] & bit else place + starts[2], count), weight, is_last)
-        d = combine(d, load(windows.padding if outside[3] & bit else place + starts[3], count), weight, is_last)
-    return a, b, c, d
+        place, bit = windows.data + (at + windows.tap_offsets[tap]), 1 << min(tap, 63) if is_edge else 0
+        weights = each(_vector, places, windows.weights + (tap * group.channels + at) * windows.weight_step, count)
+        a = each(_take, a, combine, padding if outside[0] & bit else place + starts[0], weights, count)
+        b = each(_take, b, combine, padding if outside[1] & bit else place + starts[1], weights, count)
+        c = each(_take, c, combine, padding if outside[2] & bit else place + starts[2], weights, count)
+        d = each(_take, d, combine, padding if outside[3] & bit else place + starts[3], weights, count)
+    for row, results in enumerate((a, b, c, d)):
+        each(_keep, results, group.block + (row * group.stride + column), windows.weight_step)
 
 
 @compiled
@@ -87,15 +118,18 @@ def slide(
     for row in range(height, height + 3):
         starts[row], outside[row] = starts[height - 1], outside[height - 1]
     for row in range(0, height, 4):
+        group = _Group(starts + row, outside + row, left, grid[1], block + row * stride, stride)
         is_edge = (outside[row] | outside[row + 1] | outside[row + 2] | outside[row + 3]) != 0
-        for column in range(0, width, LANES):
-            if is_edge or width - column < LANES:
-                results = _four(
-                    combine, windows, starts + row, outside + row, left + column, grid[1], width - column, True
-                )
+        whole = width // WIDEST * WIDEST
+        for column in range(0, whole, WIDEST):
+            if is_edge:
+                _four(combine, windows, group, column, _PLACES, LANES, True)
             else:
-                results = _four(combine, windows, starts + row, outside + row, left + column, grid[1], LANES, False)
-            for index, result in enumerate(results):
-                store(block + ((row + index) * stride + column), result)
+                _four(combine, windows, group, column, _PLACES, LANES, False)
+        for column in range(whole, width, LANES):
+            if is_edge or width - column < LANES:
+                _four(combine, windows, group, column, (0,), width - column, True)
+            else:
+                _four(combine, windows, group, column, (0,), LANES, False)
     run_program(epilogue, scratch, top, height, left, width, block, stride)
     return 0

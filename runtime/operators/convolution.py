@@ -79,7 +79,7 @@ def filter_windows(
     pads: Ints | None,
     strides: Ints | None,
 ) -> list[Axis]:
-    """The once the weight is seen to fit."""
+    """The windows' axes, once the weight is seen to fit."""
     axes = window_axes(x, w.shape[2:], strides, dilations, pads, auto_pad)
     filters, channels, *taps = w.shape
     require(list(kernel_shape or taps) == taps, f"kernel_shape {kernel_shape} is not the weight's {taps}")

@@ -10,7 +10,8 @@ import numpy as np
 from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import elementwise
-from atc_det.runtime.kernels.combined import COMBINED
+from atc_det.runtime.kernels.combined import COMBINED, GATED
+from atc_det.runtime.kernels.formulas import add, multiply
 from atc_det.runtime.kernels.native import cache
 from atc_det.runtime.kernels.program import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, DType, Tensor, merge_axes
@@ -18,11 +19,11 @@ from atc_det.runtime.planning.terms import Formula, Term
 
 Program = list[int | Tensor]
 
-_LOOPS: dict[int, Callable[..., int]] = {1: elementwise.unary, 2: elementwise.binary, 3: elementwise.ternary}
 # A transposing copy touches one cache line per column, so its tiles are kept narrow.
 _STRIDED_TILE_WIDTH = 64
 # For other types the extra kernels are not worth compiling.
 _COMBINED_TYPES = FLOAT32, INT32
+_COMMUTATIVE = add, multiply
 
 
 class _Operand(NamedTuple):
@@ -68,18 +69,29 @@ def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> P
 
 
 def _combined(root: Term, leaves: Container[Term]) -> Term:
-    """The same roundings in fewer instructions. The outer formulas are commutative, so either argument will do."""
+    """The same roundings in fewer instructions."""
     terms = [x for x in post_order(root, leaves.__contains__) if x not in leaves and x.formula]
     uses, made = Counter(argument for x in terms for argument in x.arguments), dict[Term, Term]()
     for x in terms:
-        formula, arguments = x.formula, [made.get(argument, argument) for argument in x.arguments]
-        for index, (old, new) in enumerate(zip(x.arguments, arguments, strict=True)):
-            if old in made and uses[old] == 1 and x.dtype in _COMBINED_TYPES and (x.formula, new.formula) in COMBINED:
-                del arguments[index]
-                formula, arguments = COMBINED[x.formula, new.formula], [*new.arguments, *arguments]
-                break
-        made[x] = Term(x.shape, x.dtype, None, formula, tuple(arguments))
+        new = Term(x.shape, x.dtype, None, x.formula, tuple(made.get(argument, argument) for argument in x.arguments))
+        while x.dtype in _COMBINED_TYPES and (merged := _merged(new, uses, leaves)):
+            new = merged
+        made[x], uses[new] = new, uses[x]
     return made.get(root, root)
+
+
+def _merged(x: Term, uses: Counter[Term], leaves: Container[Term]) -> Term | None:
+    """`x` and an argument that nothing else uses, as one formula."""
+    for index, inner in enumerate(x.arguments):
+        if inner in leaves or uses[inner] != 1 or (index > 0 and x.formula not in _COMMUTATIVE):
+            continue
+        others = x.arguments[:index] + x.arguments[index + 1 :]
+        if x.formula is multiply and inner.formula in GATED and others == inner.arguments[:1]:
+            uses[others[0]] -= 1
+            return Term(x.shape, x.dtype, None, GATED[inner.formula], inner.arguments)
+        if formula := COMBINED.get((x.formula, inner.formula)):
+            return Term(x.shape, x.dtype, None, formula, inner.arguments + others)
+    return None
 
 
 class _Assembler:
@@ -132,8 +144,8 @@ class _Assembler:
             bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
             loop = cache.address(elementwise.copy, (int, int, bits, bits))
         else:
-            kinds = [(np.dtype(np.uint16) if x.dtype in HALVES else x.dtype, int, int) for x in operands]
-            loop = cache.address(_LOOPS[len(operands) - 1], (formula, int, int, *kinds))
+            out, *inputs = [(np.dtype(np.uint16) if x.dtype in HALVES else x.dtype, int, int) for x in operands]
+            loop = cache.address(elementwise.apply, (formula, int, int, out, tuple(inputs)))
         self.instructions += 1
         self.words += loop, len(operands)
         for place, address, dtype, column_stride, row_strides in operands:

@@ -10,7 +10,6 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import windows
-from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import pad, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -135,7 +134,7 @@ def slide(
     taps = view.pick(range(first_tap, view.rank - 1))
     steps = [[index * stride for index in range(size)] for size, stride in zip(taps.shape, taps.strides, strict=True)]
     offsets = [sum(parts) for parts in itertools.product(*steps)]
-    filler = constant([padding] * LANES, x.dtype)
+    filler = constant([padding] * windows.WIDEST, x.dtype)
     source = windows.Windows(
         view,
         view.walk(range(first_tap)),

@@ -125,7 +125,9 @@ def _stacked(like: Any, count: Any) -> Any:
 def stack(e: Emitter, like: Typed, count: Typed) -> Any:
     """Room in the caller's frame for a constant number of values like `like`, not initialised."""
     with e.builder.goto_entry_block():
-        return e.builder.alloca(e.context.get_data_type(e.result.dtype), size=count.type.literal_value)
+        room = e.builder.alloca(e.context.get_data_type(e.result.dtype), size=count.type.literal_value)
+    room.align = 64  # So that no vector straddles two cache lines.
+    return room
 
 
 @primitive(nothing)

@@ -1,0 +1,80 @@
+"""Steps that share one trip through a tile give the bytes of the same steps taken apart."""
+
+import numpy as np
+import pytest
+
+from atc_det.runtime.kernels import combined
+from atc_det.runtime.planning import assembler
+from tests.support import assert_same_bytes, open_session, parse
+
+RANDOM = np.random.default_rng(0)
+AWKWARD = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -3e38, 3, -3, 6, -105])
+
+# Each chain, and the formulas that should be left of it.
+CHAINS = {
+    "s = Add(a, b)  y = Add(c, s)": ["sum_plus"],
+    "s = Mul(a, b)  y = Add(s, c)": ["product_plus"],
+    "s = Div(a, b)  y = Add(s, c)": ["quotient_plus"],
+    "s = Mul(a, b)  y = Mul(c, s)": ["product_times"],
+    "s = Add(a, b)  y = Relu(s)": ["rectified_sum"],
+    "s = Add(a, b)  t = Add(s, c)  y = Relu(t)": ["rectified_sum_plus"],
+    "s = Div(a, b)  y = Erf(s)": ["erf_of_quotient"],
+    "s = Div(a, b)  t = Erf(s)  y = Add(t, c)": ["erf_of_quotient_plus"],
+    "s = Add(a, b)  y = Clip(s, low, high)": ["clipped_sum"],
+    "y = HardSigmoid(a)": ["clipped_product_plus"],
+    "y = HardSwish(a)": ["hard_swish"],
+    "s = Add(a, b)  g = HardSigmoid<alpha = 0.3>(s)  y = Mul(g, s)": ["hard_swish_of_sum"],
+    "g = Sigmoid(a)  y = Mul(a, g)": ["swish"],
+    "s = Add(a, c)  g = Sigmoid(s)  y = Mul(s, g)": ["swish_of_sum"],
+    # These only resemble one.
+    "g = Sigmoid(a)  t = Neg(a)  y = Mul(t, g)": ["multiply", "negate", "sigmoid"],
+    "s = Add(a, b)  g = Sigmoid(s)  t = Mul(s, g)  y = Sub(t, s)": ["add", "subtract", "swish"],
+    "g = Sigmoid(a)  t = Mul(a, g)  y = Sub(t, g)": ["multiply", "sigmoid", "subtract"],
+    "g = Sigmoid(a)  y = Add(a, g)": ["add", "sigmoid"],
+}
+
+
+def values(*shape):
+    ordinary = 4 * RANDOM.standard_normal(shape, np.float32)
+    return np.where(RANDOM.random(shape) < 0.2, RANDOM.choice(AWKWARD, shape), ordinary)
+
+
+def chain(body):
+    inputs = "float[R, C] a, float[C] b, float[R, 1] c"
+    return parse(f"g ({inputs}) => (float[] y) <float low = {{0}}, float high = {{6}}> {{ {body} }}")
+
+
+def recorded_formulas(monkeypatch):
+    names, emit = [], assembler._Assembler._emit
+
+    def record(self, formula, *operands):
+        if formula and formula.__name__ != "canonical":
+            names.append(formula.__name__)
+        emit(self, formula, *operands)
+
+    monkeypatch.setattr(assembler._Assembler, "_emit", record)
+    return names
+
+
+@pytest.mark.parametrize("body", CHAINS)
+def test_a_chain_gives_the_bytes_of_its_steps(body, monkeypatch):
+    shapes = (3, 5), (131, 16), (70, 47), (65, 64), (67, 81), (2, 1100)
+    feeds = [{"a": values(rows, columns), "b": values(columns), "c": values(rows, 1)} for rows, columns in shapes]
+    names, session = recorded_formulas(monkeypatch), open_session(chain(body))
+    together = [session.run(None, each) for each in feeds]
+    assert sorted(set(names)) == CHAINS[body]
+
+    monkeypatch.setattr(assembler, "_COMBINED_TYPES", ())
+    session = open_session(chain(body))
+    assert_same_bytes(together, [session.run(None, each) for each in feeds])
+
+
+def test_every_combined_formula_has_a_chain():
+    formulas = {*combined.COMBINED.values(), *combined.GATED.values()}
+    assert {formula.__name__ for formula in formulas} <= {name for names in CHAINS.values() for name in names}
+
+
+def test_a_sum_that_is_a_bound_is_not_taken_for_the_clipped_value():
+    model = parse("g (float a, float b, float c) => (float y) { s = Add(b, c)  y = Clip(a, s) }")
+    feeds = {name: np.array(value, np.float32) for name, value in {"a": 1, "b": 2, "c": 3}.items()}
+    assert_same_bytes(open_session(model).run(None, feeds), [np.float32(5)])
