@@ -6,6 +6,7 @@ such elements, one word), a compiled function (a constant, no word) or a tuple o
 with a function, or Numba tries to turn it into function pointers.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, TypeAlias, TypeVar, cast
@@ -13,11 +14,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.kernels.native import target
-from atc_det.runtime.kernels.native.primitives import I64, Emitter, Typed, primitive
+from atc_det.runtime.kernels.native.primitives import I64, Emitter, Typed
 
 Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | tuple[Kind, ...]"
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,6 +33,8 @@ _FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt
 # Exactly specified functions that LLVM may call where the processor lacks the instruction.
 _EXACT = {name + width for name in ("fma", "fmod", "floor", "ceil", "trunc", "rint", "sqrt") for width in ("", "f")}
 _ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", "sched_yield", "clock_gettime"}
+# Intrinsics that become calls to inexact library functions, or that round once or twice as the processor likes.
+_INEXACT_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)|exp\d*\.|log|pow|fmuladd)")
 
 if numba.config.DISABLE_JIT:
     raise AtcError(Code.BAD_ENVIRONMENT, "atc-det's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
@@ -75,35 +79,42 @@ def _read(e: Emitter, words: Any, positions: Iterator[int], wanted: Any) -> Any:
     return e.builder.inttoptr(word, e.llvm_type(wanted)) if isinstance(wanted, types.CPointer) else word
 
 
-def object_code(kernel: Callable[..., int], kinds: tuple[Kind, ...], symbol: str) -> bytes:
-    @primitive(lambda words, task, scratch: types.Tuple([task, scratch, *map(_numba_type, kinds)]))
-    def arguments(e: Emitter, words: Typed, task: Typed, scratch: Typed) -> Any:
-        positions = count()
-        rest = [_read(e, words.value, positions, wanted) for wanted in e.result.types[2:]]
-        return e.context.make_tuple(e.builder, e.result, [task.value, scratch.value, *rest])
-
-    def entry(words: Any, task: int, scratch: Any) -> int:
-        return kernel(*arguments(words, task, scratch))
-
-    signature = types.int64(types.CPointer(types.int64), types.int64, types.CPointer(types.uint8))
-    function = numba.cfunc(signature, **_FLAGS)(entry)
-    module = llvm.parse_assembly(function.inspect_llvm())
-    _keep_only(module, function.native_name, symbol)
+def object_code(kernel: Any, kinds: tuple[Kind, ...], symbol: str) -> bytes:
+    parameters = types.int64, types.CPointer(types.uint8), *map(_numba_type, kinds)
+    kernel.compile(parameters)
+    module = llvm.parse_assembly(kernel.inspect_llvm(parameters))
+    module.link_in(llvm.parse_assembly(str(_entry(kernel.overloads[parameters], symbol))))
+    _keep_only(module, symbol)
     return cast(bytes, target.machine().emit_object(module))
 
 
-def _keep_only(module: Any, entry: str, symbol: str) -> None:
-    """Drops Numba's error handling, which nothing can reach, and proves that no library function is left."""
+def _entry(kernel: Any, symbol: str) -> Any:
+    """Written by hand, since Numba would optimise and compile the whole kernel once more inside a caller."""
+    context, signature = kernel.target_context, kernel.signature
+    module = context.create_module(symbol)
+    words_type, scratch_type = I64.as_pointer(), context.get_value_type(signature.args[1])
+    function = ir.Function(module, ir.FunctionType(I64, [words_type, I64, scratch_type]), symbol)
+    e, positions = Emitter(context, ir.IRBuilder(function.append_basic_block()), types.int64), count()
+    words, task, scratch = function.args
+    arguments = [task, scratch, *(_read(e, words, positions, wanted) for wanted in signature.args[2:])]
+    outcome, status = context.call_internal_no_propagate(e.builder, kernel.fndesc, signature, arguments)
+    with e.builder.if_then(outcome.is_error):  # No such function exists, so a kernel that may raise is refused.
+        e.call("raise_exception", ir.VoidType())
+    e.builder.ret(e.scalar(Typed(signature.return_type, status)))
+    return module
+
+
+def _keep_only(module: Any, entry: str) -> None:
+    """Drops what the entry cannot reach, and proves that no library function or exception is left."""
     for value in (*module.functions, *module.global_variables):
-        if value.name == entry:
-            value.name = symbol
-        elif not value.is_declaration:
+        if value.name != entry and not value.is_declaration:
             value.linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
     passes.add_ipsccp_pass()
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(target.machine(), llvm.create_pipeline_tuning_options()))
-    imports = {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")}
-    if imports - _ALLOWED_IMPORTS:
-        raise TypeError(f"a kernel may not call {sorted(imports - _ALLOWED_IMPORTS)}")
+    called = {function.name for function in module.functions if function.is_declaration} - _ALLOWED_IMPORTS
+    if refused := sorted(name for name in called if not name.startswith("llvm.") or _INEXACT_INTRINSIC.match(name)):
+        raise TypeError(f"a kernel may not call {refused}")
