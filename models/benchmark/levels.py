@@ -1,6 +1,7 @@
 """Kinds of work on their own: where level 1's freedom counts, a depthwise network, large batches, and AVX2."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -55,7 +56,10 @@ def main() -> None:
         small, large = medians([workload.prepare(engine, feeds) for workload in pair], 5)
         row(f"{title}: time for a sample at ten times the batch", f"{large / 10 / small:.2f}")
     command = [sys.executable, "-c", f"import {__name__} as m; print(m.matmul_rate())"]
-    narrow, native = (float(subprocess.check_output(command, env=os.environ | target)) for target in (HASWELL, {}))
+    turns = [
+        [float(subprocess.check_output(command, env=os.environ | each)) for each in (HASWELL, {})] for _ in range(5)
+    ]
+    narrow, native = map(statistics.median, zip(*turns, strict=True))
     row(
         f"MatMul's rate with AVX2 ({narrow:.0f} GFLOP/s) over that with all the processor has ({native:.0f})",
         f"{narrow / native:.2f}",
