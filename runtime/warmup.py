@@ -47,7 +47,8 @@ def _elementwise(plan: Plan) -> None:
     for chain in a + a, a + a + a:
         evaluate(plan, chain.map(rectify))
     for chain in a, a + a:
-        for activated in chain.clip(0, 6), chain * chain.map(sigmoid), hard_sigmoid(chain), hard_swish(chain):
+        gelu = chain * ((chain / a).map(erf) + a) * a
+        for activated in gelu, chain.clip(0, 6), chain * chain.map(sigmoid), hard_sigmoid(chain), hard_swish(chain):
             evaluate(plan, activated)
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
     for declared, kind in itertools.product(OPERATORS.values(), _NEVER):

@@ -26,10 +26,15 @@ CHAINS = {
     "s = Add(a, b)  g = HardSigmoid<alpha = 0.3>(s)  y = Mul(g, s)": ["hard_swish_of_sum"],
     "g = Sigmoid(a)  y = Mul(a, g)": ["swish"],
     "s = Add(a, c)  g = Sigmoid(s)  y = Mul(s, g)": ["swish_of_sum"],
+    "s = Div(a, b)  e = Erf(s)  g = Add(e, c)  y = Mul(a, g)": ["erf_gated"],
+    "s = Div(a, b)  e = Erf(s)  g = Add(c, e)  t = Mul(g, a)  y = Mul(high, t)": ["gelu"],
+    "x = Add(b, a)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  y = Mul(x, g)": ["erf_gated_sum"],
+    "x = Add(a, b)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  t = Mul(x, g)  y = Mul(t, high)": ["gelu_of_sum"],
     # These only resemble one.
     "g = Sigmoid(a)  t = Neg(a)  y = Mul(t, g)": ["multiply", "negate", "sigmoid"],
     "s = Add(a, b)  g = Sigmoid(s)  t = Mul(s, g)  y = Sub(t, s)": ["add", "subtract", "swish"],
     "g = Sigmoid(a)  t = Mul(a, g)  y = Sub(t, g)": ["multiply", "sigmoid", "subtract"],
+    "s = Div(b, a)  e = Erf(s)  g = Add(e, c)  y = Mul(a, g)": ["erf_of_quotient_plus", "multiply"],
     "g = Sigmoid(a)  y = Add(a, g)": ["add", "sigmoid"],
 }
 

@@ -80,6 +80,26 @@ def erf_of_quotient_plus(a: Vec, b: Vec, c: Vec) -> Vec:
     return erf(a / b) + c
 
 
+@inlined
+def erf_gated(x: Vec, divisor: Vec, offset: Vec) -> Vec:
+    return x * erf_of_quotient_plus(x, divisor, offset)
+
+
+@inlined
+def erf_gated_sum(a: Vec, b: Vec, divisor: Vec, offset: Vec) -> Vec:
+    return erf_gated(a + b, divisor, offset)
+
+
+@inlined
+def gelu(x: Vec, divisor: Vec, offset: Vec, factor: Vec) -> Vec:
+    return erf_gated(x, divisor, offset) * factor
+
+
+@inlined
+def gelu_of_sum(a: Vec, b: Vec, divisor: Vec, offset: Vec, factor: Vec) -> Vec:
+    return gelu(a + b, divisor, offset, factor)
+
+
 # By the outer formula and the one that makes its argument. The inner one's arguments come first, and unless the
 # outer one is commutative, it must be the first argument that the inner one makes.
 COMBINED: dict[tuple[Callable[..., Any] | None, Callable[..., Any] | None], Callable[..., Any]] = {
@@ -95,6 +115,13 @@ COMBINED: dict[tuple[Callable[..., Any] | None, Callable[..., Any] | None], Call
     (swish, add): swish_of_sum,
     (erf, divide): erf_of_quotient,
     (add, erf_of_quotient): erf_of_quotient_plus,
+    (erf_gated, add): erf_gated_sum,
+    (multiply, erf_gated): gelu,
+    (multiply, erf_gated_sum): gelu_of_sum,
 }
 # x * f(x, ...), by f.
-GATED: dict[Callable[..., Any] | None, Callable[..., Any]] = {sigmoid: swish, clipped_product_plus: hard_swish}
+GATED: dict[Callable[..., Any] | None, Callable[..., Any]] = {
+    sigmoid: swish,
+    clipped_product_plus: hard_swish,
+    erf_of_quotient_plus: erf_gated,
+}
