@@ -53,5 +53,5 @@ def window_axes(
 def claim_window_tables(plan: Plan, axes: Sequence[windows.Axis]) -> None:
     """Sliding lists the padded taps of each position, by way of a table for each axis."""
     taps = math.prod(axis.taps for axis in axes)
-    by_axis = sum(axis.outputs * (taps if taps < 64 else axis.taps) for axis in axes)
+    by_axis = sum(axis.outputs * max(min(taps, 64), axis.taps) for axis in axes)
     claim_table(plan, by_axis + math.prod(axis.outputs for axis in axes))

@@ -44,6 +44,7 @@ def max_pool(
 
 def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], is_column_major: int) -> Tensor:
     """Where each maximum lies in the flattened input. Of equal ones, the first in row-major order counts."""
+    axes = [axis.trimmed() for axis in axes]
     windows = window_view(plan, x, axes, -np.inf)
     labels = window_view(plan, positions(plan, x.size).split(x.shape), axes, np.iinfo(INT64).max)
     over = Over(plan, range(x.rank - 1, windows.rank - 1))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -33,6 +33,12 @@ class Axis:
     def overhang(self) -> int:
         """How far the last window reaches past the data."""
         return max(0, (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1 - self.before - self.size)
+
+    def trimmed(self) -> "Axis":
+        """Without the outer taps that lie on padding in every window. Some models pool 7 pixels with 1,280 taps."""
+        first = min(max(0, (self.before - (self.outputs - 1) * self.stride) // self.dilation), self.taps - 1)
+        last = min(max(first, (self.before + self.size - 1) // self.dilation), self.taps - 1)
+        return replace(self, taps=last + 1 - first, before=self.before - first * self.dilation)
 
 
 def spacing(
@@ -125,6 +131,8 @@ def slide(
     weights: Tensor | None = None,
 ) -> Tensor:
     """Combines each window's taps, channel by channel. Small windows need no padded copy."""
+    if weights is None:  # A weight makes even padding count: 0 times infinity is NaN.
+        axes = [axis.trimmed() for axis in axes]
     if math.prod(axis.taps for axis in axes) < 64 and (x.shape[1] == 1 or x.strides[1] == 1):
         corner = -sum(axis.before * stride for axis, stride in zip(axes, x.strides[2:], strict=True))
         view, outside = _windows_of(x.view(x.shape, x.strides, corner), axes), constant(_padded_taps(axes), INT64)

@@ -89,3 +89,22 @@ def test_the_average_whose_divisor_is_disputed_is_refused():
     x = np.ones((1, 1, 6), np.float32)
     with pytest.raises(atc_det.AtcError, match="E21003"):
         Node("AveragePool", x, kernel_shape=[2], strides=[2], dilations=[2], ceil_mode=1, count_include_pad=1).run()
+
+
+@pytest.mark.parametrize("op_type", POOLS)
+@given(data=st.data())
+def test_taps_that_never_reach_the_image_are_left_out_unnoticed(op_type, data):
+    kernel, dilation, stride = (data.draw(st.integers(1, most)) for most in (9, 3, 3))
+    size, before = data.draw(st.integers(1, 3)), data.draw(st.integers(0, kernel * dilation))
+    after = max(0, (kernel - 1) * dilation + 1 - size - before) + data.draw(st.integers(0, 3))
+    x, options = data.draw(all_fills)(data.draw(generators), (1, 2, size)), st.fixed_dictionaries(POOLS[op_type])
+    geometry = {"kernel_shape": [kernel], "dilations": [dilation], "strides": [stride], "pads": [before, after]}
+    assert_follows_oracle(Node(op_type, x, **geometry, **data.draw(options)))
+
+
+@pytest.mark.parametrize("op_type", POOLS)
+def test_a_window_far_past_the_image_costs_no_more_than_the_image(op_type):
+    """As in Hugging Face's EfficientNet. Padded to the window, this batch would take 500 GB."""
+    x = normal(np.random.default_rng(0), (64, 1280, 7, 7))
+    (wide,) = Node(op_type, x, kernel_shape=[1280] * 2, strides=[1280] * 2, ceil_mode=1).run()
+    assert wide.tobytes() == Node(op_type, x, kernel_shape=[7, 7]).run()[0].tobytes()
