@@ -31,6 +31,10 @@ class Code(StrEnum):
     BAD_ENVIRONMENT = "E23003"
 
 
+# In the message of a random node whose axis 0 does not fit the sample ids. `run` knows that fault by it.
+NOISE_ROWS = "rows of noise"
+
+
 class AtcError(Exception):
     """The base of every error that atc-det raises. `code` is a string such as "E10001"."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from atc_det.data.batch_axes import Axes, Overrides, accepted_sizes, count_rows, fits, take_rows
-from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.errors import NOISE_ROWS, AtcError, Code
 from atc_det.runtime.session import InferenceSession
 
 # Not 1, at which a Squeeze drops the axis.
@@ -72,7 +72,7 @@ def noise_follows_rows(session: InferenceSession, feeds: Mapping[str, Any], axes
 
 
 def is_about_noise(error: AtcError) -> bool:
-    return "rows of noise" in error.message
+    return NOISE_ROWS in error.message
 
 
 def mixed_output(session: InferenceSession, feeds: Mapping[str, Any], axes: Axes, output_axes: Axes) -> str | None:

@@ -4,7 +4,7 @@ import math
 import struct
 
 from atc_det.runtime.element_types import DTYPE_OF_NUMBER
-from atc_det.runtime.errors import require
+from atc_det.runtime.errors import NOISE_ROWS, require
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths import float64
 from atc_det.runtime.kernels.philox import mix
@@ -41,7 +41,7 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
     for axis, size in enumerate(shape):
         if axis == 0 and noise.sample_ids.size:
             require(
-                noise.sample_ids.size == size, f"there are {noise.sample_ids.size} sample_ids for {size} rows of noise"
+                noise.sample_ids.size == size, f"there are {noise.sample_ids.size} sample_ids for {size} {NOISE_ROWS}"
             )
             coordinates = noise.sample_ids.split(replaced((1,) * len(shape), 0, size))
         else:
