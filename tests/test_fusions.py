@@ -129,6 +129,28 @@ def test_bytes_are_multiplied_in_quads(op_type, x, w, attributes, types, tmp_pat
         assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("edge", [-128, -65, -64, 64, 65, 127])
+def test_the_largest_bytes_never_saturate(edge, dtype):
+    """Two products of 255 and 64 fit the 16 bits in which AVX2 adds them, and two of 255 and 65 do not."""
+    shift, weight = 128 * (dtype == np.uint8), RANDOM.integers(-64, 65, (70, 35))
+    weight[-2:, -1] = edge
+    x = np.full((13, 70), 255, np.uint8)
+    actual = run_node("MatMulInteger", [x, (weight + shift).astype(dtype)], weights=[1])
+    assert_same_bytes(actual, (x.astype(np.int64) @ (weight + shift)).astype(np.int32))
+
+
+def test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan():
+    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(40))
+    layer = f"t0_# = Max(x#, full)  {turns}  p# = MatMulInteger(t40_#, w#)  x@ = Cast<to = 2>(p#)\n"
+    layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(4))
+    weights = {f"w{i}": np.full((4, 4), size, np.int8) for i, size in enumerate([1, 127, 1, 127])}
+    outputs = ", ".join(f"int32[N, 4] p{i}" for i in range(4))
+    model = parse(f"g (uint8[N, 4] x0) => ({outputs}) {{ {layers} }}", weights=weights | {"full": np.uint8([255])})
+    sums = open_session(model).run(None, {"x0": np.zeros((2, 4), np.uint8)})
+    assert [each.tolist() for each in sums] == [[[4 * 255 * size] * 4] * 2 for size in (1, 127, 1, 127)]
+
+
 def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
     turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(8))
     layer = f"t0_# = Neg(x#)  {turns}  p# = MatMul(t8_#, w#)  s# = Mul(p#, c#)  x@ = Add(s#, x#)\n"

@@ -202,3 +202,9 @@ def bitwise_xor(a: Vec, b: Vec) -> Vec:
 @inlined
 def bitwise_not(x: Vec) -> Vec:
     return ~x
+
+
+@inlined
+def spread_quad(quad: Vec) -> Vec:
+    """Four unsigned bytes with 16 bits for each, in the order 0, 2, 1, 3."""
+    return simd.convert(quad & 0x00FF00FF, np.int64) | simd.convert(quad >> 8 & 0x00FF00FF, np.int64) << 32

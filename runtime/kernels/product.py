@@ -14,10 +14,11 @@ from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, item_bytes, pointer_to, prefetch, stack
 from atc_det.runtime.kernels.native.primitives import LANES, Pointer
-from atc_det.runtime.kernels.native.target import HAS_AVX512
+from atc_det.runtime.kernels.native.target import HAS_AVX512, HAS_ONLY_AVX2
 from atc_det.runtime.kernels.native.tile import (
     add_tiles,
     add_to_memory,
+    as_sums,
     fma_tile,
     load_tile,
     store_tile,
@@ -35,7 +36,11 @@ CHAIN_LENGTH = 256
 # These decide speed alone. A tile fills the register file: 12 of AVX2's 16, 24 of the 32 of AVX-512 and Arm.
 TILE_ROWS = 6
 TILE_COLUMNS = LANES * (4 if HAS_AVX512 else 1)
-MAX_TASK_ROWS, TASK_ROW_BYTES = 264, 1024
+# The links in a turn of a whole tile's loop. AVX2's are so short that the loop's own instructions would show.
+_ONE_LINK = (0,)
+_TURN = (0, 1, 2, 3) if HAS_ONLY_AVX2 else _ONE_LINK
+# Processors with AVX2 alone mostly have half the second-level cache.
+MAX_TASK_ROWS, TASK_ROW_BYTES = 132 if HAS_ONLY_AVX2 else 264, 1024
 _PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
 # Up to this many rows, narrow weights are widened in registers; for more, once into scratch memory.
@@ -68,21 +73,30 @@ class _Work(NamedTuple):
 
 
 @inlined
-def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int) -> None:
-    block, (ahead, across, down) = work.block + top * work.stride, work.ahead
+def _wanted(work: _Work, tile: int, panels: int, turn: int) -> tuple[int, int]:
+    """The address, or 0, and the spacing of the lines that a tile prefetches, one in each turn of its loop.
+
+    The first tiles share the next panels out among them, and the others ask for what the epilogue will touch.
+    """
+    (ahead, across, down), lines = work.ahead, work.depth // turn
+    if ahead != 0 and tile < turn * panels:
+        return ahead + tile // turn * across + tile % turn * lines * down, down
+    return next_wish(work.wishes, lines), LINE_BYTES
+
+
+@inlined
+def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int, turn: tuple[int, ...]) -> None:
+    block = work.block + top * work.stride
     sums = load_tile(rows, panels, block, work.stride) if work.mode == _CONTINUE else zero_tile(rows, panels)
-    # Each of the first tiles asks for one of the next panels, and the others for what the epilogue will touch.
-    is_first = ahead != 0 and top < TILE_ROWS * len(panels)
-    wanted, pace = (
-        (ahead + top // TILE_ROWS * across, down) if is_first else (next_wish(work.wishes, work.depth), LINE_BYTES)
-    )
-    if wanted != 0:
-        for k in range(work.depth):
-            prefetch(pointer_to(wanted + k * pace, np.uint8))
-            sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
-    else:
-        for k in range(work.depth):
-            sums = fma_tile(rows, panels, work.offsets[k], k * LANES, sums)
+    wanted, pace = _wanted(work, top // TILE_ROWS, len(panels), len(turn))
+    if wanted == 0 and len(turn) > 1:  # A line that is in cache costs less than a second long loop takes to compile.
+        wanted, pace = address_of(work.offsets), 0
+    turns = work.depth // len(turn) if wanted != 0 else 0
+    for line in range(turns):
+        prefetch(pointer_to(wanted + line * pace, np.uint8))
+        sums = fma_tile(rows, panels, work.offsets, line * len(turn), turn, sums)
+    for k in range(turns * len(turn), work.depth):
+        sums = fma_tile(rows, panels, work.offsets, k, _ONE_LINK, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
     if work.mode == _RESTART:
         add_to_memory(block, work.stride, sums)
@@ -102,18 +116,18 @@ def _strip(panels: Pointer, work: _Work) -> None:
     for top in range(0, work.height, TILE_ROWS):
         rows = _rows_from(work, top)
         if work.height - top > 4:
-            _tile(rows, panels, work, top)
+            _tile(rows, panels, work, top, _TURN)
         elif work.height - top > 2:
-            _tile(rows[:4], panels, work, top)
+            _tile(rows[:4], panels, work, top, _ONE_LINK)
         else:
-            _tile(rows[:2], panels, work, top)
+            _tile(rows[:2], panels, work, top, _ONE_LINK)
 
 
 @compiled
 def _tall_strip(panels: Pointer, work: _Work) -> None:
     """Whole tiles only, which takes a third of the time to compile."""
     for top in range(0, work.height, TILE_ROWS):
-        _tile(_rows_from(work, top), panels, work, top)
+        _tile(_rows_from(work, top), panels, work, top, _TURN)
 
 
 @inlined
@@ -206,7 +220,7 @@ def multiply(
     rows, columns, task_rows, task_columns = grid
     batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
     top, height, left, width = area = rectangle(share, *grid)
-    block, stride = block_memory(scratch, a.data), block_stride(width)
+    block, stride = block_memory(scratch, as_sums(a.data, b.data)), block_stride(width)
     wishes = stack(np.int64, LIST_WORDS)
     list_wishes(wishes, epilogue, batch * rows + top, height, left, width)
     multiply_block(scratch, wishes, a, b, depth, restarts, batch, area, block, stride)

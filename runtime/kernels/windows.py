@@ -117,10 +117,10 @@ def slide(
         outside[row], position = windows.outside[position], position + 1 if position + 1 < windows.positions else 0
     for row in range(height, height + 3):
         starts[row], outside[row] = starts[height - 1], outside[height - 1]
+    whole = width // WIDEST * WIDEST
     for row in range(0, height, 4):
         group = _Group(starts + row, outside + row, left, grid[1], block + row * stride, stride)
         is_edge = (outside[row] | outside[row + 1] | outside[row + 2] | outside[row + 3]) != 0
-        whole = width // WIDEST * WIDEST
         for column in range(0, whole, WIDEST):
             if is_edge:
                 _four(combine, windows, group, column, _PLACES, LANES, True)

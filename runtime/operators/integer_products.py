@@ -21,15 +21,17 @@ from atc_det.runtime.operators.convolution import (
 from atc_det.runtime.operators.matrices import matmul, matrix_layout
 from atc_det.runtime.operators.quantisation import quantised, spread
 from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Ints, Weight, operator
-from atc_det.runtime.packing import QUAD, Panels
+from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, contract
+from atc_det.runtime.planning.products import Panelled, as_quads, contract
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged
 from atc_det.runtime.planning.windows import channels_last, window_view
 
 _FOUR_ONES = constant(0x01010101, "uint32")
+_SUMS = "exact integer sums, which wrap in int32 and never saturate"
+_REQUANTISED = "exact integer sums, times x_scale * w_scale / y_scale, rounded to even and saturated"
 
 
 def _require_bytes(x: Tensor, w: Weight) -> None:
@@ -51,15 +53,6 @@ def _unsigned(plan: Plan, x: Tensor, zero_point: Term) -> tuple[Tensor, Term]:
     if x.dtype == UINT8:
         return x, zero_point.cast(INT32)
     return evaluate(plan, term(x.as_bits()).map(formulas.bitwise_xor, 128)), zero_point.cast(INT32) + 128
-
-
-def _quads(plan: Plan, x: Tensor) -> Tensor:
-    """The last axis, filled up with zeros, as int32s."""
-    missing = -x.shape[-1] % QUAD
-    if missing or x.strides[-1] != 1 or any(step % QUAD for step in (x.offset, *x.strides[:-1])):
-        x = pad(plan, x, [0] * x.rank, [0] * (x.rank - 1) + [missing], constant(0, UINT8), tuple(range(x.rank)))
-    shape, strides = (*x.shape[:-1], x.shape[-1] // QUAD), (*(step // QUAD for step in x.strides[:-1]), 1)
-    return Tensor(x.buffer, INT32, shape, strides, x.offset // QUAD)
 
 
 def _stored_zero(weight: Panelled, given: Tensor | None, spread_out: Term) -> Term | None:
@@ -84,9 +77,7 @@ def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor
     )
 
 
-@operator(
-    "MatMulInteger", INTEGERS, recipe="exact integer sums, which wrap in int32 and never saturate", layout=matrix_layout
-)
+@operator("MatMulInteger", INTEGERS, recipe=_SUMS, layout=matrix_layout)
 def integer_matmul(
     plan: Plan,
     a: Tensor,
@@ -113,7 +104,7 @@ def integer_matmul(
     if b_zero_point and b_zero_point.rank == 2:  # Its row would add an axis to a vector's sums.
         b_zero_point = b_zero_point.at(0, 0)
     a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
-    left, b_zero = _quads(plan, a), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
+    left, b_zero = as_quads(plan, a, b), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
 
     def finish(sums: Term) -> Term:
         return epilogue(
@@ -125,9 +116,7 @@ def integer_matmul(
     )
 
 
-@operator(
-    "ConvInteger", INTEGERS, recipe="exact integer sums, which wrap in int32 and never saturate", layout=filter_layout
-)
+@operator("ConvInteger", INTEGERS, recipe=_SUMS, layout=filter_layout)
 def integer_convolve(
     plan: Plan,
     x: Tensor,
@@ -166,7 +155,7 @@ def integer_convolve(
     before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]
     if any(before) or any(after):
         x = pad(plan, x, before, after, evaluate(plan, x_zero.cast(UINT8)), order)
-    quads = _quads(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]))
+    quads = as_quads(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]), w)
     image = reshape(plan, quads, [*quads.shape[:-2], group * quads.shape[-1]]).unpick(order)
     unpadded = [replace(axis, size=size, before=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
     windows = by_group(window_view(plan, image, unpadded, 0), group)
@@ -187,12 +176,7 @@ def integer_convolve(
     return multiply_windows(plan, windows, w, 0, finish)
 
 
-@operator(
-    "QLinearMatMul",
-    INTEGERS | FLOATS,
-    recipe="exact integer sums, times x_scale * w_scale / y_scale, rounded to even and saturated",
-    layout=matrix_layout,
-)
+@operator("QLinearMatMul", INTEGERS | FLOATS, recipe=_REQUANTISED, layout=matrix_layout)
 def quantised_matmul(
     plan: Plan,
     a: Tensor,
@@ -212,12 +196,7 @@ def quantised_matmul(
     return integer_matmul(plan, a, b, a_zero_point, b_zero_point, epilogue=requantise)
 
 
-@operator(
-    "QLinearConv",
-    INTEGERS | FLOATS,
-    recipe="exact integer sums, times x_scale * w_scale / y_scale, rounded to even and saturated",
-    layout=filter_layout,
-)
+@operator("QLinearConv", INTEGERS | FLOATS, recipe=_REQUANTISED, layout=filter_layout)
 def quantised_convolve(
     plan: Plan,
     x: Tensor,

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import panels, product
-from atc_det.runtime.packing import PANEL_WIDTH, PackedWeight, Panels
+from atc_det.runtime.kernels import formulas, panels, product
+from atc_det.runtime.kernels.native.quads import takes_whole_quads
+from atc_det.runtime.packing import PANEL_WIDTH, QUAD, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
-from atc_det.runtime.planning.evaluation import evaluate, with_epilogue
+from atc_det.runtime.planning.evaluation import evaluate, pad, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import FLOAT32, INT32, DType, Shape, Tensor, constant
+from atc_det.runtime.planning.tensor import FLOAT32, INT32, INT64, UINT8, DType, Shape, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, term
 
 # Multiply-adds below which a task is not worth a second thread.
@@ -29,11 +30,15 @@ class Panelled(NamedTuple):
     shape: Shape
     dtype: DType
     layout: Panels | None = None
+    takes_whole_quads: bool = False
 
     @classmethod
     def of(cls, weight: PackedWeight) -> "Panelled":
-        sums = None if weight.dtype == FLOAT32 else constant(weight.column_sums())
-        return cls(constant(weight.panels), sums, weight.columns, weight.shape, weight.dtype, weight.layout)
+        plain = cls(constant(weight.panels), None, weight.columns, weight.shape, weight.dtype, weight.layout)
+        if weight.dtype == FLOAT32:
+            return plain
+        sums, is_whole = constant(weight.column_sums()), takes_whole_quads(weight.largest_byte())
+        return plain._replace(column_sums=sums, takes_whole_quads=is_whole)
 
     def require_layout(self, layout: Panels) -> None:
         require(self.layout == layout, f"the weight is packed as {self.layout}, not as {layout}")
@@ -74,6 +79,16 @@ def as_panels(plan: Plan, b: Tensor) -> Panelled:
     return Panelled(out, None, columns, b.shape, b.dtype)
 
 
+def as_quads(plan: Plan, x: Tensor, weight: Panelled) -> Tensor:
+    """Unsigned bytes for `weight`, with four along the last axis in each element. Zeros fill that axis up."""
+    missing = -x.shape[-1] % QUAD
+    if missing or x.strides[-1] != 1 or any(step % QUAD for step in (x.offset, *x.strides[:-1])):
+        x = pad(plan, x, [0] * x.rank, [0] * (x.rank - 1) + [missing], constant(0, UINT8), tuple(range(x.rank)))
+    shape, strides = (*x.shape[:-1], x.shape[-1] // QUAD), (*(step // QUAD for step in x.strides[:-1]), 1)
+    quads = Tensor(x.buffer, INT32, shape, strides, x.offset // QUAD)
+    return quads if weight.takes_whole_quads else evaluate(plan, term(quads).map(formulas.spread_quad, dtype=INT64))
+
+
 def contract(
     plan: Plan,
     a: Tensor,
@@ -91,21 +106,21 @@ def contract(
 
     The result has `shape`, and `arrange` views it as [batch..., rows..., columns]. A packed weight's groups are
     its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. Against uint32s, which
-    are quads of signed bytes, each int32 of `a` is four unsigned bytes.
+    are quads of signed bytes, each element of `a` is four unsigned bytes, as `as_quads` gives them.
     """
     require(chain_length in (0, product.CHAIN_LENGTH), f"chains of {chain_length} terms are not defined")
-    has_quads = a.dtype == INT32 and (b.panels if isinstance(b, Panelled) else b).dtype == "uint32"
+    has_quads = a.dtype in (INT32, INT64) and (b.panels if isinstance(b, Panelled) else b).dtype == "uint32"
     require(
         has_quads or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
     )
-    first_depth, columns = a.rank - depth_axes, columns_of(b)
+    first_depth, columns, dtype = a.rank - depth_axes, columns_of(b), INT32 if has_quads else a.dtype
     rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
     if depth == 0:
-        return evaluate(plan, epilogue(term(constant(0, a.dtype).broadcast_to(shape))))
+        return evaluate(plan, epilogue(term(constant(0, dtype).broadcast_to(shape))))
 
     def launch(program: Program, out: Tensor) -> None:
         batches = math.prod(a.shape[:batch_axes])
-        task_rows, task_columns = _task_shape(plan.threads, batches, rows, columns, depth, a.dtype.itemsize)
+        task_rows, task_columns = _task_shape(plan.threads, batches, rows, columns, depth, dtype.itemsize)
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
         operands, grid = (
             (left_operand(a, batch_axes, depth_axes), right_operand(b, batch_axes)),
@@ -113,7 +128,7 @@ def contract(
         )
         plan.call(product.multiply, tasks, program, *operands, depth, chain_length, grid)
 
-    return with_epilogue(plan, shape, a.dtype, epilogue, arrange, launch, order=order)
+    return with_epilogue(plan, shape, dtype, epilogue, arrange, launch, order=order)
 
 
 def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int, item_bytes: int) -> tuple[int, int]:

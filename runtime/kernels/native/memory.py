@@ -20,6 +20,7 @@ from atc_det.runtime.kernels.native.primitives import (
     primitive,
     suffix,
 )
+from atc_det.runtime.kernels.native.target import HAS_ONLY_AVX2
 
 declare(
     operator.add,
@@ -82,8 +83,25 @@ def store(e: Emitter, pointer: Typed, x: Typed, count: Typed | None = None) -> N
         with whole:
             e.builder.store(value, address, align=1)
         with part:
-            name = f"llvm.masked.store.{suffix(vector)}.p0"
-            e.call(name, ir.VoidType(), value, address, I32(1), _first_lanes(e, wanted))
+            _store_part(e, value, address, wanted)
+
+
+def _store_part(e: Emitter, value: Any, address: Any, count: Any) -> None:
+    def masked() -> None:
+        e.call(
+            f"llvm.masked.store.{suffix(value.type)}.p0", ir.VoidType(), value, address, I32(1), _first_lanes(e, count)
+        )
+
+    if not HAS_ONLY_AVX2 or value.type.element != ir.FloatType():
+        masked()
+        return
+    # AMD takes many cycles over AVX2's masked store, and most counts of channels are multiples of 8.
+    with e.builder.if_else(e.builder.icmp_signed("==", count, I64(LANES // 2))) as (half, other):
+        with half:
+            low = e.builder.shuffle_vector(value, value, ir.VectorType(I32, LANES // 2)(list(range(LANES // 2))))
+            e.builder.store(low, e.builder.bitcast(address, low.type.as_pointer()), align=1)
+        with other:
+            masked()
 
 
 @primitive(_loaded)

@@ -10,7 +10,7 @@ FEATURES: str = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is
 IS_X86 = TRIPLE.startswith("x86_64")
 HAS_AVX512 = "+avx512f" in FEATURES.split(",")
 HAS_VNNI = HAS_AVX512 and "+avx512vnni" in FEATURES.split(",")
-HAS_AVX2 = {"+avx2", "+fma"} <= set(FEATURES.split(","))
+HAS_ONLY_AVX2 = not HAS_AVX512 and {"+avx2", "+fma"} <= set(FEATURES.split(","))
 
 
 def machine() -> llvm.TargetMachine:

@@ -1,9 +1,10 @@
 """A tile of running sums held in registers: a tuple of rows, each a tuple of vectors.
 
 The operands' types choose the link. Equal types multiply and add. uint16 panels hold the upper halves of float32s.
-int32 rows against uint32 panels are quads: four unsigned bytes times four signed ones, added up exactly.
+Signed rows against uint32 panels are the quads of `quads.py`: whole if the rows are int32, and spread if int64.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -19,14 +20,30 @@ from atc_det.runtime.kernels.native.primitives import (
     nothing,
     primitive,
 )
+from atc_det.runtime.kernels.native.quads import add_pairs, add_quads, pairs_of
+from atc_det.runtime.kernels.native.registers import by_registers
 from atc_det.runtime.kernels.native.simd import emit_multiply_add
-from atc_det.runtime.kernels.native.target import HAS_AVX2, HAS_AVX512, HAS_VNNI
+from atc_det.runtime.kernels.native.target import HAS_AVX512, HAS_ONLY_AVX2
 
 _I16, _WORDS = ir.IntType(16), ir.VectorType(I32, LANES)
 
 
+def _has_quads(row: Any, panel: Any) -> bool:
+    return row.dtype in (types.int32, types.int64) and panel.dtype == types.uint32
+
+
+def _sums(row: Any, panel: Any) -> Any:
+    return types.CPointer(types.int32) if _has_quads(row, panel) else row
+
+
+@primitive(_sums)
+def as_sums(e: Emitter, row: Typed, panel: Typed) -> Any:
+    """A pointer to the type in which products of the two are added."""
+    return e.builder.bitcast(row.value, e.llvm_type(e.result))
+
+
 def _tile(rows: Any, panels: Any, *_: Any) -> Any:
-    return types.UniTuple(types.UniTuple(VectorType(rows.dtype.dtype), len(panels)), len(rows))
+    return types.UniTuple(types.UniTuple(VectorType(_sums(rows.dtype, panels.dtype).dtype), len(panels)), len(rows))
 
 
 def _vector_at(e: Emitter, pointer: Any, offset: Any) -> Any:
@@ -76,21 +93,33 @@ def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
 
 
 @primitive(_tile)
-def fma_tile(e: Emitter, rows: Typed, panels: Typed, row_offset: Typed, panel_offset: Typed, sums: Typed) -> Any:
-    """A link of every chain: sums[i][j] = fma(rows[i][row_offset], the vector at panels[j] + panel_offset, itself)."""
-    loaded = (e.builder.load(_vector_at(e, panel, e.scalar(panel_offset)), align=2) for panel in e.unpack(panels.value))
-    rights = [_widen(e, vector) for vector in loaded]
-    link = (
-        _add_quads
-        if (rows.type.dtype.dtype, panels.type.dtype.dtype) == (types.int32, types.uint32)
-        else emit_multiply_add
-    )
-    result = []
-    for row, totals in zip(e.unpack(rows.value), e.unpack(sums.value), strict=True):
-        left = e.splat(e.builder.load(e.builder.gep(row, [e.scalar(row_offset)])))
-        links = [link(e, left, *pair) for pair in zip(rights, e.unpack(totals), strict=True)]
-        result.append(e.pack([_in_place(e, each) for each in links]))
-    return e.pack(result)
+def fma_tile(e: Emitter, rows: Typed, panels: Typed, offsets: Typed, first: Typed, turn: Typed, sums: Typed) -> Any:
+    """As many links of every chain as the tuple `turn` has members.
+
+    For each k from `first` on, sums[i][j] = fma(rows[i][offsets[k]], vector k of panels[j], itself).
+    """
+    tile = [e.unpack(row) for row in e.unpack(sums.value)]
+    for step in range(len(turn.type)):
+        k = e.builder.add(e.scalar(first), I64(step))
+        offset = e.builder.load(e.builder.gep(offsets.value, [k]))
+        lefts = [e.builder.gep(row, [offset]) for row in e.unpack(rows.value)]
+        rights = [_vector_at(e, panel, e.builder.mul(k, I64(LANES))) for panel in e.unpack(panels.value)]
+        if not _has_quads(rows.type.dtype, panels.type.dtype):
+            _link(e, emit_multiply_add, tile, lefts, [_widen(e, e.builder.load(each, align=2)) for each in rights])
+        elif rows.type.dtype.dtype == types.int32:
+            _link(e, add_quads, tile, lefts, [e.builder.load(each, align=2) for each in rights])
+        else:
+            for half in 0, 1:
+                pairs = [e.builder.gep(e.builder.bitcast(left, I32.as_pointer()), [I64(half)]) for left in lefts]
+                _link(e, add_pairs, tile, pairs, [pairs_of(e, e.builder.load(each, align=2), half) for each in rights])
+    return e.pack([e.pack(totals) for totals in tile])
+
+
+def _link(e: Emitter, add: Callable[..., Any], tile: list[list[Any]], lefts: list[Any], rights: list[Any]) -> None:
+    for place, totals in zip(lefts, tile, strict=True):
+        left = e.splat(e.builder.load(place))
+        links = [add(e, left, *pair) for pair in zip(rights, totals, strict=True)]
+        totals[:] = [_in_place(e, each) for each in links]
 
 
 def _wide(x: Any) -> Any:
@@ -112,30 +141,13 @@ def _widen(e: Emitter, vector: Any) -> Any:
     return e.builder.bitcast(shifted, ir.VectorType(ir.FloatType(), LANES))
 
 
-def _add_quads(e: Emitter, a: Any, b: Any, total: Any) -> Any:
-    if HAS_VNNI:
-        return e.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, total, a, b)
-    # As pairs of 16-bit products, which x86 and Arm have instructions for.
-    halves, wide = ir.VectorType(_I16, 2 * LANES), ir.VectorType(I32, 2 * LANES)
-    a, b, eight = e.builder.bitcast(a, halves), e.builder.bitcast(b, halves), halves([8] * 2 * LANES)
-    evens = e.builder.and_(a, halves([0xFF] * 2 * LANES)), e.builder.ashr(e.builder.shl(b, eight), eight)
-    for left, right in evens, (e.builder.lshr(a, eight), e.builder.ashr(b, eight)):
-        products = e.builder.mul(e.builder.sext(left, wide), e.builder.sext(right, wide))
-        pairs = e.builder.add(*(e.shuffle(products, list(range(first, 2 * LANES, 2))) for first in (0, 1)))
-        total = e.builder.add(total, pairs)
-    return total
-
-
 def _in_place(e: Emitter, vector: Any) -> Any:
     """Emits no instruction, but keeps later loads below this point.
 
     LLVM would else load all the rows first, run out of registers, and halve the rate.
     """
-    if not (HAS_AVX512 or HAS_AVX2) or vector.type.element not in (ir.FloatType(), I32):
+    if not (HAS_AVX512 or HAS_ONLY_AVX2) or vector.type.element not in (ir.FloatType(), I32):
         return vector
-    width = LANES if HAS_AVX512 else LANES // 2
-    parts = []
-    for first in range(0, LANES, width):
-        part = e.builder.shuffle_vector(vector, vector, ir.VectorType(I32, width)(list(range(first, first + width))))
-        parts.append(e.builder.asm(ir.FunctionType(part.type, [part.type]), "", "=v,0,~{memory}", [part], True))
-    return e.builder.shuffle_vector(parts[0], parts[-1], ir.VectorType(I32, LANES)(list(range(LANES))))
+    return by_registers(
+        e, lambda x: e.builder.asm(ir.FunctionType(x.type, [x.type]), "", "=v,0,~{memory}", [x], True), vector
+    )

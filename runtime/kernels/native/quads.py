@@ -1,0 +1,56 @@
+"""The link of a product of bytes: a quad of four unsigned bytes times four signed ones, added exactly to an int32.
+
+Some processors take whole quads. For the others the unsigned ones are spread into two pairs of 16-bit integers.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from atc_det.runtime.kernels.native.primitives import I32, LANES, Emitter
+from atc_det.runtime.kernels.native.registers import by_registers
+from atc_det.runtime.kernels.native.target import HAS_ONLY_AVX2, HAS_VNNI
+
+_I16 = ir.IntType(16)
+_WORDS, _HALVES, _PRODUCTS = ir.VectorType(I32, LANES), ir.VectorType(_I16, 2 * LANES), ir.VectorType(I32, 2 * LANES)
+
+
+def takes_whole_quads(largest_weight: int) -> bool:
+    """AVX2 adds two products in 16 bits, and saturates. The weights of a model quantised for it are too small to."""
+    return HAS_VNNI or (HAS_ONLY_AVX2 and 2 * 255 * largest_weight < 1 << 15)
+
+
+def add_quads(e: Emitter, a: Any, b: Any, total: Any) -> Any:
+    """Only where `takes_whole_quads`."""
+    if HAS_VNNI:
+        return e.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, total, a, b)
+    ones = e.builder.module.globals.get("ones") or cgutils.global_constant(e.builder, "ones", _HALVES([1] * 2 * LANES))
+    return _add_on_avx2(e, "vpmaddubsw $4, $3, $1; vpmaddwd ($5), $1, $1", total, a, b, ones)
+
+
+def pairs_of(e: Emitter, quads: Any, are_odd: int) -> Any:
+    """The even or the odd bytes of signed quads."""
+    halves, eight = e.builder.bitcast(quads, _HALVES), _HALVES([8] * 2 * LANES)
+    return e.builder.bitcast(e.builder.ashr(halves if are_odd else e.builder.shl(halves, eight), eight), _WORDS)
+
+
+def add_pairs(e: Emitter, a: Any, b: Any, total: Any) -> Any:
+    if HAS_ONLY_AVX2:
+        return _add_on_avx2(e, "vpmaddwd $4, $3, $1", total, a, b)
+    # In the form by which LLVM knows other processors' instructions for it.
+    products = e.builder.mul(*(e.builder.sext(e.builder.bitcast(x, _HALVES), _PRODUCTS) for x in (a, b)))
+    return e.builder.add(total, e.builder.add(*(e.shuffle(products, list(range(at, 2 * LANES, 2))) for at in (0, 1))))
+
+
+def _add_on_avx2(e: Emitter, multiply: str, total: Any, a: Any, b: Any, *addresses: Any) -> Any:
+    """`multiply` makes $1 from a in $3 and b in $4. A tile leaves that one register free, and LLVM would take more."""
+
+    def add(*registers: Any) -> Any:
+        operands = *registers, *addresses
+        signature = ir.FunctionType(ir.LiteralStructType([registers[0].type] * 2), [each.type for each in operands])
+        places = "=x,=&x,0,x,x" + ",r" * len(addresses)
+        results = e.builder.asm(signature, f"{multiply}; vpaddd $1, $0, $0", places, operands, True)
+        return e.builder.extract_value(results, 0)
+
+    return by_registers(e, add, total, a, b)
