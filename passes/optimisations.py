@@ -5,6 +5,7 @@ They are named, not imported, because `--fusion_switch_file` is checked against 
 
 OPTIMISATIONS = (
     "fold",
+    "fuse_pads",
     "fuse_norms",
     "fuse",
     "fuse_attention",

@@ -96,6 +96,50 @@ def test_a_norm_that_is_spelled_out(square, axis, is_fused, tmp_path):
         assert_same_bytes(fused.run(None, feeds), plain.run(None, feeds))
 
 
+PADS = {
+    "Pad(x, ends)": True,
+    "Pad(x, ends, zero)": True,
+    "Pad(x, none)": True,
+    "Pad(x, ends, minus_zero)": False,
+    "Pad(x, ends, one)": False,
+    'Pad<mode = "edge">(x, ends)': False,
+    "Pad(x, crops)": False,
+    "Pad(x, samples)": False,
+    "Pad(x, ends, zero, swapped)": False,
+}
+
+
+@pytest.mark.parametrize("pad", PADS)
+@pytest.mark.parametrize("own", ["pads = [1, 0, 0, 2]", 'auto_pad = "VALID"', 'auto_pad = "SAME_LOWER"'])
+@pytest.mark.parametrize("group", [1, 24])
+def test_a_pad_before_a_convolution(pad, own, group, tmp_path):
+    weights = {
+        "ends": np.int64([0, 0, 0, 1, 0, 0, 3, 2]),
+        "none": np.zeros(8, np.int64),
+        "crops": np.int64([0, 0, -1, 1, 0, 0, 1, 1]),
+        "samples": np.int64([1, 0, 1, 1, 0, 0, 1, 1]),
+        "swapped": np.int64([0, 1, 3, 2]),
+        **{name: np.array(x, np.float32) for name, x in {"zero": 0, "minus_zero": -0.0, "one": 1}.items()},
+        "w": normal(24, 24 // group, 3, 3),
+    }
+    weights["w"][0, 0, 2, 2] = np.inf
+    body = f"p = {pad}  c = Conv<{own}, group = {group}, strides = [2, 1]>(p, w)  y = Relu(c)"
+    model = parse(f"g (float[N, 24, H, W] x) => (float[] y) {{ {body} }}", weights=weights, opset=19)
+    assert (len(emitted(model, tmp_path).nodes) == 1) == (PADS[pad] and "SAME" not in own)
+    feeds = {"x": normal(2, 24, 6, 5)}
+    assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
+@pytest.mark.parametrize(("value", "outputs", "nodes"), [(0, "y", 1), (1, "y", 2), (0, "y, float[] p", 2)])
+def test_a_pad_with_attributes(value, outputs, nodes, tmp_path):
+    body = f"p = Pad<pads = [0, 0, 2, 0, 0, 1], value = {value}.0>(x)  y = Conv(p, w)"
+    model = parse(f"g (float[N, 2, L] x) => (float[] {outputs}) {{ {body} }}", weights={"w": normal(3, 2, 3)}, opset=9)
+    assert len(emitted(model, tmp_path).nodes) == nodes
+    for length in 0, 1, 9:
+        feeds = {"x": normal(2, 2, length)}
+        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
 @pytest.mark.parametrize(("op_type", "x", "w"), [("MatMul", (300,), (300, 70)), ("Conv", (33, 5, 5), (19, 33, 3, 3))])
 def test_weights_that_bfloat16_holds_are_stored_at_half_width(op_type, x, w, tmp_path):
     weight = (normal(*w).view(np.uint32) & 0xFFFF0000).view(np.float32)

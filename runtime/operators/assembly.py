@@ -77,7 +77,7 @@ def pad_with(
     if mode == "constant":
         require_one_type(data, constant_value)
         filler = constant_value.split(()) if constant_value and constant_value.size else constant(value, data.dtype)
-        return pad(plan, data, before, after, filler, data.order)
+        return pad(plan, data, before, after, filler, data.order) if any(before + after) else data
     for axis, widths in enumerate(zip(before, after, strict=True)):
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")

@@ -1,0 +1,49 @@
+"""Lets a convolution add the zeros of the Pad before it, which is how TensorFlow's padding is exported. Needs: folding.
+
+A convolution's own padded taps count, as +0, so no bit changes.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from atc_det.passes.fuse import made_by, replace_group
+from atc_det.passes.support.editing import uses_of
+from atc_det.passes.support.graphs import constant_of, own_graphs
+
+# Keeps the sum of two pads within what a convolution takes.
+_WIDEST = 1 << 30
+
+
+def fuse_pads(model: ir.Model, level: int) -> None:
+    for graph in own_graphs(model.graph):
+        for conv in list(graph):
+            pad = made_by(conv.inputs[0], "Pad") if conv.outputs and made_by(conv.outputs[0], "Conv") else None
+            if pad and pad.graph is graph and (pads := _joint_pads(pad, conv)):
+                kept = [each for each in conv.attributes.values() if each.name not in ("pads", "auto_pad")]
+                inputs, attributes = [pad.inputs[0], *conv.inputs[1:]], [*kept, ir.AttrInt64s("pads", pads)]
+                fused = ir.Node(conv.domain, conv.op_type, inputs, attributes, name=conv.name)
+                replace_group(graph, [pad, conv], fused)
+
+
+def _adds_plus_zero(pad: ir.Node) -> bool:
+    given = pad.inputs[2] if len(pad.inputs) > 2 else None
+    filler = np.float32(pad.attributes.get_float("value", 0.0)) if given is None else constant_of(given)
+    is_constant = pad.attributes.get_string("mode", "constant") == "constant"
+    return is_constant and filler is not None and not any(filler.tobytes())
+
+
+def _joint_pads(pad: ir.Node, conv: ir.Node) -> list[int] | None:
+    (padded,), auto_pad = pad.outputs, conv.attributes.get_string("auto_pad", "NOTSET")
+    given = constant_of(pad.inputs[1]) if len(pad.inputs) > 1 else pad.attributes.get_ints("pads")
+    is_private = len(uses_of(padded)) == 1 and not padded.is_graph_output()
+    names_axes = any(pad.inputs[3:])
+    if given is None or names_axes or auto_pad.startswith("SAME") or not (is_private and _adds_plus_zero(pad)):
+        return None
+    if np.ndim(given) != 1 or len(given) % 2:
+        return None
+    before, after = np.reshape(given, (2, -1)).tolist()
+    added = before[2:] + after[2:]
+    own = (conv.attributes.get_ints("pads") if auto_pad == "NOTSET" else None) or [0] * len(added)
+    if any(before[:2] + after[:2]) or len(own) != len(added) or not all(0 <= x < _WIDEST for x in (*added, *own)):
+        return None
+    return [a + b for a, b in zip(added, own, strict=True)]
