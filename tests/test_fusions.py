@@ -9,6 +9,7 @@ from atc_det.passes import pipeline
 from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime import artifact
 from atc_det.runtime.execution import blocks
+from tests.processes import GENERIC, HASWELL, python
 from tests.support import assert_same_bytes, compile_model, one_node, open_session, parse, relative_error, run_node
 
 RANDOM = np.random.default_rng(0)
@@ -182,6 +183,13 @@ def test_the_largest_bytes_never_saturate(edge, dtype):
     x = np.full((13, 70), 255, np.uint8)
     actual = run_node("MatMulInteger", [x, (weight + shift).astype(dtype)], weights=[1])
     assert_same_bytes(actual, (x.astype(np.int64) @ (weight + shift)).astype(np.int32))
+
+
+@pytest.mark.processors
+@pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
+def test_nor_do_they_on_other_processors(processor):
+    tests = test_the_largest_bytes_never_saturate, test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan
+    python("-m", "pytest", "-p", "no:cacheprovider", *(f"{__file__}::{test.__name__}" for test in tests), **processor)
 
 
 def test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan():
