@@ -5,9 +5,10 @@ import re
 import onnx
 import pytest
 
+import atc_det
 from atc_det.commands.main import main
 from tests.processes import python
-from tests.support import EXAMPLES, compile_model, named_model, parse
+from tests.support import EXAMPLES, compile_model, level_options, named_model, parse
 
 
 @pytest.fixture
@@ -50,11 +51,21 @@ def test_warmup_needs_a_cache_that_it_can_write(encoder):
 
 
 def test_after_warmup_common_models_compile_nothing(tmp_path):
-    cache = {"ATC_DET_CACHE_DIR": str(tmp_path / "cache")}
-    assert "Compiling kernels" in python("-m", "atc_det", "warmup", **cache).stderr
-    kernels = set(tmp_path.rglob("*.bin"))
+    """A process loads each kernel that it needs once, so this needs no empty cache, which takes minutes to fill."""
+    script = """
+import sys
+from atc_det.commands.main import main
+from atc_det.runtime.kernels.native import cache
+assert main(["warmup"]) == 0
+warm = set(cache._addresses)
+assert len(list(cache.folder().glob("*.bin"))) >= len(warm) > 100
+for path, feeds in zip(sys.argv[1::2], sys.argv[2::2]):
+    assert main(["run", path, f"--input={feeds}"]) == 0
+    assert set(cache._addresses) == warm, (path, set(cache._addresses) - warm)
+"""
+    arguments = []
     for name in "convnet", "decoder", "minilm", "minilm_int8":
         source = named_model(name)[0]
         feeds = source.with_name("inputs.npz") if name.startswith("minilm") else source.with_suffix(".npz")
-        python("-m", "atc_det", "run", compile_model(onnx.load(source), tmp_path), f"--input={feeds}", **cache)
-        assert set(tmp_path.rglob("*.bin")) == kernels, name
+        arguments += atc_det.compile(source, tmp_path / name, **level_options(2)), feeds
+    python("-c", script, *arguments)
