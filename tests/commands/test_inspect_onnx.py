@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.inliner import inline_local_functions
+from onnx.reference import ReferenceEvaluator
 
 import atc_det
 from atc_det.inspection.export import to_onnx
@@ -102,6 +104,23 @@ NOT_COMPARABLE = {
 }
 
 
+def onnx_runtime_saturates():
+    """It does on AVX2, where two products of 255 and 127 overflow the 16 bits in which it adds them."""
+    model, feeds = one_node("MatMulInteger", [np.full((4, 16), 255, "u1"), np.full((16, 16), 127, "i1")], weights=[1])
+    return (onnx_runtime(model, feeds)[0] != 16 * 255 * 127).any()
+
+
+def judge(case, path, feeds):
+    """ONNX Runtime's results, but ONNX's own for products where those would saturate."""
+    results = onnx_runtime(path, feeds)
+    if case != "quantisation" or not onnx_runtime_saturates():
+        return results
+    reference = ReferenceEvaluator(inline_local_functions(onnx.load(path)))
+    with np.errstate(all="ignore"):
+        both = zip(reference.output_names, results, reference.run(None, feeds), strict=True)
+    return [fast if "uantizeLinear" in name else exact for name, fast, exact in both]
+
+
 @pytest.mark.parametrize("case", committed_digests())
 def test_golden_artifacts(case, tmp_path):
     loaded = artifact.read(DATA / f"{case}.om")
@@ -116,7 +135,7 @@ def test_golden_artifacts(case, tmp_path):
         stored = np.load(DATA / f"{case}.npz")
         feeds = {value.name: stored[value.name] for value in part.graph.user_inputs}
         results = (
-            onnx_runtime(exported(part, tmp_path), feeds),
+            judge(case, exported(part, tmp_path), feeds),
             atc_det.InferenceSession(tmp_path / "part.om").run(None, feeds),
         )
         for value, theirs, ours in zip(outputs, *results, strict=True):
