@@ -6,9 +6,9 @@ A convolution's own padded taps count, as +0, so no bit changes.
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.fuse import made_by, replace_group
-from atc_det.passes.support.editing import uses_of
-from atc_det.passes.support.graphs import constant_of, own_graphs
+from atc_det.passes.fuse import made_by
+from atc_det.passes.support.editing import replace_nodes, uses_of
+from atc_det.passes.support.graphs import SOURCES, constant_of, own_graphs, sources_of
 
 # Keeps the sum of two pads within what a convolution takes.
 _WIDEST = 1 << 30
@@ -22,7 +22,8 @@ def fuse_pads(model: ir.Model, level: int) -> None:
                 kept = [each for each in conv.attributes.values() if each.name not in ("pads", "auto_pad")]
                 inputs, attributes = [pad.inputs[0], *conv.inputs[1:]], [*kept, ir.AttrInt64s("pads", pads)]
                 fused = ir.Node(conv.domain, conv.op_type, inputs, attributes, name=conv.name)
-                replace_group(graph, [pad, conv], fused)
+                fused.meta[SOURCES] = sources_of(conv) + sources_of(pad)  # Messages name the first.
+                replace_nodes([pad, conv], [fused], conv.outputs)
 
 
 def _adds_plus_zero(pad: ir.Node) -> bool:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from atc_det import AtcError
 from atc_det.passes import pipeline
 from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime import artifact
@@ -129,6 +130,14 @@ def test_a_pad_before_a_convolution(pad, own, group, tmp_path):
     assert (len(emitted(model, tmp_path).nodes) == 1) == (PADS[pad] and "SAME" not in own)
     feeds = {"x": normal(2, 24, 6, 5)}
     assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
+
+
+def test_a_merged_pad_leaves_the_convolution_its_name():
+    body = "[the_pad] p = Pad(x, ends)  [the_conv] c = Conv(p, w)  y = Relu(c)"
+    weights = {"ends": np.int64([0, 0, 1, 0, 0, 1]), "w": normal(3, 2, 3)}
+    session = open_session(parse(f"g (float[N, C, L] x) => (float[] y) {{ {body} }}", weights=weights))
+    with pytest.raises(AtcError, match="StrictConv node 'the_conv'"):
+        session.run(None, {"x": normal(1, 5, 4)})
 
 
 @pytest.mark.parametrize(("value", "outputs", "nodes"), [(0, "y", 1), (1, "y", 2), (0, "y, float[] p", 2)])

@@ -167,9 +167,14 @@ def compare(
         is_exact = all(fingerprint(own[name]) == digest for name, digest in found.items())
         sides.append(Side(str(path), subject.session.level if artifact == path else None, is_exact))
         if not is_exact:
-            notes.append(f"Unfused, the nodes of {path} end in other bytes than its whole run, which the outputs show.")
+            notes.append(
+                f"Run one by one, the nodes of {path} end in other bytes than its whole run, which the outputs show. "
+                "Below level 2, fusions and the layout of tensors may change them."
+            )
     shapes = {name: spell(feed) for name, feed in runs[0].feeds.items()}
-    return Comparison(sides[0], sides[1], seed or 0, feeds is None, shapes, [*_outputs(*results)], nodes, notes)
+    return Comparison(
+        sides[0], sides[1], seed or 0, feeds is None, shapes, [*_outputs(*results)], nodes, [*dict.fromkeys(notes)]
+    )
 
 
 def _as_artifact(path: Path, output: Path) -> Path:

@@ -136,7 +136,10 @@ def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
                 tokens.padded(length, width, on_left, own[::-1]),
             )
             runs = first, tokens.with_other_padding(second, slice(start, start + length))
-            description = f"{length} tokens with {least - length} and with {width - length} of padding on the {side}"
+            amounts = f"{least - length} and with {width - length}"
+            if width == least and not on_left:
+                amounts = f"other values in {width - length}"
+            description = f"{length} tokens with {amounts} of padding on the {side}"
             yield Trial(description, runs, [Alignment(window, on_left)], (expected, None))
 
 

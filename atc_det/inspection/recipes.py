@@ -3,7 +3,7 @@
 from atc_det.runtime.graph import DOMAIN, FAMILIES, WHOLE_MODEL, Node
 
 _SUMS = {
-    1: "SUM and MEAN may add in a tree whose shape follows from the tensor's",
+    1: "SUM and MEAN may add in a tree whose shape follows from the tensor's shape and layout",
     2: "SUM is the exact sum rounded once, and MEAN is SUM / n",
 }
 _SCATTERS = {

@@ -36,6 +36,8 @@ class Axis:
 
     def trimmed(self) -> "Axis":
         """Without the outer taps that lie on padding in every window. Some models pool 7 pixels with 1,280 taps."""
+        if not self.outputs:
+            return self
         first = min(max(0, (self.before - (self.outputs - 1) * self.stride) // self.dilation), self.taps - 1)
         last = min(max(first, (self.before + self.size - 1) // self.dilation), self.taps - 1)
         return replace(self, taps=last + 1 - first, before=self.before - first * self.dilation)

@@ -85,6 +85,11 @@ def test_a_window_wholly_in_the_padding_has_no_index():
     assert node.run()[1].tolist() == [[[0, -1], [1, -1]]]
 
 
+def test_an_empty_axis_has_no_indices():
+    results = Node("MaxPool", np.ones((1, 2, 0), np.float32), kernel_shape=[8], strides=[4], outputs=2).run()
+    assert [each.shape for each in results] == [(1, 2, 0)] * 2
+
+
 def test_the_average_whose_divisor_is_disputed_is_refused():
     x = np.ones((1, 1, 6), np.float32)
     with pytest.raises(atc_det.AtcError, match="E21003"):
