@@ -88,8 +88,8 @@ def _products(plan: Plan) -> None:
 
 def _reductions(plan: Plan) -> None:
     x = plan.empty([32, 32], FLOAT32)
-    for summation, axis in itertools.product((EXACT_SUM, TREE_SUM), (0, 1)):
-        over = Over(plan, [axis], summation)
+    for summation, axes in itertools.product((EXACT_SUM, TREE_SUM), ([0], [1], [0, 1])):
+        over = Over(plan, axes, summation)
         for reduction in over.sum, over.max, over.min:
             reduction(term(x))
         normalisation.softmax(plan, x, opset=13, summation=summation)

@@ -9,7 +9,7 @@ from atc_det.runtime.kernels.native.counting import split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, stack, store
 from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
-from atc_det.runtime.kernels.native.simd import lane, lane_numbers, splat, swap_lanes, where
+from atc_det.runtime.kernels.native.simd import lane, lane_numbers, shifted_in, splat, swap_lanes, where
 from atc_det.runtime.kernels.walks import offset_at
 
 _TREE_DEPTH = 64
@@ -137,6 +137,29 @@ def reduce_along(
     for index in range(task * share, min(size, (task + 1) * share)):
         source = terms.data + offset_at(terms.output_walk, index)
         out[index] = lane(_reduce_one(reducer, neutral, source, terms.walk, terms.per_output), 0)
+    return 0
+
+
+@compiled
+def reduce_short_rows(
+    task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
+) -> int:
+    """`reduce_along` for one dense run within one chunk, which needs no tree. It counts as `reduce_across` does."""
+    width, row_stride, length = terms.output_walk[1], terms.output_walk[2], terms.per_output
+    neutral = splat(terms.neutral[0], out)
+    for vector in range(task * share, min(size, (task + 1) * share)):
+        row, column = split_index(vector, (width + LANES - 1) // LANES)
+        first, count = row * width + column * LANES, min(LANES, width - column * LANES)
+        source, states = terms.data + offset_at(terms.output_walk, first), reducer.lift(neutral)
+        for index in range(count):
+            state = reducer.lift(neutral)
+            for at in range(0, length, LANES):
+                x = load_padded(source + (index * row_stride + at), length - at, neutral)
+                state = reducer.merge(state, reducer.lift(x))
+            states = shifted_in(states, merge_lanes(reducer.merge, state))
+        for _ in range(count, LANES):
+            states = shifted_in(states, reducer.lift(neutral))
+        store(out + first, reducer.finish(states, source, terms.walk, length, count, row_stride), count)
     return 0
 
 

@@ -14,6 +14,8 @@ from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, DType, Tensor, con
 from atc_det.runtime.planning.terms import Epilogue
 
 _SHORTEST_ROW = LANES // 2
+# Within one chunk of every reducer.
+_LONGEST_SHORT_ROW = 256
 
 
 def for_type(reducer: Reducer, dtype: DType) -> Reducer:
@@ -34,12 +36,14 @@ def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutr
         x = reshape(plan, x.pick([*kept, *sorted(axes)]), [*x.pick(kept).shape, count])
         kept, reduced = list(range(len(kept))), [len(kept)]
     terms = reduction.Terms(x, x.walk(kept), x.walk(reduced), count, constant(neutral, x.dtype))
-    run, stride = terms.walk[1:3]
-    if stride == 1 and run >= LANES and not is_ordered:
+    (run, stride), width = terms.walk[1:3], terms.output_walk[1]
+    is_along = stride == 1 and run >= LANES and not is_ordered
+    is_short = run == count <= _LONGEST_SHORT_ROW and width >= LANES
+    if is_along and not is_short:
         kernel, size, elements = reduction.reduce_along, out.size, count
     else:
-        width = terms.output_walk[1]
-        kernel, size, elements = reduction.reduce_across, out.size // width * ceil_div(width, LANES), count * LANES
+        kernel = reduction.reduce_short_rows if is_along else reduction.reduce_across
+        size, elements = out.size // width * ceil_div(width, LANES), count * LANES
     share = plan.share(size, elements)
     plan.call(kernel, ceil_div(size, share), for_type(reducer, x.dtype), out, terms, size, share)
     return out

@@ -22,7 +22,7 @@ from tests.recipes.inputs import (
 )
 from tests.support import assert_same_bytes, one_node, open_session
 
-LENGTHS = [5, 15, 16, 17, 63, 64, 65, 1023, 1024, 1025, 2049, 70_001]
+LENGTHS = [5, 15, 16, 17, 63, 64, 65, 256, 257, 1023, 1024, 1025, 2049, 70_001]
 # Terms, and their correctly rounded sum.
 HARD_SUMS = {
     "cancellation": ([1e30, 1, -1e30], 1),
@@ -172,3 +172,10 @@ def test_control_a_float32_sum_depends_on_its_order():
     for other in backwards, *Node("ReduceSum", x, np.int64([0]), keepdims=0).run():
         with pytest.raises(AssertionError, match="elements differ"):
             assert_same_bytes(forwards, other)
+
+
+@pytest.mark.parametrize(("op_type", "dtype"), [("ReduceMax", "f4"), ("ReduceMin", "i8"), ("ReduceMean", "f8")])
+def test_many_short_rows(op_type, dtype):
+    x = (normal(np.random.default_rng(0), (3, 19, 37)) * 100).astype(dtype)
+    for layout in LAYOUTS:
+        assert_follows_oracle(Node(op_type, x, np.int64([2]), layout=layout))

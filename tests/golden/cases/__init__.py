@@ -8,6 +8,7 @@ CASES = {
         kernels.arithmetic_kernels,
         kernels.other_kernels,
         kernels.fused_kernels,
+        kernels.short_rows,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,

@@ -53,3 +53,7 @@ def fused_kernels(b):
     sums = b.inner("MatMulInteger", steps, b.integers(np.int8, 37, 19), zero_point)
     b.node("Mul", b.inner("Cast", sums, to=element_type(np.float32)), scale)
     b.node("DynamicQuantizeLinear", b.normal_feed(3, 37), outputs=3)
+
+
+def short_rows(b):
+    b.node("ReduceSum", b.normal_feed(21, 40), [1])
