@@ -97,7 +97,9 @@ def grouped_filters(w: Tensor, groups: int) -> Tensor:
     return w.split([groups, w.shape[0] // groups, *w.shape[1:]]).pick([0, *range(3, w.rank + 1), 2, 1])
 
 
-def multiply_windows(plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue) -> Tensor:
+def multiply_windows(
+    plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue, has_quads: bool = False
+) -> Tensor:
     """[group, sample, positions..., taps..., channel] by grouped or packed filters."""
     rank, groups = windows.rank // 2 - 1, windows.shape[0]
     order, columns = channels_last(rank + 2), columns_of(w)
@@ -112,6 +114,7 @@ def multiply_windows(plan: Plan, windows: Tensor, w: Weight, chain_length: int, 
         epilogue=epilogue,
         arrange=lambda result: by_group(result.pick(order), groups),
         order=order,
+        has_quads=has_quads,
     )
 
 

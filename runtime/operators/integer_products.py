@@ -73,7 +73,15 @@ def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor
     ones = _FOUR_ONES.broadcast_to((*a.shape[:batch_axes], *a.shape[a.rank - depth_axes :], 1))
     shape = (*a.shape[: a.rank - depth_axes], 1)
     return contract(
-        plan, a, ones, batch_axes=batch_axes, depth_axes=depth_axes, chain_length=0, shape=shape, epilogue=unchanged
+        plan,
+        a,
+        ones,
+        batch_axes=batch_axes,
+        depth_axes=depth_axes,
+        chain_length=0,
+        shape=shape,
+        epilogue=unchanged,
+        has_quads=True,
     )
 
 
@@ -112,7 +120,15 @@ def integer_matmul(
         )
 
     return contract(
-        plan, left, b, batch_axes=0, depth_axes=1, chain_length=0, shape=(*a.shape[:-1], b.columns), epilogue=finish
+        plan,
+        left,
+        b,
+        batch_axes=0,
+        depth_axes=1,
+        chain_length=0,
+        shape=(*a.shape[:-1], b.columns),
+        epilogue=finish,
+        has_quads=True,
     )
 
 
@@ -173,7 +189,7 @@ def integer_convolve(
             )
         )
 
-    return multiply_windows(plan, windows, w, 0, finish)
+    return multiply_windows(plan, windows, w, 0, finish, has_quads=True)
 
 
 @operator("QLinearMatMul", INTEGERS | FLOATS, recipe=_REQUANTISED, layout=matrix_layout)

@@ -101,15 +101,15 @@ def contract(
     epilogue: Epilogue,
     arrange: Callable[[Tensor], Tensor] = lambda x: x,
     order: Shape | None = None,
+    has_quads: bool = False,
 ) -> Tensor:
     """Multiplies a[batch..., rows..., k...] by b[batch..., k..., columns].
 
     The result has `shape`, and `arrange` views it as [batch..., rows..., columns]. A packed weight's groups are
-    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. Against uint32s, which
-    are quads of signed bytes, each element of `a` is four unsigned bytes, as `as_quads` gives them.
+    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. With `has_quads`, `a` is
+    from `as_quads`, and each uint32 of `b` is four signed bytes.
     """
     require(chain_length in (0, product.CHAIN_LENGTH), f"chains of {chain_length} terms are not defined")
-    has_quads = a.dtype in (INT32, INT64) and (b.panels if isinstance(b, Panelled) else b).dtype == "uint32"
     require(
         has_quads or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
     )

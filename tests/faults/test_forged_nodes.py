@@ -36,6 +36,8 @@ CASES = {
     "StrictBatchedScan: float lengths": ([f(1), f(1, 2)], {"body": PASS_ON, "num_scan_inputs": 1}, "no integers"),
     "StrictMatMul: bytes": ([u(4, 4), u(4, 4)], CHAIN, "cannot have the type uint8"),
     "StrictMatMul: depth": ([f(2, 9), Panels((1, 0)).pack(f(8, 8))], {**CHAIN, "weights": [1]}, "cannot be multiplied"),
+    "StrictMatMul: as if quads": ([i(4, 4), u(4, 4).astype("u4")], CHAIN, "int64 and uint32"),
+    "StrictMatMul: as if whole quads": ([i(4, 4).astype("i4"), u(4, 4).astype("u4")], CHAIN, "int32 and uint32"),
     "StrictMatMul: packed stack": ([f(2, 8), Panels((2, 0, 1)).pack(f(1, 8, 8))], {**CHAIN, "weights": [1]}, "packed"),
     "StrictMatMulInteger: wide": ([i(4, 4), u(4, 4)], {}, "must be bytes"),
     "StrictQLinearMatMul: packed floats": (
