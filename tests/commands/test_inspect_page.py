@@ -84,10 +84,13 @@ def test_functions_and_composites_lead_to_their_nodes(tmp_path):
     assert all(item["links"] for item in data["after"]["items"] if item["operator"] is not None)
 
 
-def test_each_older_artifact_is_drawn():
+def test_each_golden_artifact_is_drawn_with_or_without_an_outline():
+    have_outlines = set()
     for path in DATA.glob("*.om"):
-        data = data_of(path)
-        assert data["before"] is None and all(item["place"] for item in data["after"]["items"])
+        data, has_outline = data_of(path), len(artifact.read(path).outline) > 0
+        assert (data["before"] is not None) == has_outline and all(item["place"] for item in data["after"]["items"])
+        have_outlines.add(has_outline)
+    assert have_outlines == {False, True}
 
 
 class Page:
