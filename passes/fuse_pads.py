@@ -9,9 +9,10 @@ import onnx_ir as ir
 from atc_det.passes.fuse import made_by
 from atc_det.passes.support.editing import replace_nodes, uses_of
 from atc_det.passes.support.graphs import SOURCES, constant_of, own_graphs, sources_of
+from atc_det.runtime.operators.extents import WIDEST_SPACING
 
 # Keeps the sum of two pads within what a convolution takes.
-_WIDEST = 1 << 30
+_WIDEST = WIDEST_SPACING // 2
 
 
 def fuse_pads(model: ir.Model, level: int) -> None:

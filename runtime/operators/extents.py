@@ -13,7 +13,7 @@ MOST_ELEMENTS = 1 << 48
 HIGHEST_RANK = 64
 # Of what planning takes one by one: a cell's time steps, a window's taps, the elements of a shape.
 MOST_STEPS = 1 << 20
-_MOST_TAPS, _WIDEST_SPACING = 1 << 24, 1 << 31
+_MOST_TAPS, WIDEST_SPACING = 1 << 24, 1 << 31
 # NumPy holds a few temporary arrays of int64 or float64 while it makes a table.
 _TABLE_BYTES = 32
 
@@ -44,7 +44,7 @@ def window_axes(
     """The geometry, once it is seen that no offset within it can overflow."""
     axes = windows.geometry(x, kernel, strides, dilations, pads, auto_pad, ceil_mode)
     widest = max(max(axis.stride, axis.dilation, axis.before, axis.after) for axis in axes)
-    require(widest < _WIDEST_SPACING, f"a stride, dilation or pad of {widest} is too large")
+    require(widest < WIDEST_SPACING, f"a stride, dilation or pad of {widest} is too large")
     require(math.prod(kernel) <= _MOST_TAPS, f"a window of {list(kernel)} has more than {_MOST_TAPS} taps")
     require_shape([*x.shape[:2], *(axis.outputs for axis in axes)])
     return axes
