@@ -11,10 +11,10 @@ import numpy as np
 
 import atc_det
 from atc_det.runtime import artifact
-from atc_det.runtime.element_types import from_runtime, to_runtime
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution import blocks, executor
-from atc_det.runtime.graph import Graph, ValueInfo
+from atc_det.runtime.ir.element_types import from_runtime, to_runtime
+from atc_det.runtime.ir.graph import Graph, ValueInfo
 from atc_det.runtime.kernels import windows
 from atc_det.runtime.kernels.native import jit
 from atc_det.runtime.operators.dispatch import UNFORESEEN

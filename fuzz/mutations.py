@@ -8,7 +8,7 @@ import atheris
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import ELEMENT_TYPES
+from atc_det.runtime.ir.element_types import ELEMENT_TYPES
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from atc_det.passes.support.graphs import name_of, reads, schema_of
 from atc_det.passes.support.names import take_name
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import brief
-from atc_det.runtime.operators.registry import OLDEST_OPSET
+from atc_det.runtime.ir.declarations import OLDEST_OPSET
 
 # The first version in which an initializer need not be listed among the inputs.
 _OLDEST_IR = 4

@@ -10,9 +10,9 @@ import onnx_ir as ir
 from atc_det.passes.support.editing import is_used, remove_unused, replace_by_constants
 from atc_det.passes.support.graphs import constant_of, operator_of, own_graphs
 from atc_det.passes.writing.emit import emit_node
-from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution import folding
+from atc_det.runtime.ir.element_types import from_runtime
 
 # A result may be this large whatever its inputs, and all the results that are kept may add this much to any model.
 ALWAYS_FOLDED_BYTES, ALWAYS_ADDED_BYTES = 1 << 20, 128 << 20

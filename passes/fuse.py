@@ -12,8 +12,8 @@ import onnx_ir as ir
 from atc_det.passes.support.editing import replace_nodes, uses_of
 from atc_det.passes.support.graphs import SOURCES, operator_of, own_graphs, sources_of
 from atc_det.passes.support.names import make_names_unique
-from atc_det.runtime.graph import DOMAIN, FAMILIES
-from atc_det.runtime.operators.registry import Role
+from atc_det.runtime.ir.declarations import Role
+from atc_det.runtime.ir.graph import DOMAIN, FAMILIES
 
 # Keeps a fused expression within the interpreter's registers.
 _LARGEST_GROUP = 24

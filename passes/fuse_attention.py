@@ -8,7 +8,7 @@ from atc_det.passes.fuse import made_by, replace_by_body
 from atc_det.passes.support.editing import uses_of
 from atc_det.passes.support.graphs import own_graphs
 from atc_det.passes.support.names import make_names_unique
-from atc_det.runtime.graph import FAMILIES
+from atc_det.runtime.ir.graph import FAMILIES
 
 
 def fuse_attention(model: ir.Model, level: int) -> None:

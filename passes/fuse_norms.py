@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from atc_det.passes.fuse import made_by, replace_group
 from atc_det.passes.support.graphs import constant_of, own_graphs
-from atc_det.runtime.graph import DOMAIN, FAMILIES
+from atc_det.runtime.ir.graph import DOMAIN, FAMILIES
 
 
 def fuse_norms(model: ir.Model, level: int) -> None:

@@ -14,7 +14,7 @@ from atc_det.passes.reading.load import invalid
 from atc_det.passes.support.delegates import skeleton
 from atc_det.passes.support.graphs import name_of, schema_of, type_name
 from atc_det.runtime.execution.delegation import RefusedError, brief, open_session
-from atc_det.runtime.graph import Delegate
+from atc_det.runtime.ir.graph import Delegate
 
 _TENSOR_TYPES = {type_name(ir.TensorType(dtype)): dtype for dtype in ir.DataType}
 

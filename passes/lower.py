@@ -20,9 +20,10 @@ from atc_det.passes.support.graphs import (
 )
 from atc_det.passes.support.refusals import Refusals, why_not_delegated
 from atc_det.passes.writing.emit import attributes_of
-from atc_det.runtime.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
+from atc_det.runtime.ir.declarations import NEWEST_OPSET, Attributes, Operator, Role
+from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
-from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Attributes, Operator, Role
+from atc_det.runtime.operators.registry import OPERATORS
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
 

@@ -11,7 +11,7 @@ from atc_det.passes.support.editing import remove_unused
 from atc_det.passes.support.graphs import LAYOUT, dtype_of, operator_of, own_graphs
 from atc_det.passes.support.names import make_names_unique
 from atc_det.passes.writing.emit import attributes_of
-from atc_det.runtime.operators.registry import Role
+from atc_det.runtime.ir.declarations import Role
 from atc_det.runtime.packing import Panels
 
 

@@ -25,7 +25,7 @@ from atc_det.passes.quantise_rows import quantise_rows
 from atc_det.passes.widen import widen
 from atc_det.passes.writing.baseline import emit_baseline
 from atc_det.passes.writing.emit import emit
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.ir.graph import Graph
 
 Pass: TypeAlias = Callable[[ir.Model, int], None]
 

@@ -14,7 +14,7 @@ from atc_det.passes.options.cut import onlookers
 from atc_det.passes.support.editing import remove_unused
 from atc_det.passes.support.graphs import SOURCE_NAME, dtype_of, sources_of
 from atc_det.passes.support.names import make_names_unique
-from atc_det.runtime.element_types import HALVES
+from atc_det.runtime.ir.element_types import HALVES
 from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.planning.tensor import FLOAT32
 

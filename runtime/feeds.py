@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import BFLOAT16, dtype_name, to_runtime
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import NOISE_WORDS, SAMPLE_IDS, Graph, ValueInfo
+from atc_det.runtime.ir.element_types import BFLOAT16, dtype_name, to_runtime
+from atc_det.runtime.ir.graph import NOISE_WORDS, SAMPLE_IDS, Graph, ValueInfo
 
 SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 

@@ -16,7 +16,7 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import SampleIds, checked_feeds, noise_feeds
-from atc_det.runtime.graph import NOISE_WORDS, ValueInfo
+from atc_det.runtime.ir.graph import NOISE_WORDS, ValueInfo
 from atc_det.runtime.shape_limits import ShapeLimits
 from atc_det.runtime.system.files import replacing
 from atc_det.runtime.system.float_environment import default_float_environment

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError
+from atc_det.runtime.ir.declarations import Role
 from atc_det.runtime.kernels.formulas import rectify
 from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import sigmoid
@@ -16,7 +17,7 @@ from atc_det.runtime.operators import convolution, indexing, integer_products, m
 from atc_det.runtime.operators.activations import hard_sigmoid, hard_swish
 from atc_det.runtime.operators.quantisation import quantise_dynamically
 from atc_det.runtime.operators.reductions import Over, running_sum
-from atc_det.runtime.operators.registry import OPERATORS, Role
+from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning import team
 from atc_det.runtime.planning.attention import Product, attend

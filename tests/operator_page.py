@@ -4,7 +4,8 @@ import onnx
 
 from atc_det.passes.expand import EXPANDED
 from atc_det.passes.support.refusals import ROUND_NOTHING
-from atc_det.runtime.operators.registry import NEWEST_OPSET, OLDEST_OPSET, OPERATORS
+from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
+from atc_det.runtime.operators.registry import OPERATORS
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "operators.md"

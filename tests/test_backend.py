@@ -8,7 +8,8 @@ import pytest
 
 import atc_det
 from atc_det.runtime.errors import Code
-from atc_det.runtime.operators.registry import NEWEST_OPSET, OLDEST_OPSET, OPERATORS
+from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
+from atc_det.runtime.operators.registry import OPERATORS
 from tests import operator_page
 from tests.support import ROOT, assert_same_bytes, named_model, open_named
 

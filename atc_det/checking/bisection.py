@@ -13,7 +13,7 @@ from atc_det.checking.trials import Trial
 from atc_det.inspection.export import to_onnx
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.

@@ -12,7 +12,7 @@ from atc_det.checking.reasons import REARRANGING, reason_for
 from atc_det.checking.subject import Subject
 from atc_det.checking.trials import Trial
 from atc_det.inspection.recipes import plain_name
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 
 _SIZED_BY_OTHER_INPUTS = "Expand", "Pad", "Reshape", "Resize", "Slice", "Tile"
 

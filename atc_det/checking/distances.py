@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import from_runtime
+from atc_det.runtime.ir.element_types import from_runtime
 
 Array: TypeAlias = NDArray[Any]
 

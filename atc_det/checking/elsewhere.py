@@ -14,8 +14,8 @@ import numpy as np
 
 from atc_det.checking.tracing import Run, Tracer
 from atc_det.runtime import artifact
-from atc_det.runtime.element_types import DTYPE_OF_NAME, from_runtime
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.ir.element_types import DTYPE_OF_NAME, from_runtime
 from atc_det.runtime.session import InferenceSession
 from atc_det.runtime.system.files import reading, replacing
 

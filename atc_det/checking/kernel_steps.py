@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from atc_det.inspection.recipes import plain_name
-from atc_det.runtime.element_types import to_runtime
-from atc_det.runtime.graph import Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import to_runtime
+from atc_det.runtime.ir.graph import Graph, Node, ValueInfo
 from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.

@@ -15,7 +15,7 @@ from atc_det.inspection.export import to_onnx
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.execution.delegation import DelegateRunner
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.

@@ -19,10 +19,10 @@ from atc_det.data.probes import Copies, noise_follows_rows
 from atc_det.data.sample_feeds import sample_feeds
 from atc_det.data.tensor_files import read_feeds, read_first_batch
 from atc_det.runtime import artifact
-from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.feeds import checked_feeds
-from atc_det.runtime.graph import SAMPLE_IDS
+from atc_det.runtime.ir.element_types import from_runtime
+from atc_det.runtime.ir.graph import SAMPLE_IDS
 from atc_det.runtime.session import InferenceSession
 
 Feeds: TypeAlias = dict[str, Any]

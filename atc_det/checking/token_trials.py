@@ -17,7 +17,7 @@ from atc_det.data.batch_axes import is_named
 from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.data.sample_feeds import token_axis
 from atc_det.inspection.recipes import plain_name
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 
 _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
 # Floats in the padding are not outliers, which a mask of -10,000 could not hide.

@@ -9,7 +9,7 @@ from atc_det.checking.distances import fingerprint
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.feeds import checked_feeds, noise_feeds
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 
 _MOVES_VALUES = "Cast Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze Where"
 RANDOM = "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.session import InferenceSession
 
 # None: the value has no batch axis.

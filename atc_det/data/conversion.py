@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from atc_det.data.stored_arrays import Array, StoredArray, bad_file
-from atc_det.runtime.element_types import DTYPE_OF_TYPE, from_runtime
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.element_types import DTYPE_OF_TYPE, from_runtime
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.system.float_environment import default_float_environment
 
 # What numpy.save makes of bfloat16, and what people make of it by hand.

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 
 
 class Role(Enum):

@@ -12,7 +12,7 @@ import numpy as np
 
 from atc_det.data.digests import bytes_of
 from atc_det.data.stored_arrays import Array, Shape
-from atc_det.runtime.element_types import BFLOAT16, from_runtime
+from atc_det.runtime.ir.element_types import BFLOAT16, from_runtime
 
 # A record is the lengths of its JSON header and of its arrays, the CRC-32 of both, and then the two.
 _FRAME = struct.Struct("<QQI")

@@ -9,7 +9,7 @@ from atc_det.data.stored_arrays import Shape, bad_file
 from atc_det.options.declaration import Shapes
 from atc_det.passes.options import request
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 
 OPEN = -1
 

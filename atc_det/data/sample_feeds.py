@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from atc_det.data.batch_axes import Axes, declared_axes
 from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
-from atc_det.runtime.element_types import from_runtime
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.element_types import from_runtime
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.shape_limits import ShapeLimits
 
 _CHANNELS = "c", "channel", "channels", "num_channels"

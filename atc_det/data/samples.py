@@ -16,7 +16,7 @@ from atc_det.data.raw_shapes import raw_shape
 from atc_det.data.sources import Notice, Source, files_of
 from atc_det.data.stored_arrays import Array, Shape, StoredArray, bad_file
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.system.files import reading
 
 _UNNAMED = re.compile(r"arr_\d+")  # What numpy.savez calls arrays that it is given no names for.

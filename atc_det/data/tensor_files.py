@@ -12,7 +12,7 @@ from atc_det.data.samples import SampleReader, notices
 from atc_det.data.sources import Listing, Spec, parse_sources
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.session import InferenceSession
 
 _MOST_SAMPLES_READ = 64

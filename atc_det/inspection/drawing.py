@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from atc_det.inspection.layout import Edge, lay_out
-from atc_det.runtime.graph import ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 
 
 @dataclass

@@ -23,7 +23,7 @@ from atc_det.inspection.output_shapes import settle_output_shapes
 from atc_det.inspection.recipes import is_whole_model, plain_name
 from atc_det.passes.support.delegates import skeleton
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, Delegate, Graph, Node
+from atc_det.runtime.ir.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, Delegate, Graph, Node
 
 # The first version that has overloads, and metadata on nodes.
 _OLDEST_IR = 10

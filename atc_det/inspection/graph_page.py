@@ -11,9 +11,9 @@ from atc_det.inspection.pages import asset, page
 from atc_det.inspection.recipes import is_whole_model
 from atc_det.inspection.report import describe, subgraphs
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.element_types import ELEMENT_TYPES
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import DOMAIN, Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import ELEMENT_TYPES
+from atc_det.runtime.ir.graph import DOMAIN, Graph, Node, ValueInfo
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
 
 # Where a source node became several, it takes the first of their statuses in this order.

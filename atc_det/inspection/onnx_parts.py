@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from atc_det.runtime.element_types import from_runtime
-from atc_det.runtime.graph import Constant, Delegate, ValueInfo
+from atc_det.runtime.ir.element_types import from_runtime
+from atc_det.runtime.ir.graph import Constant, Delegate, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 
 

@@ -4,7 +4,7 @@ import onnx
 
 from atc_det.inspection.decompositions import RULES, STANDARD_NAMES
 from atc_det.inspection.recipes import plain_name
-from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.ir.graph import Graph, Node
 
 # ONNX Runtime refuses a model outside these.
 _OLDEST, _NEWEST = 7, 28

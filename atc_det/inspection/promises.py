@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.ir.graph import Graph, Node
 
 # Each promise's lowest level, and what it says that the bytes do not depend on.
 _PROMISES = {

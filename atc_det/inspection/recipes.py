@@ -1,6 +1,6 @@
 """One sentence on how a node computes, from its operator's declaration. docs/numerics.md has the full recipes."""
 
-from atc_det.runtime.graph import DOMAIN, FAMILIES, WHOLE_MODEL, Node
+from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, WHOLE_MODEL, Node
 
 _SUMS = {
     1: "SUM and MEAN may add in a tree whose shape follows from the tensor's shape and layout",

@@ -17,8 +17,8 @@ import numpy as np
 from atc_det.inspection.promises import promises
 from atc_det.inspection.recipes import recipe_of
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.element_types import dtype_name
-from atc_det.runtime.graph import Constant, Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import dtype_name
+from atc_det.runtime.ir.graph import Constant, Graph, Node, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
 

@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from atc_det.runtime import artifact
-from atc_det.runtime.graph import DOMAIN, Graph, Node
-from atc_det.runtime.operators.registry import OPERATORS, SUPPLIED, find
+from atc_det.runtime.ir.declarations import SUPPLIED
+from atc_det.runtime.ir.graph import DOMAIN, Graph, Node
+from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
 from fuzz.artifacts import PIECES, run_watched
 from fuzz.artifacts import SEEDS as SEEDS

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from atc_det.passes.support.graphs import SOURCE_NAME, name_of
-from atc_det.runtime.operators.registry import OLDEST_OPSET
+from atc_det.runtime.ir.declarations import OLDEST_OPSET
 
 
 class Chain:

@@ -16,7 +16,7 @@ from atc_det.passes.options.resolve_names import tensors_of
 from atc_det.passes.support.editing import remove_unused
 from atc_det.passes.support.graphs import reads, with_nested
 from atc_det.passes.support.names import make_names_unique
-from atc_det.runtime.graph import DOMAIN
+from atc_det.runtime.ir.graph import DOMAIN
 
 _TAP = DOMAIN, "Tap"
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from atc_det.passes.support.graphs import constant_of, name_of, reads, schema_of, with_nested
 from atc_det.runtime.execution.delegation import RefusedError, open_session
-from atc_det.runtime.graph import Delegate
-from atc_det.runtime.operators.registry import OLDEST_OPSET
+from atc_det.runtime.ir.declarations import OLDEST_OPSET
+from atc_det.runtime.ir.graph import Delegate
 
 # Smaller constants stay inside the model, where shape inference can read them.
 _SMALLEST_EXTERNAL = 1024

@@ -8,8 +8,9 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER, to_runtime
-from atc_det.runtime.operators.registry import Operator, find
+from atc_det.runtime.ir.declarations import Operator
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, to_runtime
+from atc_det.runtime.operators.registry import find
 
 # Keys of a node's or a value's `meta`.
 SOURCES, IS_DELEGATED, LAYOUT = "sources", "is_delegated", "layout"

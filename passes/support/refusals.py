@@ -6,9 +6,9 @@ import onnx_ir as ir
 
 from atc_det.passes.support.delegates import delegate_node, is_random, try_to_load
 from atc_det.passes.support.graphs import reads, schema_of, sources_of, type_name, with_nested
-from atc_det.runtime.element_types import BFLOAT16, DTYPE_OF_NUMBER
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import RefusedError
+from atc_det.runtime.ir.element_types import BFLOAT16, DTYPE_OF_NUMBER
 
 _ADVICE = {
     0: "Export the model without them.",

@@ -9,7 +9,7 @@ from atc_det.passes.support.refusals import Refusals, why_onnx_runtime_refuses
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import RefusedError
-from atc_det.runtime.graph import DOMAIN, WHOLE_MODEL, Graph, Node
+from atc_det.runtime.ir.graph import DOMAIN, WHOLE_MODEL, Graph, Node
 
 
 def emit_baseline(model: ir.Model) -> Graph:

@@ -14,8 +14,8 @@ from atc_det.passes.support.graphs import (
     sources_of,
     type_name,
 )
-from atc_det.runtime.element_types import to_runtime
-from atc_det.runtime.graph import Constant, Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import to_runtime
+from atc_det.runtime.ir.graph import Constant, Graph, Node, ValueInfo
 
 
 def emit(model: ir.Model) -> Graph:

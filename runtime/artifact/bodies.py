@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from atc_det.runtime.graph import Graph, Node
-from atc_det.runtime.operators.registry import Operator, Role, find
+from atc_det.runtime.ir.declarations import Operator, Role
+from atc_det.runtime.ir.graph import Graph, Node
+from atc_det.runtime.operators.registry import find
 
 
 def body_objections(node: Node, declared: Operator) -> Iterator[str]:

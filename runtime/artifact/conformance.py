@@ -12,11 +12,12 @@ import numpy as np
 from atc_det.runtime.artifact.bodies import body_objections
 from atc_det.runtime.artifact.consistency import visible_constants
 from atc_det.runtime.artifact.documents import InconsistentError
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.graph import FAMILIES, NOISE_WORDS, SAMPLE_IDS, Constant, Graph, Node
+from atc_det.runtime.ir.declarations import SUPPLIED, Operator, Role
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
+from atc_det.runtime.ir.graph import FAMILIES, NOISE_WORDS, SAMPLE_IDS, Constant, Graph, Node
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
-from atc_det.runtime.operators.registry import OPERATORS, SUPPLIED, Operator, Role, find
+from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.tensor import FLOAT32, Array
 

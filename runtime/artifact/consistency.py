@@ -1,8 +1,8 @@
 """Checks that a decoded graph agrees with itself and with its manifest. It knows no operator, so needs no Numba."""
 
 from atc_det.runtime.artifact.documents import InconsistentError, expect, first_repeated
-from atc_det.runtime.element_types import BFLOAT16
-from atc_det.runtime.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, WHOLE_MODEL, Constant, Graph, Node
+from atc_det.runtime.ir.element_types import BFLOAT16
+from atc_det.runtime.ir.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, WHOLE_MODEL, Constant, Graph, Node
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import ShapeLimits, is_within
 

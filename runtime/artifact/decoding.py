@@ -19,8 +19,8 @@ from atc_det.runtime.artifact.documents import (
     wrong,
 )
 from atc_det.runtime.artifact.encoding import ALIGNMENT
-from atc_det.runtime.element_types import DTYPE_OF_NAME
-from atc_det.runtime.graph import Constant, Delegate, Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import DTYPE_OF_NAME
+from atc_det.runtime.ir.graph import Constant, Delegate, Graph, Node, ValueInfo
 from atc_det.runtime.packing import STORAGES, PackedWeight, Panels
 from atc_det.runtime.shape_limits import Range, ShapeLimits
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import dtype_name
-from atc_det.runtime.graph import Constant, Graph, Node
+from atc_det.runtime.ir.element_types import dtype_name
+from atc_det.runtime.ir.graph import Constant, Graph, Node
 from atc_det.runtime.packing import STORAGES, PackedWeight
 
 ALIGNMENT = 64

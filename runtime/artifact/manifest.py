@@ -8,7 +8,7 @@ from typing import Any
 from atc_det.runtime.artifact.decoding import decode_shape_limits
 from atc_det.runtime.artifact.documents import expect, get, typed, wrong
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.graph import FAMILIES
+from atc_det.runtime.ir.graph import FAMILIES
 from atc_det.runtime.shape_limits import ShapeLimits
 
 FORMAT_VERSION = 1

@@ -11,7 +11,7 @@ from atc_det.runtime.artifact.documents import InconsistentError
 from atc_det.runtime.artifact.encoding import Encoder
 from atc_det.runtime.artifact.manifest import Manifest, decode_manifest
 from atc_det.runtime.errors import AtcError, Code, OperandError
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.ir.graph import Graph
 from atc_det.runtime.system.files import reading, replacing
 from atc_det.runtime.system.float_environment import default_float_environment
 from atc_det.runtime.system.forks import fork_lock

@@ -5,7 +5,7 @@ from typing import Any
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import DelegateRunner
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.ir.graph import Graph
 
 
 class Baseline:

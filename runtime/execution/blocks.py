@@ -12,7 +12,7 @@ import numpy as np
 
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.execution.stages import Segment
-from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.dispatch import plan_node
 from atc_det.runtime.planning.evaluation import publish
 from atc_det.runtime.planning.plan import EagerPlan, Plan

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.interruption import call_stoppably
-from atc_det.runtime.graph import Constant, Delegate, Node
+from atc_det.runtime.ir.graph import Constant, Delegate, Node
 from atc_det.runtime.system.forks import fork_lock
 from atc_det.runtime.system.machine import startable_threads
 

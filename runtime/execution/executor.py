@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.runtime.element_types import ELEMENT_TYPES, dtype_name, from_runtime
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.host_memory import Iterations, claim_for
 from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
 from atc_det.runtime.execution.stages import Segment, cut
-from atc_det.runtime.graph import NOISE_WORDS, Constant, Graph, Node
+from atc_det.runtime.ir.element_types import ELEMENT_TYPES, dtype_name, from_runtime
+from atc_det.runtime.ir.graph import NOISE_WORDS, Constant, Graph, Node
 from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
 from atc_det.runtime.planning.team import standard_float_mode
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.operators.dispatch import plan_node
 from atc_det.runtime.planning.evaluation import publish
 from atc_det.runtime.planning.plan import EagerPlan

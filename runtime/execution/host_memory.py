@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.system.memory_limit import claim
 
 # Python's own objects for one array that is kept.

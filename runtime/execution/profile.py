@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
 
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 
 # Seconds, by operator and source node.
 Times: TypeAlias = defaultdict[tuple[str, str], float]

@@ -13,7 +13,7 @@ from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.blocks import Block, BlockPlan, NodeError, blocks_of, form_of, plan_block
 from atc_det.runtime.execution.forecast import Forecast, Key
 from atc_det.runtime.execution.stages import Segment
-from atc_det.runtime.graph import Constant, Node
+from atc_det.runtime.ir.graph import Constant, Node
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.linker import Part, link

@@ -6,9 +6,9 @@ A segment also ends where a later shape depends on its data, since planning must
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from atc_det.runtime.graph import Graph, Node
+from atc_det.runtime.ir.declarations import Role
+from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.dispatch import input_roles, operator_of
-from atc_det.runtime.operators.registry import Role
 
 _READ_WHILE_PLANNING = Role.KNOWN, Role.INTS
 

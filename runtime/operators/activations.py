@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import expm1, sigmoid, softplus, tanh
 from atc_det.runtime.operators.arithmetic import OWN_FUNCTION, declare_unary
-from atc_det.runtime.operators.registry import FLOATS, NUMBERS, operator
+from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.terms import Term, where
 
 _SQRT_HALF = 0.7071067811865476

@@ -4,10 +4,10 @@ from functools import reduce
 
 import numpy as np
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS, INTEGERS, NUMBERS, Types
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths import error_function, exponential, float64, logarithm, power, trigonometry
-from atc_det.runtime.operators.registry import FLOATS, INTEGERS, NUMBERS, Types, operator
+from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
 from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.indexing import gather
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Indices, Ints, Known, Shaped, operator, require_one_type
+from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
 from atc_det.runtime.planning.evaluation import evaluate, join, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import (

@@ -1,6 +1,6 @@
 """The node that `passes/fuse_attention.py` makes. ONNX's Attention is expanded first, and then arrives here too."""
 
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.ir.graph import Graph
 from atc_det.runtime.operators.dispatch import bind, plan_node
 from atc_det.runtime.operators.normalisation import softmax_axis
 from atc_det.runtime.operators.registry import operator

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.graph import Graph, ValueInfo
-from atc_det.runtime.operators.registry import EVERYTHING, Host, Ints, operator
+from atc_det.runtime.ir.element_types import EVERYTHING
+from atc_det.runtime.ir.graph import Graph, ValueInfo
+from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 
 

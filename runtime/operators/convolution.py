@@ -4,11 +4,13 @@ import math
 from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import Attributes
+from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.kernels.windows import weighted_sum
 from atc_det.runtime.operators.extents import claim_window_tables, window_axes
-from atc_det.runtime.operators.registry import FLOATS, Attributes, Ints, Weight, operator, require_one_type
+from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
 from atc_det.runtime.planning.plan import Plan

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import FLOATS, INTEGERS
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.operators.convolution import (
     AutoPad,
@@ -20,7 +21,7 @@ from atc_det.runtime.operators.convolution import (
 )
 from atc_det.runtime.operators.matrices import matmul, matrix_layout
 from atc_det.runtime.operators.quantisation import quantised, spread
-from atc_det.runtime.operators.registry import FLOATS, INTEGERS, Ints, Weight, operator
+from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
 from atc_det.runtime.planning.plan import Plan

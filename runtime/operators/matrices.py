@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import Attributes
+from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
 from atc_det.runtime.kernels.determinant import eliminate
 from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM, Reducer
-from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Attributes, Weight, operator
+from atc_det.runtime.operators.registry import Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan

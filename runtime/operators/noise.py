@@ -3,14 +3,14 @@
 import math
 import struct
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import NOISE_ROWS, require
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
 from atc_det.runtime.kernels import formulas
 from atc_det.runtime.kernels.maths import float64
 from atc_det.runtime.kernels.philox import mix
 from atc_det.runtime.operators.extents import require_shape
 from atc_det.runtime.operators.reductions import Over, running_sum
-from atc_det.runtime.operators.registry import FLOATS, Ints, Noise, Shaped, operator
+from atc_det.runtime.operators.registry import Ints, Noise, Shaped, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import (

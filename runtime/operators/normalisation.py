@@ -3,6 +3,7 @@
 from typing import Literal
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels import rows
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.maths.logarithm import log1p
@@ -11,7 +12,7 @@ from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import FLOATS, Ints, operator
+from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, pad, positions, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import by_rows, has_dense_rows

@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
 from atc_det.runtime.operators.convolution import AutoPad, by_group
 from atc_det.runtime.operators.extents import require_steps, window_axes
-from atc_det.runtime.operators.registry import FLOATS, PRODUCT_TYPES, Ints, operator
+from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract

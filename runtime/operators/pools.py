@@ -6,13 +6,15 @@ from functools import reduce
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import Attributes
+from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
 from atc_det.runtime.kernels.maths.power import power
 from atc_det.runtime.kernels.reduction import Reducer
 from atc_det.runtime.kernels.windows import largest, ordered_sum
 from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import FLOATS, NUMBERS, Attributes, Ints, operator
+from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import evaluate, positions
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, DType, Tensor, constant, dense_strides

@@ -3,12 +3,12 @@
 import math
 from typing import Literal
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, INTEGERS
 from atc_det.runtime.kernels import formulas, rows
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
-from atc_det.runtime.operators.registry import INTEGERS, operator
+from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.evaluation import assign, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import has_dense_rows

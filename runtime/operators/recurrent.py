@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import Attributes
+from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.maths.exponential import tanh
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import within
-from atc_det.runtime.operators.registry import FLOATS, OPERATORS, Attributes, Indices, Ints, operator, require_one_type
+from atc_det.runtime.operators.registry import OPERATORS, Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, evaluate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, as_panels, columns_of, contract

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import COMPUTED_TYPES, FLOATS, INTEGERS, NUMBERS, Types
 from atc_det.runtime.kernels import formulas, runs
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.maths.logarithm import log
 from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, FLOATS, INTEGERS, NUMBERS, Ints, Types, operator
+from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import copy, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import reduce

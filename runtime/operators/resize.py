@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import COMPUTED_TYPES
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import claim_table, require_steps
 from atc_det.runtime.operators.indexing import gather
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Ints, Known, operator
+from atc_det.runtime.operators.registry import Ints, Known, operator
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT64, Array, Tensor, constant, replaced, wrap_axes

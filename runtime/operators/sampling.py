@@ -7,12 +7,13 @@ from functools import reduce
 from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels import formulas, regions
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.convolution import by_group, grouped_filters, multiply_windows
 from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.indexing import gather_nd
-from atc_det.runtime.operators.registry import FLOATS, Indices, Ints, operator
+from atc_det.runtime.operators.registry import Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import assign, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT32, INT64, Tensor

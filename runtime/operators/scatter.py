@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import COMPUTED_TYPES
 from atc_det.runtime.kernels import runs
 from atc_det.runtime.kernels.native.primitives import LANES
 from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, Reducer
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
 from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, Indices, Ints, operator, require_one_type
+from atc_det.runtime.operators.registry import Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import for_type

@@ -3,10 +3,11 @@
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import COMPUTED_TYPES, EVERYTHING
 from atc_det.runtime.kernels import formulas, ranking
 from atc_det.runtime.operators.control_flow import scalar, whole
 from atc_det.runtime.operators.indexing import gather_elements
-from atc_det.runtime.operators.registry import COMPUTED_TYPES, EVERYTHING, Host, Ints, operator
+from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
 from atc_det.runtime.planning.plan import EagerPlan, Plan, ceil_div
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis

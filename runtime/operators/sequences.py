@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
+from atc_det.runtime.ir.element_types import EVERYTHING
 from atc_det.runtime.operators.control_flow import whole
-from atc_det.runtime.operators.registry import EVERYTHING, Host, operator
+from atc_det.runtime.operators.registry import Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 from atc_det.runtime.system.memory_limit import claim
 

@@ -3,8 +3,8 @@
 import math
 from typing import Literal
 
-from atc_det.runtime.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.operators.registry import Ints, Shaped, operator
 from atc_det.runtime.planning.evaluation import publish, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div

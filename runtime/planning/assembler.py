@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.element_types import HALVES
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import HALVES
 from atc_det.runtime.kernels import elementwise
 from atc_det.runtime.kernels.combined import COMBINED, GATED
 from atc_det.runtime.kernels.formulas import add, multiply

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from atc_det.runtime.element_types import BFLOAT16, FLOAT16
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.element_types import BFLOAT16, FLOAT16
 from atc_det.runtime.kernels import formulas, halves
 from atc_det.runtime.kernels.maths.twins import FLOAT64_TWINS
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, DType, Shape, Tensor, broadcast, constant

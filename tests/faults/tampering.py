@@ -9,8 +9,8 @@ import numpy as np
 
 from atc_det.runtime import artifact
 from atc_det.runtime.artifact import archive
-from atc_det.runtime.element_types import ELEMENT_TYPES
-from atc_det.runtime.graph import DOMAIN, Graph, Node, ValueInfo
+from atc_det.runtime.ir.element_types import ELEMENT_TYPES
+from atc_det.runtime.ir.graph import DOMAIN, Graph, Node, ValueInfo
 
 
 @dataclass

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.runtime.graph import DOMAIN, Graph, Node, ValueInfo
+from atc_det.runtime.ir.graph import DOMAIN, Graph, Node, ValueInfo
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.packing import Panels
 from tests.faults.tampering import described, forge, save_graph

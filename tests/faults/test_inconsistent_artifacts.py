@@ -9,7 +9,7 @@ import pytest
 
 import atc_det
 from atc_det.runtime import artifact
-from atc_det.runtime.graph import Graph
+from atc_det.runtime.ir.graph import Graph
 from tests.faults.tampering import Parts, resealed
 from tests.support import assert_same_bytes, compile_model, parse
 

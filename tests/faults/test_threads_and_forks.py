@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from atc_det.runtime.execution.segments import PLANS_KEPT
-from atc_det.runtime.graph import Node
+from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.planning import team
 from tests.support import assert_same_bytes, open_session, parse
 

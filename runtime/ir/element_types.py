@@ -1,8 +1,10 @@
 """The element types that an artifact stores and the kernels move."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
 
 # NumPy has no bfloat16, and the package that adds it is slow to import. Inside the runtime this stands in for it.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
@@ -10,7 +12,7 @@ FLOAT16 = np.dtype(np.float16)
 HALVES = frozenset({FLOAT16, BFLOAT16})
 
 # ONNX's number and name for each.
-ELEMENT_TYPES: dict[np.dtype[Any], tuple[int, str]] = {
+ELEMENT_TYPES: dict[DType, tuple[int, str]] = {
     np.dtype(np.float32): (1, "float"),
     np.dtype(np.uint8): (2, "uint8"),
     np.dtype(np.int8): (3, "int8"),
@@ -26,8 +28,20 @@ ELEMENT_TYPES: dict[np.dtype[Any], tuple[int, str]] = {
     BFLOAT16: (16, "bfloat16"),
 }
 
+# None stands for strings, sequences and optionals.
+Types: TypeAlias = frozenset[DType | None]
+ANY_TYPE: Types = frozenset(ELEMENT_TYPES)
+EVERYTHING = ANY_TYPE | {None}
+# The compiler converts float16 and bfloat16 for an operator that takes float32 and not them.
+COMPUTED_TYPES = ANY_TYPE - HALVES
+INTEGERS: Types = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.kind in "iu")
+FLOATS: Types = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
+NUMBERS = FLOATS | INTEGERS
+EXACT_TYPES = INTEGERS | {np.dtype(np.bool_)}
+PRODUCT_TYPES = frozenset(dtype for dtype in ELEMENT_TYPES if dtype.itemsize >= 4)
 
-def dtype_name(dtype: np.dtype[Any]) -> str:
+
+def dtype_name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else dtype.name
 
 

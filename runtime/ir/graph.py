@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.element_types import DTYPE_OF_TYPE, dtype_name
+from atc_det.runtime.ir.element_types import DTYPE_OF_TYPE, dtype_name
 from atc_det.runtime.packing import PackedWeight
 
 DOMAIN = "atc_det"
