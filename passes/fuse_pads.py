@@ -19,9 +19,9 @@ def fuse_pads(model: ir.Model, level: int) -> None:
     for graph in own_graphs(model.graph):
         for conv in list(graph):
             pad = made_by(conv.inputs[0], "Pad") if conv.outputs and made_by(conv.outputs[0], "Conv") else None
-            if pad and pad.graph is graph and (pads := _joint_pads(pad, conv)):
+            if pad and pad.graph is graph and (pads := _merged_attributes(pad, conv)):
                 kept = [each for each in conv.attributes.values() if each.name not in ("pads", "auto_pad")]
-                inputs, attributes = [pad.inputs[0], *conv.inputs[1:]], [*kept, ir.AttrInt64s("pads", pads)]
+                inputs, attributes = [pad.inputs[0], *conv.inputs[1:]], [*kept, *pads]
                 fused = ir.Node(conv.domain, conv.op_type, inputs, attributes, name=conv.name)
                 fused.meta[SOURCES] = sources_of(conv) + sources_of(pad)  # Messages name the first.
                 replace_nodes([pad, conv], [fused], conv.outputs)
@@ -34,7 +34,7 @@ def _adds_plus_zero(pad: ir.Node) -> bool:
     return is_constant and filler is not None and not any(filler.tobytes())
 
 
-def _joint_pads(pad: ir.Node, conv: ir.Node) -> list[int] | None:
+def _merged_attributes(pad: ir.Node, conv: ir.Node) -> list[ir.Attr] | None:
     (padded,), auto_pad = pad.outputs, conv.attributes.get_string("auto_pad", "NOTSET")
     given = constant_of(pad.inputs[1]) if len(pad.inputs) > 1 else pad.attributes.get_ints("pads")
     is_private = len(uses_of(padded)) == 1 and not padded.is_graph_output()
@@ -48,4 +48,7 @@ def _joint_pads(pad: ir.Node, conv: ir.Node) -> list[int] | None:
     own = (conv.attributes.get_ints("pads") if auto_pad == "NOTSET" else None) or [0] * len(added)
     if any(before[:2] + after[:2]) or len(own) != len(added) or not all(0 <= x < _WIDEST for x in (*added, *own)):
         return None
-    return [a + b for a, b in zip(added, own, strict=True)]
+    return [
+        ir.AttrInt64s("pads", [a + b for a, b in zip(added, own, strict=True)]),
+        ir.AttrInt64s("merged_pads", [a + b for a, b in zip(before[2:], after[2:], strict=True)]),
+    ]

@@ -48,10 +48,16 @@ def convolve(
     kernel_shape: Ints | None = None,
     pads: Ints | None = None,
     strides: Ints | None = None,
+    merged_pads: Ints = (),
     chain_length: int,
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
+    """`merged_pads` is how much of each axis's padding came from a Pad, which `fuse_pads` merged into this node."""
     axes = filter_windows(x, w, auto_pad, dilations, group, kernel_shape, pads, strides)
+    for axis, added in zip(axes, merged_pads, strict=False):
+        # A window need not fit an empty axis, but behind the Pad this one was not empty.
+        extent = (axis.taps - 1) * axis.dilation + 1
+        require(axis.outputs or not added, f"a window of {extent} does not fit an axis of {added} and its padding")
 
     def finish(result: Term) -> Term:
         return epilogue(result if bias is None else result + per_channel(bias, result))

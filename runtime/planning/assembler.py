@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from atc_det.runtime.element_types import HALVES
-from atc_det.runtime.errors import require
 from atc_det.runtime.kernels import elementwise
 from atc_det.runtime.kernels.combined import COMBINED, GATED
 from atc_det.runtime.kernels.formulas import add, multiply
@@ -24,6 +23,10 @@ _STRIDED_TILE_WIDTH = 64
 # For other types the extra kernels are not worth compiling.
 _COMBINED_TYPES = FLOAT32, INT32
 _COMMUTATIVE = add, multiply
+
+
+class OutOfRegistersError(Exception):
+    """The expression holds too many values at once. The caller must plan it in smaller parts."""
 
 
 class _Operand(NamedTuple):
@@ -131,7 +134,8 @@ class _Assembler:
         return register
 
     def _register(self, dtype: DType) -> _Operand:
-        require(self._free, "the fused expression holds too many values at once")
+        if not self._free:
+            raise OutOfRegistersError
         return _Operand(IN_REGISTER, self._free.pop(), dtype, 1, self._no_strides)
 
     def _release(self, register: _Operand) -> None:

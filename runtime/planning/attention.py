@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from atc_det.runtime.kernels import attention, product
 from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.planning.assembler import Program
+from atc_det.runtime.planning.assembler import OutOfRegistersError, Program
 from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.products import as_panels, left_operand, right_operand
@@ -24,7 +24,7 @@ class Product(NamedTuple):
 
 
 def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values: Product) -> Tensor | None:
-    """Softmax(q keys) values, over the last axis; or None, with nothing planned, if the kernel cannot take them."""
+    """Softmax(q keys) values, over the last axis; or None if the kernel cannot take them."""
     k, v = keys.right, values.right
     if any(x.dtype != FLOAT32 or x.rank < 2 or x.size == 0 for x in (q, k, v)):
         return None
@@ -42,6 +42,10 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
         or 2 * product.TILE_ROWS * row_elements > attention.ROOM
     ):
         return None
+    try:
+        first, second = (program_on_block(plan, result) for result in results)
+    except OutOfRegistersError:
+        return None
     q, k, v = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (q, k, v))
     k, v = read_in_place(plan, k), read_in_place(plan, v)
     # Heads that share their keys and values are rows of one product, which then reads those once.
@@ -57,7 +61,6 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
     task_rows = ceil_div(tiles, parts) * product.TILE_ROWS
 
     def launch(last: Program, out: Tensor) -> None:
-        first, second = (program_on_block(plan, result) for result in results)
         right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, x.rank - 2) for x in (k, v))
         scoring = attention.Stage(right_k, depth, keys.chain_length, length, first)
         mixing = attention.Stage(right_v, length, values.chain_length, width, last)

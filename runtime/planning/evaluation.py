@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from atc_det.runtime.kernels import formulas, program, runs
-from atc_det.runtime.planning.assembler import Program, assemble, post_order
+from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble, post_order
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, merge_axes, replaced
@@ -128,16 +128,24 @@ def with_epilogue(
     `arrange` views a tensor of that shape as the kernel's rows and, last, its columns. `launch` gets the program
     and the result. An `in_place` kernel makes its blocks in the result itself.
     """
+
+    def unfused() -> Tensor:
+        plain = with_epilogue(plan, shape, dtype, unchanged, arrange, launch, order=order, in_place=in_place)
+        return evaluate(plan, epilogue(term(plain)))
+
     block = Term(shape, dtype)
     result = epilogue(block)
     if result.shape != shape or (in_place and result.dtype != dtype):
-        plain = with_epilogue(plan, shape, dtype, unchanged, arrange, launch, order=order, in_place=in_place)
-        return evaluate(plan, epilogue(term(plain)))
+        return unfused()
     out = plan.empty(shape, result.dtype, order)
     if out.size == 0:
         return out
     leaves = {source: arrange(leaf) for source, leaf in _leaves(plan, result).items()}
-    launch(assemble(result, None if in_place and result is block else arrange(out), leaves), out)
+    try:
+        table = assemble(result, None if in_place and result is block else arrange(out), leaves)
+    except OutOfRegistersError:
+        return unfused()
+    launch(table, out)
     return out
 
 
@@ -177,5 +185,18 @@ def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> Non
     task_columns = min(width, ceil_div(task_columns, 64) * 64)
     task_rows = ceil_div(elements, task_columns)
     tasks = ceil_div(height, task_rows) * ceil_div(width, task_columns)
-    table = assemble(root, target, dict(zip(leaves, sources, strict=True)))
-    plan.call(program.evaluate, tasks, table, (height, width, task_rows, task_columns))
+    try:
+        table = assemble(root, target, dict(zip(leaves, sources, strict=True)))
+    except OutOfRegistersError:
+        _run_unfused(plan, root, out, leaves)
+    else:
+        plan.call(program.evaluate, tasks, table, (height, width, task_rows, task_columns))
+
+
+def _run_unfused(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> None:
+    """One pass over memory for each formula. The roundings are the same."""
+    stored = dict(leaves)
+    for x in post_order(root, leaves.__contains__):
+        if x not in leaves:
+            stored[x] = out if x is root else plan.empty(out.shape, x.dtype, out.order)
+            _run(plan, x, stored[x], {argument: stored[argument] for argument in x.arguments})
