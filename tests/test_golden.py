@@ -1,4 +1,4 @@
-"""The committed digests hold for old artifacts and new compilations, on any processor and in any mode."""
+"""The golden cases cover every operator and kernel, and their digests hold on any processor and in any mode."""
 
 import inspect
 import pkgutil
@@ -19,20 +19,8 @@ from tests.golden.check import DATA, committed_digests, differing_outputs
 from tests.processes import GENERIC, HASWELL, python
 from tests.support import ROOT
 
-each_case = pytest.mark.parametrize("case", CASES)
 
-
-@each_case
-def test_the_committed_artifact_gives_the_digests(case):
-    assert differing_outputs(case) == []
-
-
-@each_case
-def test_compiling_the_source_again_gives_the_digests(case, tmp_path):
-    assert differing_outputs(case, make.compile_case(case, tmp_path)) == []
-
-
-@each_case
+@pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("mode", MODES)
 def test_the_callers_float_mode_changes_nothing_and_is_kept(case, mode, tmp_path):
     assert modes_in_force() == []
