@@ -1,11 +1,13 @@
 """The processor that kernels are compiled for. It decides their speed, never their bits."""
 
 import llvmlite.binding as llvm
-from numba import config
+from numba.core.registry import cpu_target
 
-TRIPLE: str = llvm.get_process_triple()
-CPU: str = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
-FEATURES: str = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+TRIPLE: str
+CPU: str
+FEATURES: str
+# Numba's, which may be fewer than the host's: it generates code too, and aborts on an instruction that it has masked.
+TRIPLE, CPU, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
 IS_X86 = TRIPLE.startswith("x86_64")
 HAS_AVX512 = "+avx512f" in FEATURES.split(",")
