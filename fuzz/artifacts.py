@@ -12,14 +12,15 @@ import numpy as np
 import atc_det
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.execution import blocks, executor
+from atc_det.runtime.execution import executor
 from atc_det.runtime.ir.element_types import from_runtime, to_runtime
 from atc_det.runtime.ir.graph import Graph, ValueInfo
-from atc_det.runtime.kernels import windows
+from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.native import jit
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Buffer, Tensor
+from atc_det.runtime.segments import blocks
 from fuzz.targets import Skipped
 from tests.golden.check import DATA, committed_digests, stored_feeds
 
@@ -64,7 +65,7 @@ def _span(x: Tensor) -> tuple[int, int]:
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, windows.Windows):  # Its view covers padding that the kernel knows not to read.
+    if isinstance(value, abi.Windows):  # Its view covers padding that the kernel knows not to read.
         yield from _tensors(value[1:])
     elif isinstance(value, Tensor):
         yield from [value] if value.size else []
@@ -96,7 +97,7 @@ class _Watch:
             if x.size > _MOST_ELEMENTS:
                 raise Skipped
             if first < 0 or (size is not None and end > size):
-                raise StrayView(f"{kernel.__name__} gets the bytes {first} to {end} of a buffer of {size}")
+                raise StrayView(f"{kernel} gets the bytes {first} to {end} of a buffer of {size}")
 
 
 class StrayView(BaseException):

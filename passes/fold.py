@@ -11,7 +11,7 @@ from atc_det.passes.support.editing import is_used, remove_unused, replace_by_co
 from atc_det.passes.support.graphs import constant_of, operator_of, own_graphs
 from atc_det.passes.writing.emit import emit_node
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.execution import folding
+from atc_det.runtime.execution import eager
 from atc_det.runtime.ir.element_types import from_runtime
 
 # A result may be this large whatever its inputs, and all the results that are kept may add this much to any model.
@@ -41,7 +41,7 @@ def _size(value: ir.Value | None) -> int:
 def _fold_node(node: ir.Node, largest_buffer: int) -> int:
     """Returns the bytes that the model grew by."""
     inputs = dict.fromkeys(node.inputs)
-    results = folding.fold(emit_node(node), [constant_of(value) for value in node.inputs], largest_buffer)
+    results = eager.fold(emit_node(node), [constant_of(value) for value in node.inputs], largest_buffer)
     replace_by_constants(node, [ir.tensor(from_runtime(result)) for result in results])
     growth = sum(map(_size, node.outputs))
     for value in inputs:  # At once, so that a chain of folds does not hold every step in memory.

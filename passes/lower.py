@@ -22,7 +22,7 @@ from atc_det.passes.support.refusals import Refusals, why_not_delegated
 from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, Attributes, Operator, Role
 from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
-from atc_det.runtime.kernels.product import CHAIN_LENGTH
+from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH
 from atc_det.runtime.operators.registry import OPERATORS
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PANEL_WIDTH, QUAD = 16, 4
+PANEL_WIDTH, INT8X4_BYTES = 16, 4
 
 # How a panel's elements are stored: as float32; as the upper halves of float32s whose lower halves are all zero; or
 # as four signed bytes, which are neighbours along k. Unsigned bytes are stored less 128.
@@ -23,7 +23,7 @@ _BYTES = np.dtype(np.int8), np.dtype(np.uint8)
 class Panels:
     """[group, panel, k, 16]: a tensor's axes in the order `axes`, the first being the output columns and the rest k.
 
-    Each group's last panel is filled with zeros, and so is the last of the axes where it ends within a quad.
+    Each group's last panel is filled with zeros, and so is the last of the axes where it ends within four bytes.
     """
 
     axes: tuple[int, ...]
@@ -36,14 +36,14 @@ class Panels:
 
     def packed_shape(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, int, int, int]:
         columns, *outer, last = (shape[axis] for axis in self.axes)
-        depth = math.prod(outer) * (-(-last // QUAD) if dtype in _BYTES else last)
+        depth = math.prod(outer) * (-(-last // INT8X4_BYTES) if dtype in _BYTES else last)
         return self.groups, -(-columns // self.groups // PANEL_WIDTH), depth, PANEL_WIDTH
 
     def pack(self, array: NDArray[Any]) -> "PackedWeight":
         elements = array.transpose(self.axes)
         if array.dtype in _BYTES:
             signed = elements ^ np.uint8(128) if array.dtype == np.uint8 else elements
-            padded = np.pad(signed, [*[(0, 0)] * (array.ndim - 1), (0, -elements.shape[-1] % QUAD)])
+            padded = np.pad(signed, [*[(0, 0)] * (array.ndim - 1), (0, -elements.shape[-1] % INT8X4_BYTES)])
             elements = np.ascontiguousarray(padded).view(np.uint32)
         elif not elements[..., None].view(np.uint16)[..., 0].any():
             elements = elements[..., None].view(np.uint16)[..., 1]
@@ -71,7 +71,7 @@ class PackedWeight:
 
     def column_sums(self) -> NDArray[np.int32]:
         """Of the stored bytes, for all groups' columns in order."""
-        sums = self.panels.view(np.int8).sum(axis=2, dtype=np.int32).reshape(self.layout.groups, -1, QUAD)
+        sums = self.panels.view(np.int8).sum(axis=2, dtype=np.int32).reshape(self.layout.groups, -1, INT8X4_BYTES)
         return np.asarray(sums[:, : self.columns].sum(axis=2, dtype=np.int32).reshape(-1))
 
     def largest_byte(self) -> int:

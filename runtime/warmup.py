@@ -8,28 +8,27 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import OperandError
+from atc_det.runtime.execution import thread_pool
+from atc_det.runtime.execution.eager import EagerPlan
 from atc_det.runtime.ir.declarations import Role
-from atc_det.runtime.kernels.formulas import rectify
-from atc_det.runtime.kernels.maths.error_function import erf
-from atc_det.runtime.kernels.maths.exponential import sigmoid
-from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
+from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM
+from atc_det.runtime.kernels.interface.names import float32, formulas
 from atc_det.runtime.operators import convolution, indexing, integer_products, matrices, normalisation, pools
 from atc_det.runtime.operators.activations import hard_sigmoid, hard_swish
 from atc_det.runtime.operators.quantisation import quantise_dynamically
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.packing import Panels
-from atc_det.runtime.planning import team
 from atc_det.runtime.planning.attention import Product, attend
 from atc_det.runtime.planning.evaluation import copy, evaluate, positions, publish
-from atc_det.runtime.planning.plan import EagerPlan, Plan
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, as_panels
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, DType, Tensor, constant
 from atc_det.runtime.planning.terms import term, unchanged, where
 
 
 def compile_common_kernels() -> None:
-    with team.standard_float_mode():
+    with thread_pool.standard_float_mode():
         positions(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
         _elementwise(plan := Plan(1))
         _products(plan)
@@ -43,13 +42,19 @@ def _elementwise(plan: Plan) -> None:
             evaluate(plan, term(x).cast(target))
         publish(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
     a = term(plan.empty([2], FLOAT32))
-    for chain in a + a + a, a * a + a, a / a + a, a * a * a, (a / a).map(erf) + a:
+    for chain in a + a + a, a * a + a, a / a + a, a * a * a, (a / a).map(float32.erf) + a:
         evaluate(plan, chain)
     for chain in a + a, a + a + a:
-        evaluate(plan, chain.map(rectify))
+        evaluate(plan, chain.map(formulas.rectify))
     for chain in a, a + a:
-        gelu = chain * ((chain / a).map(erf) + a) * a
-        for activated in gelu, chain.clip(0, 6), chain * chain.map(sigmoid), hard_sigmoid(chain), hard_swish(chain):
+        gelu = chain * ((chain / a).map(float32.erf) + a) * a
+        for activated in (
+            gelu,
+            chain.clip(0, 6),
+            chain * chain.map(float32.sigmoid),
+            hard_sigmoid(chain),
+            hard_swish(chain),
+        ):
             evaluate(plan, activated)
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
     for declared, kind in itertools.product(OPERATORS.values(), _NEVER):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from atc_det.runtime.kernels import combined
-from atc_det.runtime.planning import assembler
+from atc_det.runtime.planning import assembler, peephole
 from tests.support import assert_same_bytes, open_session, parse
 
 RANDOM = np.random.default_rng(0)
@@ -53,8 +52,8 @@ def recorded_formulas(monkeypatch):
     names, emit = [], assembler._Assembler._emit
 
     def record(self, formula, *operands):
-        if formula and formula.__name__ != "canonical":
-            names.append(formula.__name__)
+        if formula and formula.rpartition(".")[2] != "canonical":
+            names.append(formula.rpartition(".")[2])
         emit(self, formula, *operands)
 
     monkeypatch.setattr(assembler._Assembler, "_emit", record)
@@ -69,14 +68,14 @@ def test_a_chain_gives_the_bytes_of_its_steps(body, monkeypatch):
     together = [session.run(None, each) for each in feeds]
     assert sorted(set(names)) == CHAINS[body]
 
-    monkeypatch.setattr(assembler, "_COMBINED_TYPES", ())
+    monkeypatch.setattr(peephole, "_COMBINED_TYPES", ())
     session = open_session(chain(body))
     assert_same_bytes(together, [session.run(None, each) for each in feeds])
 
 
 def test_every_combined_formula_has_a_chain():
-    formulas = {*combined.COMBINED.values(), *combined.GATED.values()}
-    assert {formula.__name__ for formula in formulas} <= {name for names in CHAINS.values() for name in names}
+    formulas = {*peephole.COMBINED.values(), *peephole.GATED.values()}
+    assert {formula.rpartition(".")[2] for formula in formulas} <= {name for names in CHAINS.values() for name in names}
 
 
 def test_a_sum_that_is_a_bound_is_not_taken_for_the_clipped_value():

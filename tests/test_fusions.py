@@ -9,7 +9,7 @@ from atc_det import AtcError
 from atc_det.passes import pipeline
 from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime import artifact
-from atc_det.runtime.execution import blocks
+from atc_det.runtime.segments import blocks
 from tests.processes import GENERIC, HASWELL, python
 from tests.support import assert_same_bytes, compile_model, one_node, open_session, parse, relative_error, run_node
 

@@ -78,7 +78,7 @@ def entry_points():
             if (function := getattr(value, "py_func", None)) and not value.targetoptions.get("forceinline"):
                 parameters = list(inspect.signature(function).parameters.values())
                 if len(parameters) > 1 and parameters[0].annotation is int and parameters[1].name == "scratch":
-                    found.add(f"{function.__module__}.{function.__qualname__}")
+                    found.add(f"{function.__module__}.{function.__name__}".removeprefix(f"{kernels.__name__}."))
     return found
 
 
@@ -87,10 +87,10 @@ def test_the_cases_that_ci_runs_on_arm_reach_every_kernel_without_onnx():
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["onnx", "onnx_ir", "onnxruntime", "pydantic", "pytest", "typer"]))
-from atc_det.runtime.kernels.native import cache, jit
+from atc_det.runtime.kernels.interface import cache
 from tests.golden.check import run_case
 address, reached = cache.address, set()
-cache.address = lambda kernel, kinds: reached.add(jit.describe(kernel)) or address(kernel, kinds)
+cache.address = lambda kernel, kinds: reached.add(kernel) or address(kernel, kinds)
 for case in sys.argv[1:]:
     run_case(case)
 print(*reached)

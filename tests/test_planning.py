@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from atc_det.runtime.errors import AtcError
-from atc_det.runtime.execution import segments
+from atc_det.runtime.execution import segment_runner
 from atc_det.runtime.planning import arena, evaluation
 from atc_det.runtime.planning.tensor import Buffer
+from atc_det.runtime.segments import planner
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.test_fusions import normal, plain_session
 
@@ -116,10 +117,8 @@ def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypat
         n = Shape<end = 1>(x)  rows = Slice(table, zero, n)  y = Add(x, rows) }""",
         weights={"table": (table := normal(9, 4096))},
     )
-    planned, plan = [], segments.SegmentRunner._plan
-    monkeypatch.setattr(
-        segments.SegmentRunner, "_plan", lambda own, key: planned.append(key[0][0][0]) or plan(own, key)
-    )
+    planned, plan = [], planner.SegmentPlanner.plan
+    monkeypatch.setattr(planner.SegmentPlanner, "plan", lambda own, key: planned.append(key[0][0][0]) or plan(own, key))
     session = open_session(model)
     for length in range(4, 10):
         assert_same_bytes(session.run(None, {"x": (x := normal(length, 4096))}), [x + table[:length]])
@@ -128,8 +127,8 @@ def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypat
 
 def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
     """The table and the zeros are made while planning, so only the tape that reads them keeps them alive."""
-    monkeypatch.setattr(segments, "PLANS_KEPT", 1)
-    monkeypatch.setattr(segments, "PLANS_KEPT_FOR_A_PATTERN", 0)
+    monkeypatch.setattr(segment_runner, "PLANS_KEPT", 1)
+    monkeypatch.setattr(planner, "PLANS_KEPT_FOR_A_PATTERN", 0)
     model = parse(
         """g (float[N, 2048] x) => (float[M, 2048] y) <int64[4] pads = {1, 0, 2, 0}> {
         t = Pad<mode = "wrap">(x, pads)  s = Shape(t)  zeros = ConstantOfShape(s)  y = Sub(zeros, t) }"""

@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 
-from atc_det.runtime.execution import blocks
+from atc_det.runtime.segments import blocks
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.test_fusions import plain_session
 

@@ -10,7 +10,7 @@ def other_targets() -> dict[str, dict[str, str]]:
     """By LLVM's name. Only those whose instructions this processor has."""
     import llvmlite.binding as llvm
 
-    from atc_det.runtime.kernels.native import target
+    from atc_det.runtime.kernels.interface import target
 
     has_avx2 = target.IS_X86 and all(map(llvm.get_host_cpu_features().get, _HASWELL_NEEDS))
     targets = {each["NUMBA_CPU_NAME"]: each for each in ([HASWELL, GENERIC] if has_avx2 else [GENERIC])}

@@ -19,7 +19,7 @@ def warmup_command(
     """Fill the kernel cache ahead, as for a container image: with the common kernels, or with an artifact's."""
     from atc_det.data import tensor_files
     from atc_det.data.sample_feeds import sample_feeds
-    from atc_det.runtime.kernels.native import cache
+    from atc_det.runtime.kernels.interface import cache
     from atc_det.runtime.session import InferenceSession
     from atc_det.runtime.warmup import compile_common_kernels
 

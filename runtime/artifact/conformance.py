@@ -16,7 +16,7 @@ from atc_det.runtime.errors import OperandError
 from atc_det.runtime.ir.declarations import SUPPLIED, Operator, Role
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.ir.graph import FAMILIES, NOISE_WORDS, SAMPLE_IDS, Constant, Graph, Node
-from atc_det.runtime.kernels.product import CHAIN_LENGTH
+from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.tensor import FLOAT32, Array

@@ -1,1 +1,1 @@
-"""Runs a graph: cuts it into stages, keeps their plans and hands delegated nodes to ONNX Runtime."""
+"""Runs a graph: its segments on the thread pool, its control flow in Python, and its delegates on ONNX Runtime."""

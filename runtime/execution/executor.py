@@ -11,13 +11,15 @@ import numpy as np
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
+from atc_det.runtime.execution.eager import EagerPlan
 from atc_det.runtime.execution.host_memory import Iterations, claim_for
-from atc_det.runtime.execution.segments import Arenas, SegmentRunner, failure
-from atc_det.runtime.execution.stages import Segment, cut
+from atc_det.runtime.execution.segment_runner import Arenas, SegmentRunner
+from atc_det.runtime.execution.thread_pool import standard_float_mode
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES, dtype_name, from_runtime
 from atc_det.runtime.ir.graph import NOISE_WORDS, Constant, Graph, Node
 from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
-from atc_det.runtime.planning.team import standard_float_mode
+from atc_det.runtime.segments.partition import Segment, cut
+from atc_det.runtime.segments.planner import failure
 
 _TENSORS = np.ndarray, np.generic
 
@@ -108,6 +110,9 @@ class _Host:
     bodies: Mapping[int, _GraphRunner]
     scope: Mapping[str, Any]
     iterations: Iterations | None
+
+    def eager_plan(self) -> EagerPlan:
+        return EagerPlan()
 
     def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
         feeds = {name: self.scope[name] for name in graph.captures}

@@ -1,12 +1,9 @@
 """Guesses a run's shapes from those before it. In decoding, each cache is one token longer than the last time."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
-from atc_det.runtime.planning.tensor import DType, Shape
-
-# All that planning may read of each input: its shape, its type, and its contents if they are known.
-Key: TypeAlias = tuple[tuple[Shape, DType, bytes | None], ...]
+from atc_det.runtime.planning.tensor import Shape
+from atc_det.runtime.segments.planner import Key
 
 
 class Forecast:

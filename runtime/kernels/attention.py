@@ -3,29 +3,15 @@
 Each row of scores is whole, and every rounding is that of the three separate kernels.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import TILE_ROWS, Left, Pointer, Stage
 from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled
 from atc_det.runtime.kernels.native.memory import stack
-from atc_det.runtime.kernels.native.primitives import Pointer
-from atc_det.runtime.kernels.panels import Right
-from atc_det.runtime.kernels.product import TILE_ROWS, Left, block_memory, block_stride, multiply_block
+from atc_det.runtime.kernels.product import block_memory, block_stride, multiply_block
 from atc_det.runtime.kernels.program import run_program
 from atc_det.runtime.kernels.rows import softmax_rows
-
-# What a task's scores and results may take of its scratch memory, in elements.
-ROOM = 640 << 10
-
-
-class Stage(NamedTuple):
-    right: Right
-    depth: int
-    restarts: int
-    columns: int
-    epilogue: Pointer
 
 
 @compiled
@@ -41,12 +27,12 @@ def attend(
 ) -> int:
     batch, part = split_index(task, (rows + task_rows - 1) // task_rows)
     top, height, length = part * task_rows, min(task_rows, rows - part * task_rows), keys.columns
-    no_wishes = stack(np.int64, 1)
-    no_wishes[0] = 0
+    no_prefetches = stack(np.int64, 1)
+    no_prefetches[0] = 0
     scores, stride, first_row = block_memory(scratch, queries.data), block_stride(length), batch * rows + top
     multiply_block(
         scratch,
-        no_wishes,
+        no_prefetches,
         queries,
         keys.right,
         keys.depth,
@@ -60,13 +46,13 @@ def attend(
     softmax_rows(scores, scores, stride, height, length)
     run_program(after_softmax, scratch, first_row, height, 0, length, scores, stride)
 
-    walks = stack(np.int64, 9)
+    tables = stack(np.int64, 9)
     for index, word in enumerate((1, 1, 0, 1, height, stride, 1, length, 1)):
-        walks[index] = word
-    probabilities, area = Left(scores, walks, walks + 3, walks + 6), (0, height, 0, values.columns)
+        tables[index] = word
+    probabilities, area = Left(scores, tables, tables + 3, tables + 6), (0, height, 0, values.columns)
     block, block_step = scores + (height + TILE_ROWS) * stride, block_stride(values.columns)
     multiply_block(
-        scratch, no_wishes, probabilities, values.right, length, values.restarts, batch, area, block, block_step
+        scratch, no_prefetches, probabilities, values.right, length, values.restarts, batch, area, block, block_step
     )
     run_program(values.epilogue, scratch, first_row, height, 0, values.columns, block, block_step)
     return 0

@@ -1,9 +1,6 @@
-"""Formulas that do several steps in one trip through a tile. Each step keeps its own rounding."""
+"""Fused formulas, which do several steps in one pass over a tile. Each step keeps its own rounding."""
 
-from collections.abc import Callable
-from typing import Any
-
-from atc_det.runtime.kernels.formulas import add, clip, divide, multiply, rectify
+from atc_det.runtime.kernels.formulas import clip, rectify
 from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import sigmoid
 from atc_det.runtime.kernels.native.jit import inlined
@@ -98,30 +95,3 @@ def gelu(x: Vec, divisor: Vec, offset: Vec, factor: Vec) -> Vec:
 @inlined
 def gelu_of_sum(a: Vec, b: Vec, divisor: Vec, offset: Vec, factor: Vec) -> Vec:
     return gelu(a + b, divisor, offset, factor)
-
-
-# By the outer formula and the one that makes its argument. The inner one's arguments come first, and unless the
-# outer one is commutative, it must be the first argument that the inner one makes.
-COMBINED: dict[tuple[Callable[..., Any] | None, Callable[..., Any] | None], Callable[..., Any]] = {
-    (add, add): sum_plus,
-    (add, multiply): product_plus,
-    (add, divide): quotient_plus,
-    (multiply, multiply): product_times,
-    (rectify, add): rectified_sum,
-    (rectify, sum_plus): rectified_sum_plus,
-    (clip, add): clipped_sum,
-    (clip, product_plus): clipped_product_plus,
-    (hard_swish, add): hard_swish_of_sum,
-    (swish, add): swish_of_sum,
-    (erf, divide): erf_of_quotient,
-    (add, erf_of_quotient): erf_of_quotient_plus,
-    (erf_gated, add): erf_gated_sum,
-    (multiply, erf_gated): gelu,
-    (multiply, erf_gated_sum): gelu_of_sum,
-}
-# x * f(x, ...), by f.
-GATED: dict[Callable[..., Any] | None, Callable[..., Any]] = {
-    sigmoid: swish,
-    clipped_product_plus: hard_swish,
-    erf_of_quotient_plus: erf_gated,
-}

@@ -1,8 +1,8 @@
 """Gaussian elimination with partial pivoting, in place."""
 
+from atc_det.runtime.kernels.interface.abi import LANES, Pointer
 from atc_det.runtime.kernels.native.jit import compiled
 from atc_det.runtime.kernels.native.memory import load, store
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 
 
 @compiled

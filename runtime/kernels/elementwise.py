@@ -8,18 +8,19 @@ from typing import TypeAlias
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import LANES, TILE_ELEMENTS, Function, Pointer
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, pointer_to, stack, store, transpose
-from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
+from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import convert
 from atc_det.runtime.kernels.native.tuples import each
 
 Operand: TypeAlias = tuple[Pointer, int, int]
 
-MAX_ROWS, MAX_INPUTS = 64, 6
+MAX_ROWS, MAX_INPUTS = TILE_ELEMENTS // LANES, 6
 _SPARE_WORDS = MAX_ROWS * LANES
 _ALL_SPARE_WORDS = MAX_INPUTS * _SPARE_WORDS
-# Rows up to this length are walked downwards, since starting each would cost more than computing it.
+# Rows up to this length are taken column by column, since starting each would cost more than computing it.
 _NARROW = 4 * LANES
 
 

@@ -6,8 +6,9 @@ small to matter or because the float64 sum was itself exact. The rare rest goes 
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import Pointer
 from atc_det.runtime.kernels.native.jit import inlined
-from atc_det.runtime.kernels.native.primitives import Pointer, Vec
+from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import any_lane, bitcast, convert, fabs, lane, where, with_lane
 from atc_det.runtime.kernels.wide_sum import FOR_FLOAT32, FOR_FLOAT64, wide_sum
 
@@ -16,7 +17,6 @@ State = tuple[Vec, Vec, Vec]
 
 # A term passes through at most 64 additions in its chunk, 64 in the tree and 4 across lanes: under 2^8 in all,
 # each off by at most 2^-53 of the sum of magnitudes. The spare factor covers the rounding of the bound itself.
-CHUNK = 64
 _RELATIVE_ERROR = 2.0**-44
 # All terms are multiples of a power of two above 2^-24 of the smallest, and float64 holds 2^53 such units.
 _EXACT_SPAN = 2.0**28
@@ -34,7 +34,7 @@ def merge(a: State, b: State) -> State:
 
 
 @inlined
-def finish(state: State, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
+def finish(state: State, source: Pointer, strides: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
     total, magnitude = state[0], convert(state[1], np.float64)
     bound = magnitude * _RELATIVE_ERROR
     result = convert(total, np.float32) + 0.0
@@ -44,13 +44,13 @@ def finish(state: State, source: Pointer, walk: Pointer, terms: int, lanes: int,
         doubtful = doubtful & (magnitude > smallest * _EXACT_SPAN) & (fabs(total) < np.inf)
         for index in range(lanes):
             if lane(doubtful, index):
-                result = with_lane(result, index, wide_sum(source + index * lane_stride, walk, terms, FOR_FLOAT32))
+                result = with_lane(result, index, wide_sum(source + index * lane_stride, strides, terms, FOR_FLOAT32))
     return result
 
 
 @inlined
-def finish_float64(state: Vec, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
+def finish_float64(state: Vec, source: Pointer, strides: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
     """float64 has no wider lanes to settle it in."""
     for index in range(lanes):
-        state = with_lane(state, index, wide_sum(source + index * lane_stride, walk, terms, FOR_FLOAT64))
+        state = with_lane(state, index, wide_sum(source + index * lane_stride, strides, terms, FOR_FLOAT64))
     return state

@@ -205,6 +205,6 @@ def bitwise_not(x: Vec) -> Vec:
 
 
 @inlined
-def spread_quad(quad: Vec) -> Vec:
+def widen_int8x4(packed: Vec) -> Vec:
     """Four unsigned bytes with 16 bits for each, in the order 0, 2, 1, 3."""
-    return simd.convert(quad & 0x00FF00FF, np.int64) | simd.convert(quad >> 8 & 0x00FF00FF, np.int64) << 32
+    return simd.convert(packed & 0x00FF00FF, np.int64) | simd.convert(packed >> 8 & 0x00FF00FF, np.int64) << 32

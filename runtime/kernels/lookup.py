@@ -1,25 +1,13 @@
 """Copies the slices that indices name. It is the kernel of Gather, GatherElements and GatherND."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import LANES, Indices, Pointer
 from atc_det.runtime.kernels.native.jit import compiled
 from atc_det.runtime.kernels.native.memory import load, stack, store
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer
-from atc_det.runtime.kernels.walks import fill_offsets
+from atc_det.runtime.kernels.stride_tables import fill_offsets
 
 _BATCH = 256
-
-
-class Indices(NamedTuple):
-    """Each slice has `depth` consecutive indices, into axes whose sizes and strides are listed."""
-
-    data: Pointer
-    walk: Pointer
-    depth: int
-    sizes: Pointer
-    strides: Pointer
 
 
 @compiled
@@ -28,7 +16,7 @@ def look_up(
     scratch: Pointer,
     out: Pointer,
     data: Pointer,
-    data_walk: Pointer,
+    data_strides: Pointer,
     indices: Indices,
     length: int,
     slices: int,
@@ -39,8 +27,8 @@ def look_up(
     end = min(slices, (task + 1) * share)
     for first in range(task * share, end, _BATCH):
         count = min(_BATCH, end - first)
-        fill_offsets(starts, data_walk, first, count)
-        fill_offsets(positions, indices.walk, first, count)
+        fill_offsets(starts, data_strides, first, count)
+        fill_offsets(positions, indices.index_strides, first, count)
         for item in range(count):
             source, target = data + starts[item], out + (first + item) * length
             for axis in range(indices.depth):

@@ -1,20 +1,29 @@
-"""The one kernel behind MatMul, Gemm, Einsum and Conv.
+"""The GEMM kernel behind MatMul, Gemm, Einsum and Conv.
 
 Each output is a chain of fused multiply-adds from +0 in ascending k. Lanes, tiles and tasks run across outputs and
 never along k, so none of them can show in the bits. The left operand is read in place through offsets, which makes
 a convolution a product with no im2col copy. The right operand is read in panels of 16 columns. The operands' types
-choose the link of the chain; see `native/tile.py`.
+choose the multiply-add step; see `native/tile.py`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import (
+    CHAIN_LENGTH,
+    LANES,
+    MAX_TASK_ROWS,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Left,
+    Pointer,
+    Right,
+)
+from atc_det.runtime.kernels.interface.target import HAS_AVX512, HAS_ONLY_AVX2
 from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, item_bytes, pointer_to, prefetch, stack
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer
-from atc_det.runtime.kernels.native.target import HAS_AVX512, HAS_ONLY_AVX2
 from atc_det.runtime.kernels.native.tile import (
     add_tiles,
     add_to_memory,
@@ -25,22 +34,14 @@ from atc_det.runtime.kernels.native.tile import (
     widened,
     zero_tile,
 )
-from atc_det.runtime.kernels.panels import Right, pack
+from atc_det.runtime.kernels.panels import pack
+from atc_det.runtime.kernels.prefetching import LINE_BYTES, LIST_WORDS, list_ranges, next_lines
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
-from atc_det.runtime.kernels.walks import fill_offsets, offset_at
-from atc_det.runtime.kernels.wishes import LINE_BYTES, LIST_WORDS, list_wishes, next_wish
+from atc_det.runtime.kernels.stride_tables import fill_offsets, offset_at
 
-# Part of the arithmetic: where a chain restarts, it does so after this many terms.
-CHAIN_LENGTH = 256
-
-# These decide speed alone. A tile fills the register file: 12 of AVX2's 16, 24 of the 32 of AVX-512 and Arm.
-TILE_ROWS = 6
-TILE_COLUMNS = LANES * (4 if HAS_AVX512 else 1)
-# The links in a turn of a whole tile's loop. AVX2's are so short that the loop's own instructions would show.
-_ONE_LINK = (0,)
-_TURN = (0, 1, 2, 3) if HAS_ONLY_AVX2 else _ONE_LINK
-# Processors with AVX2 alone mostly have half the second-level cache.
-MAX_TASK_ROWS, TASK_ROW_BYTES = 132 if HAS_ONLY_AVX2 else 264, 1024
+# The length of each is an unroll factor of the microkernel's k loop. AVX2's steps are too short to hide its overhead.
+_NO_UNROLL = (0,)
+_UNROLL = (0, 1, 2, 3) if HAS_ONLY_AVX2 else _NO_UNROLL
 _PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
 # Up to this many rows, narrow weights are widened in registers; for more, once into scratch memory.
@@ -48,13 +49,6 @@ _FEW_ROWS = 3 * TILE_ROWS
 
 # What a tile does with the sums that the block already holds.
 _START, _RESTART, _CONTINUE = range(3)
-
-
-class Left(NamedTuple):
-    data: Pointer
-    batch_walk: Pointer
-    row_walk: Pointer
-    depth_walk: Pointer
 
 
 class _Work(NamedTuple):
@@ -69,34 +63,34 @@ class _Work(NamedTuple):
     stride: int
     mode: int
     ahead: tuple[int, int, int]
-    wishes: Pointer
+    ranges: Pointer
 
 
 @inlined
-def _wanted(work: _Work, tile: int, panels: int, turn: int) -> tuple[int, int]:
-    """The address, or 0, and the spacing of the lines that a tile prefetches, one in each turn of its loop.
+def _prefetch_target(work: _Work, tile: int, panels: int, unroll: int) -> tuple[int, int]:
+    """The address, or 0, and the spacing of the lines that a tile prefetches, one in each iteration of its loop.
 
     The first tiles share the next panels out among them, and the others ask for what the epilogue will touch.
     """
-    (ahead, across, down), lines = work.ahead, work.depth // turn
-    if ahead != 0 and tile < turn * panels:
-        return ahead + tile // turn * across + tile % turn * lines * down, down
-    return next_wish(work.wishes, lines), LINE_BYTES
+    (ahead, across, down), lines = work.ahead, work.depth // unroll
+    if ahead != 0 and tile < unroll * panels:
+        return ahead + tile // unroll * across + tile % unroll * lines * down, down
+    return next_lines(work.ranges, lines), LINE_BYTES
 
 
 @inlined
-def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int, turn: tuple[int, ...]) -> None:
+def _tile(rows: Pointer, panels: Pointer, work: _Work, top: int, unroll: tuple[int, ...]) -> None:
     block = work.block + top * work.stride
     sums = load_tile(rows, panels, block, work.stride) if work.mode == _CONTINUE else zero_tile(rows, panels)
-    wanted, pace = _wanted(work, top // TILE_ROWS, len(panels), len(turn))
-    if wanted == 0 and len(turn) > 1:  # A line that is in cache costs less than a second long loop takes to compile.
-        wanted, pace = address_of(work.offsets), 0
-    turns = work.depth // len(turn) if wanted != 0 else 0
-    for line in range(turns):
-        prefetch(pointer_to(wanted + line * pace, np.uint8))
-        sums = fma_tile(rows, panels, work.offsets, line * len(turn), turn, sums)
-    for k in range(turns * len(turn), work.depth):
-        sums = fma_tile(rows, panels, work.offsets, k, _ONE_LINK, sums)
+    address, spacing = _prefetch_target(work, top // TILE_ROWS, len(panels), len(unroll))
+    if address == 0 and len(unroll) > 1:  # A line that is in cache costs less than a second long loop takes to compile.
+        address, spacing = address_of(work.offsets), 0
+    iterations = work.depth // len(unroll) if address != 0 else 0
+    for line in range(iterations):
+        prefetch(pointer_to(address + line * spacing, np.uint8))
+        sums = fma_tile(rows, panels, work.offsets, line * len(unroll), unroll, sums)
+    for k in range(iterations * len(unroll), work.depth):
+        sums = fma_tile(rows, panels, work.offsets, k, _NO_UNROLL, sums)
     # Adding +0 removes the sign of a zero; done between blocks too, it changes nothing else.
     if work.mode == _RESTART:
         add_to_memory(block, work.stride, sums)
@@ -116,18 +110,18 @@ def _strip(panels: Pointer, work: _Work) -> None:
     for top in range(0, work.height, TILE_ROWS):
         rows = _rows_from(work, top)
         if work.height - top > 4:
-            _tile(rows, panels, work, top, _TURN)
+            _tile(rows, panels, work, top, _UNROLL)
         elif work.height - top > 2:
-            _tile(rows[:4], panels, work, top, _ONE_LINK)
+            _tile(rows[:4], panels, work, top, _NO_UNROLL)
         else:
-            _tile(rows[:2], panels, work, top, _ONE_LINK)
+            _tile(rows[:2], panels, work, top, _NO_UNROLL)
 
 
 @compiled
 def _tall_strip(panels: Pointer, work: _Work) -> None:
     """Whole tiles only, which takes a third of the time to compile."""
     for top in range(0, work.height, TILE_ROWS):
-        _tile(_rows_from(work, top), panels, work, top, _TURN)
+        _tile(_rows_from(work, top), panels, work, top, _UNROLL)
 
 
 @inlined
@@ -147,7 +141,7 @@ def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
 @compiled
 def multiply_block(
     scratch: Pointer,
-    wishes: Pointer,
+    ranges: Pointer,
     a: Left,
     b: Right,
     depth: int,
@@ -159,12 +153,12 @@ def multiply_block(
 ) -> None:
     """Fills `block` with a rectangle of the product, and up to a whole tile past its edges with anything."""
     top, height, left, width = area
-    a_data, b_data = a.data + offset_at(a.batch_walk, batch), b.data + offset_at(b.batch_walk, batch)
+    a_data, b_data = a.data + offset_at(a.batch_strides, batch), b.data + offset_at(b.batch_strides, batch)
     packed = widened(pointer_to(free_scratch(scratch), b.data))
     in_place = b.is_packed and (item_bytes(b.data) == item_bytes(packed) or height <= _FEW_ROWS)
 
     starts, offsets = stack(np.int64, _OFFSET_SLOTS), stack(np.int64, CHAIN_LENGTH)
-    fill_offsets(starts, a.row_walk, top, height)
+    fill_offsets(starts, a.row_strides, top, height)
     for row in range(height, height + TILE_ROWS):
         starts[row] = starts[height - 1]
 
@@ -175,7 +169,7 @@ def multiply_block(
         for first in range(0, depth, CHAIN_LENGTH):
             count = min(CHAIN_LENGTH, depth - first)
             mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
-            fill_offsets(offsets, a.depth_walk, first, count)
+            fill_offsets(offsets, a.depth_strides, first, count)
             for column in range(start, end, TILE_COLUMNS):
                 columns, panels = min(TILE_COLUMNS, end - column), b_data + (left + column) // LANES * b.panel_stride
                 if column + TILE_COLUMNS < end or first + count == depth:
@@ -186,7 +180,7 @@ def multiply_block(
                     upcoming = (start - column) // LANES * b.panel_stride + (first + count) * LANES
                 size = item_bytes(b.data)
                 ahead = address_of(panels + upcoming) if b.is_packed else 0, b.panel_stride * size, LANES * size
-                work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead, wishes)
+                work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead, ranges)
                 if in_place:
                     _strip_of(panels + first * LANES, b.panel_stride, columns, work)
                 else:
@@ -221,8 +215,8 @@ def multiply(
     batch, share = split_index(task, -(-rows // task_rows) * -(-columns // task_columns))
     top, height, left, width = area = rectangle(share, *grid)
     block, stride = block_memory(scratch, as_sums(a.data, b.data)), block_stride(width)
-    wishes = stack(np.int64, LIST_WORDS)
-    list_wishes(wishes, epilogue, batch * rows + top, height, left, width)
-    multiply_block(scratch, wishes, a, b, depth, restarts, batch, area, block, stride)
+    ranges = stack(np.int64, LIST_WORDS)
+    list_ranges(ranges, epilogue, batch * rows + top, height, left, width)
+    multiply_block(scratch, ranges, a, b, depth, restarts, batch, area, block, stride)
     run_program(epilogue, scratch, batch * rows + top, height, left, width, block, stride)
     return 0

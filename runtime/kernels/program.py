@@ -10,17 +10,12 @@ This fuses any chain, and any kernel's epilogue, without compiling anything per 
 import numpy as np
 
 from atc_det.runtime.kernels.elementwise import MAX_INPUTS, MAX_ROWS
+from atc_det.runtime.kernels.interface.abi import IN_REGISTER, IN_TENSOR, LANES, REGISTERS, TILE_ELEMENTS, Pointer
 from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, pointer_to, stack
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.system import call_kernel
 
-# An operand is in a tensor; in a register, whose address is its number; or in the block that the caller has made.
-IN_TENSOR, IN_REGISTER, IN_BLOCK = range(3)
-
-TILE_ELEMENTS = MAX_ROWS * LANES
-REGISTERS = 64
 # The odd size keeps registers from sharing cache sets.
 _REGISTER_BYTES = 8 * TILE_ELEMENTS + 320
 _MAX_RANK = 64

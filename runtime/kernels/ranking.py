@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import Pointer
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.primitives import Pointer, Vec
+from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import bits, convert, where
 
 _HIGHEST = 2**63 - 1

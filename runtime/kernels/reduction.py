@@ -1,41 +1,21 @@
 """Reductions over any strided block of terms, with the lanes along the terms or across the outputs."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from atc_det.runtime.kernels import exact_sum, formulas
+from atc_det.runtime.kernels.interface.abi import LANES, Function, Pointer, Reducer, Terms
 from atc_det.runtime.kernels.native.counting import split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, stack, store
-from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
+from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import lane, lane_numbers, shifted_in, splat, swap_lanes, where
-from atc_det.runtime.kernels.walks import offset_at
+from atc_det.runtime.kernels.stride_tables import offset_at
 
 _TREE_DEPTH = 64
 
 
-class Reducer(NamedTuple):
-    """Vectors are lifted into states, which merge in order within a chunk and as a binary tree between chunks."""
-
-    chunk: int
-    lift: Function
-    merge: Function
-    finish: Function
-
-
 @inlined
-def _as_it_is(state: Vec, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
+def keep_state(state: Vec, source: Pointer, strides: Pointer, terms: int, lanes: int, lane_stride: int) -> Vec:
     return state
-
-
-EXACT_SUM = Reducer(exact_sum.CHUNK, exact_sum.lift, exact_sum.merge, exact_sum.finish)
-EXACT_SUM_FLOAT64 = Reducer(1024, formulas.identity, formulas.add, exact_sum.finish_float64)
-TREE_SUM = Reducer(32, formulas.identity, formulas.add, _as_it_is)
-MAXIMUM = Reducer(1024, formulas.identity, formulas.maximum, _as_it_is)
-MINIMUM = Reducer(1024, formulas.identity, formulas.minimum, _as_it_is)
-# One chunk, so that the factors of a single run are multiplied in order.
-PRODUCT = Reducer(1 << 56, formulas.identity, formulas.multiply, _as_it_is)
 
 
 @inlined
@@ -70,17 +50,17 @@ def _accumulate(
     step: int,
     neutral: Vec,
     source: Pointer,
-    walk: Pointer,
+    strides: Pointer,
     terms: int,
     lanes: int,
     lane_stride: int,
 ) -> Vec:
-    run, stride = walk[1], walk[2]
+    run, stride = strides[1], strides[2]
     state = reducer.lift(neutral)
     pending = stack(state, _TREE_DEPTH)
     depth = chunks = 0
     for start in steps(0, terms, run):
-        base = source + offset_at(walk, start)
+        base = source + offset_at(strides, start)
         for first in steps(0, run, reducer.chunk * step):
             state = reducer.lift(neutral)
             for position in steps(first, min(run, first + reducer.chunk * step), step):
@@ -98,35 +78,27 @@ def _accumulate(
 
 
 @compiled
-def _reduce_one(reducer: Reducer, neutral: Vec, source: Pointer, walk: Pointer, terms: int) -> Vec:
+def _reduce_one(reducer: Reducer, neutral: Vec, source: Pointer, strides: Pointer, terms: int) -> Vec:
     """One output, in lane 0, from terms whose innermost stride is 1."""
-    state = _accumulate(reducer, _read_along, LANES, neutral, source, walk, terms, 1, 0)
-    return reducer.finish(merge_lanes(reducer.merge, state), source, walk, terms, 1, 0)
+    state = _accumulate(reducer, _read_along, LANES, neutral, source, strides, terms, 1, 0)
+    return reducer.finish(merge_lanes(reducer.merge, state), source, strides, terms, 1, 0)
 
 
 @inlined
 def reduce_lanes(
-    reducer: Reducer, neutral: Pointer, source: Pointer, walk: Pointer, terms: int, lanes: int, lane_stride: int
+    reducer: Reducer, neutral: Pointer, source: Pointer, strides: Pointer, terms: int, lanes: int, lane_stride: int
 ) -> Vec:
     """One output a lane."""
-    block = source, walk, terms, lanes, lane_stride
+    block = source, strides, terms, lanes, lane_stride
     return reducer.finish(_accumulate(reducer, _read_across, 1, splat(neutral[0], source), *block), *block)
 
 
 @inlined
 def sum_row(summation: Reducer, row: Pointer, length: int) -> Vec:
     """The sum of a dense row, in every lane."""
-    walk = stack(np.int64, 3)
-    walk[0], walk[1], walk[2] = 1, length, 1
-    return splat(lane(_reduce_one(summation, splat(0, row), row, walk, length), 0), row)
-
-
-class Terms(NamedTuple):
-    data: Pointer
-    output_walk: Pointer
-    walk: Pointer
-    per_output: int
-    neutral: Pointer
+    strides = stack(np.int64, 3)
+    strides[0], strides[1], strides[2] = 1, length, 1
+    return splat(lane(_reduce_one(summation, splat(0, row), row, strides, length), 0), row)
 
 
 @compiled
@@ -135,8 +107,8 @@ def reduce_along(
 ) -> int:
     neutral = splat(terms.neutral[0], out)
     for index in range(task * share, min(size, (task + 1) * share)):
-        source = terms.data + offset_at(terms.output_walk, index)
-        out[index] = lane(_reduce_one(reducer, neutral, source, terms.walk, terms.per_output), 0)
+        source = terms.data + offset_at(terms.output_strides, index)
+        out[index] = lane(_reduce_one(reducer, neutral, source, terms.strides, terms.per_output), 0)
     return 0
 
 
@@ -145,12 +117,12 @@ def reduce_short_rows(
     task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
 ) -> int:
     """`reduce_along` for one dense run within one chunk, which needs no tree. It counts as `reduce_across` does."""
-    width, row_stride, length = terms.output_walk[1], terms.output_walk[2], terms.per_output
+    width, row_stride, length = terms.output_strides[1], terms.output_strides[2], terms.per_output
     neutral = splat(terms.neutral[0], out)
     for vector in range(task * share, min(size, (task + 1) * share)):
         row, column = split_index(vector, (width + LANES - 1) // LANES)
         first, count = row * width + column * LANES, min(LANES, width - column * LANES)
-        source, states = terms.data + offset_at(terms.output_walk, first), reducer.lift(neutral)
+        source, states = terms.data + offset_at(terms.output_strides, first), reducer.lift(neutral)
         for index in range(count):
             state = reducer.lift(neutral)
             for at in range(0, length, LANES):
@@ -159,7 +131,7 @@ def reduce_short_rows(
             states = shifted_in(states, merge_lanes(reducer.merge, state))
         for _ in range(count, LANES):
             states = shifted_in(states, reducer.lift(neutral))
-        store(out + first, reducer.finish(states, source, terms.walk, length, count, row_stride), count)
+        store(out + first, reducer.finish(states, source, terms.strides, length, count, row_stride), count)
     return 0
 
 
@@ -168,10 +140,10 @@ def reduce_across(
     task: int, scratch: Pointer, reducer: Reducer, out: Pointer, terms: Terms, size: int, share: int
 ) -> int:
     """`size` and `share` count vectors of outputs. A vector stays within the outputs' innermost axis."""
-    width, lane_stride = terms.output_walk[1], terms.output_walk[2]
+    width, lane_stride = terms.output_strides[1], terms.output_strides[2]
     for vector in range(task * share, min(size, (task + 1) * share)):
         row, column = split_index(vector, (width + LANES - 1) // LANES)
         index, lanes = row * width + column * LANES, min(LANES, width - column * LANES)
-        block = terms.data + offset_at(terms.output_walk, index), terms.walk, terms.per_output, lanes, lane_stride
+        block = terms.data + offset_at(terms.output_strides, index), terms.strides, terms.per_output, lanes, lane_stride
         store(out + index, reduce_lanes(reducer, terms.neutral, *block), lanes)
     return 0

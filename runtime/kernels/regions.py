@@ -1,30 +1,18 @@
 """Pooling over regions that the data names, with the lanes across channels. Geometry is in float64."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from atc_det.runtime.kernels.formulas import maximum
+from atc_det.runtime.kernels.interface.abi import LANES, Pointer, Regions
 from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, store
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer
 from atc_det.runtime.kernels.native.simd import splat
 
 # A box further out than this is taken for a fault in the data.
 _FARTHEST = 2.0**20
-
-
-class Regions(NamedTuple):
-    """`images` and `out` are dense and channels-last. A box is (image, x1, y1, x2, y2). A task is a row of bins."""
-
-    out: Pointer
-    images: Pointer
-    sizes: tuple[int, int, int, int]
-    boxes: Pointer
-    bins_down: int
-    bins_across: int
 
 
 @inlined

@@ -4,29 +4,22 @@ They perform exactly the roundings of the decompositions in `operators/`. Their 
 levels, since that costs them next to nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from atc_det.runtime.kernels import exact_sum
 from atc_det.runtime.kernels.formulas import add
+from atc_det.runtime.kernels.interface.abi import EXACT_SUM, LANES, Pointer, Reducer, Rows
 from atc_det.runtime.kernels.maths.exponential import exp
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, stack, store
-from atc_det.runtime.kernels.native.primitives import LANES, Pointer, Scalar, Vec
+from atc_det.runtime.kernels.native.primitives import Scalar, Vec
 from atc_det.runtime.kernels.native.simd import any_lane, convert, fabs, lane, lane_numbers, rint, splat, sqrt, where
 from atc_det.runtime.kernels.program import run_program
-from atc_det.runtime.kernels.reduction import EXACT_SUM, load_padded, merge_lanes, sum_row
+from atc_det.runtime.kernels.reduction import load_padded, merge_lanes, sum_row
 
 # Rows go through each phase in groups, so that one row's wait for its sum overlaps the work on the next.
 _GROUP = 8
-
-
-class Rows(NamedTuple):
-    source: Pointer
-    out: Pointer
-    total: int
-    length: int
-    share: int
+_EXACT_SUM = Reducer(EXACT_SUM.chunk, exact_sum.lift, exact_sum.merge, exact_sum.finish)
 
 
 @inlined
@@ -62,7 +55,7 @@ def _rounded(total: Scalar, magnitude: Scalar, terms: Pointer, length: int) -> S
     # A term passes through at most this many additions, each off by 2^-53 of the magnitudes; the rest is to spare.
     bound = magnitude * (length // LANES + 8) * 2.0**-51
     low, high = np.float32(total - bound), np.float32(total + bound)
-    return high + np.float32(0) if low == high else lane(sum_row(EXACT_SUM, terms, length), 0)
+    return high + np.float32(0) if low == high else lane(sum_row(_EXACT_SUM, terms, length), 0)
 
 
 @inlined

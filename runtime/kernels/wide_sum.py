@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import Pointer
 from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import pointer_to, stack
-from atc_det.runtime.kernels.native.primitives import Pointer
-from atc_det.runtime.kernels.walks import fill_offsets
+from atc_det.runtime.kernels.stride_tables import fill_offsets
 
 # The limbs reach from 2^-1074 past 2^1024 * 2^63.
 _LIMB_BITS, _LIMBS, _LOWEST_EXPONENT = 30, 73, -1074
@@ -54,7 +54,7 @@ def _leading(limbs: Pointer, kept_bits: int) -> tuple[int, int]:
 
 
 @compiled
-def wide_sum(source: Pointer, walk: Pointer, terms: int, kept_bits: int) -> float:
+def wide_sum(source: Pointer, strides: Pointer, terms: int, kept_bits: int) -> float:
     limbs, offsets = stack(np.int64, _LIMBS), stack(np.int64, _TERMS_BETWEEN_CARRIES)
     number = stack(np.float64, 1)
     pattern = pointer_to(number, np.int64)
@@ -63,7 +63,7 @@ def wide_sum(source: Pointer, walk: Pointer, terms: int, kept_bits: int) -> floa
     not_finite = 0.0
     for first in range(0, terms, _TERMS_BETWEEN_CARRIES):
         count = min(_TERMS_BETWEEN_CARRIES, terms - first)
-        fill_offsets(offsets, walk, first, count)
+        fill_offsets(offsets, strides, first, count)
         for index in range(count):
             number[0] = source[offsets[index]]
             if abs(number[0]) < np.inf:

@@ -3,9 +3,7 @@
 from typing import Literal
 
 from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
-from atc_det.runtime.kernels import formulas
-from atc_det.runtime.kernels.maths.error_function import erf
-from atc_det.runtime.kernels.maths.exponential import expm1, sigmoid, softplus, tanh
+from atc_det.runtime.kernels.interface.names import float32, formulas
 from atc_det.runtime.operators.arithmetic import OWN_FUNCTION, declare_unary
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.terms import Term, where
@@ -14,25 +12,25 @@ _SQRT_HALF = 0.7071067811865476
 _SQRT_TWO_OVER_PI = 0.7978845608028654
 
 declare_unary("Relu", formulas.rectify, NUMBERS)
-declare_unary("Sigmoid", sigmoid, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Softplus", softplus, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Sigmoid", float32.sigmoid, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Softplus", float32.softplus, FLOATS, recipe=OWN_FUNCTION)
 
 
 @operator("Gelu", FLOATS, recipe="(x * 0.5) * (erf(x * sqrt(0.5)) + 1), or the tanh form if approximate asks for it")
 def gelu(x: Term, *, approximate: Literal["none", "tanh"] = "none") -> Term:
     if approximate == "tanh":
-        return (x * 0.5) * (((x + x * x * x * 0.044715) * _SQRT_TWO_OVER_PI).map(tanh) + 1)
-    return (x * 0.5) * ((x * _SQRT_HALF).map(erf) + 1)
+        return (x * 0.5) * (((x + x * x * x * 0.044715) * _SQRT_TWO_OVER_PI).map(float32.tanh) + 1)
+    return (x * 0.5) * ((x * _SQRT_HALF).map(float32.erf) + 1)
 
 
 @operator("Swish", FLOATS, recipe="x * sigmoid(x * alpha)")
 def swish(x: Term, *, alpha: float = 1.0) -> Term:
-    return x * (x * alpha).map(sigmoid)
+    return x * (x * alpha).map(float32.sigmoid)
 
 
 @operator("Mish", FLOATS, recipe="x * tanh(softplus(x))")
 def mish(x: Term) -> Term:
-    return x * x.map(softplus).map(tanh)
+    return x * x.map(float32.softplus).map(float32.tanh)
 
 
 @operator("LeakyRelu", FLOATS)
@@ -57,7 +55,7 @@ def shrink(x: Term, *, bias: float = 0.0, lambd: float = 0.5) -> Term:
 
 @operator("Elu", FLOATS, recipe="expm1(x) * alpha if x < 0, else x")
 def elu(x: Term, *, alpha: float = 1.0) -> Term:
-    return where(x < 0, x.map(expm1) * alpha, x)
+    return where(x < 0, x.map(float32.expm1) * alpha, x)
 
 
 @operator("Selu", FLOATS, recipe="expm1(x) * alpha if x < 0, else x; then * gamma")
@@ -67,7 +65,7 @@ def selu(x: Term, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010
 
 @operator("Celu", FLOATS, recipe="expm1(x / alpha) * alpha if x < 0, else x")
 def celu(x: Term, *, alpha: float = 1.0) -> Term:
-    return where(x < 0, (x / alpha).map(expm1) * alpha, x)
+    return where(x < 0, (x / alpha).map(float32.expm1) * alpha, x)
 
 
 @operator("HardSigmoid", FLOATS, recipe="Clip(x * alpha + beta, 0, 1)")

@@ -5,8 +5,7 @@ from functools import reduce
 import numpy as np
 
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS, INTEGERS, NUMBERS, Types
-from atc_det.runtime.kernels import formulas
-from atc_det.runtime.kernels.maths import error_function, exponential, float64, logarithm, power, trigonometry
+from atc_det.runtime.kernels.interface.names import float32, float64, formulas
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
@@ -36,14 +35,14 @@ declare_unary("Sqrt", formulas.sqrt, FLOATS)
 declare_unary("Floor", formulas.floor, FLOATS)
 declare_unary("Ceil", formulas.ceil, FLOATS)
 declare_unary("Round", formulas.round_to_even, FLOATS)
-declare_unary("Exp", exponential.exp, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Expm1", exponential.expm1, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Log1p", logarithm.log1p, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Tanh", exponential.tanh, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Log", logarithm.log, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Erf", error_function.erf, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Sin", trigonometry.sin, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Cos", trigonometry.cos, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Exp", float32.exp, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Expm1", float32.expm1, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Log1p", float32.log1p, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Tanh", float32.tanh, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Log", float32.log, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Erf", float32.erf, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Sin", float32.sin, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Cos", float32.cos, FLOATS, recipe=OWN_FUNCTION)
 
 
 def _declare_rare(name: str, formula: Formula) -> None:
@@ -81,7 +80,7 @@ def raise_to(base: Term, exponent: Term) -> Term:
     known = exponent.tensor
     if known and known.buffer.array is not None and known.shape == () and known.value() == 2:
         return base * base  # What the general recipe gives, sooner.
-    return base.map(power.power, exponent.cast(base.dtype))
+    return base.map(float32.power, exponent.cast(base.dtype))
 
 
 @operator("Max", NUMBERS)

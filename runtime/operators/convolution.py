@@ -6,9 +6,8 @@ from typing import Literal, TypeAlias
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
-from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.kernels.product import CHAIN_LENGTH
-from atc_det.runtime.kernels.windows import weighted_sum
+from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH, LANES
+from atc_det.runtime.kernels.interface.names import sliding
 from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
@@ -68,7 +67,7 @@ def convolve(
         require_one_type(x, w)
         claim_window_tables(plan, axes)
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
-        return slide(plan, x, axes, 0, weighted_sum, finish, by_tap)
+        return slide(plan, x, axes, 0, sliding.weighted_sum, finish, by_tap)
 
     if isinstance(w, Tensor):
         w = grouped_filters(w, group)
@@ -106,7 +105,7 @@ def grouped_filters(w: Tensor, groups: int) -> Tensor:
 
 
 def multiply_windows(
-    plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue, has_quads: bool = False
+    plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue, is_int8x4: bool = False
 ) -> Tensor:
     """[group, sample, positions..., taps..., channel] by grouped or packed filters."""
     rank, groups = windows.rank // 2 - 1, windows.shape[0]
@@ -122,7 +121,7 @@ def multiply_windows(
         epilogue=epilogue,
         arrange=lambda result: by_group(result.pick(order), groups),
         order=order,
-        has_quads=has_quads,
+        is_int8x4=is_int8x4,
     )
 
 

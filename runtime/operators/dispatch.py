@@ -10,7 +10,7 @@ from atc_det.runtime.errors import AtcError, OperandError, require
 from atc_det.runtime.ir.declarations import Operator, Role
 from atc_det.runtime.ir.element_types import ANY_TYPE, dtype_name
 from atc_det.runtime.ir.graph import Graph, Node
-from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM
+from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators.extents import MOST_STEPS, require_shape
 from atc_det.runtime.operators.registry import Host, Noise, find, operator
 from atc_det.runtime.planning.evaluation import evaluate

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import PRODUCT_TYPES
-from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.kernels.interface.abi import Reducer
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import reshape
 from atc_det.runtime.planning.plan import Plan

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import lookup
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.names import lookup
 from atc_det.runtime.operators.registry import Indices, operator
 from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -79,9 +80,11 @@ def _look_up(
     """For each element of `starts`, copies the dense slice that `indices` selects from there along `axes`."""
     out = plan.empty((*starts.shape, *slice_shape), data.dtype)
     indexed, length, every_axis = data.pick(axes), math.prod(slice_shape), range(starts.rank)
-    table = lookup.Indices(indices, indices.walk(every_axis), len(axes), list(indexed.shape), list(indexed.strides))
+    table = abi.Indices(
+        indices, indices.stride_table(every_axis), len(axes), list(indexed.shape), list(indexed.strides)
+    )
     share = plan.share(starts.size, length + 4)
-    arguments = out.as_bits(), data.as_bits(), starts.walk(every_axis), table, length, starts.size, share
+    arguments = out.as_bits(), data.as_bits(), starts.stride_table(every_axis), table, length, starts.size, share
     plan.call(lookup.look_up, ceil_div(starts.size, share), *arguments, problem=_out_of_range(indexed.shape))
     return out
 

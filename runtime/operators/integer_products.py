@@ -10,7 +10,7 @@ from typing import Any
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS, INTEGERS
-from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.convolution import (
     AutoPad,
     by_group,
@@ -25,7 +25,7 @@ from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, as_quads, contract
+from atc_det.runtime.planning.products import Panelled, as_int8x4, contract
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
 from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged
 from atc_det.runtime.planning.windows import channels_last, window_view
@@ -82,7 +82,7 @@ def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor
         chain_length=0,
         shape=shape,
         epilogue=unchanged,
-        has_quads=True,
+        is_int8x4=True,
     )
 
 
@@ -113,7 +113,7 @@ def integer_matmul(
     if b_zero_point and b_zero_point.rank == 2:  # Its row would add an axis to a vector's sums.
         b_zero_point = b_zero_point.at(0, 0)
     a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
-    left, b_zero = as_quads(plan, a, b), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
+    left, b_zero = as_int8x4(plan, a, b), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
 
     def finish(sums: Term) -> Term:
         return epilogue(
@@ -129,7 +129,7 @@ def integer_matmul(
         chain_length=0,
         shape=(*a.shape[:-1], b.columns),
         epilogue=finish,
-        has_quads=True,
+        is_int8x4=True,
     )
 
 
@@ -172,8 +172,8 @@ def integer_convolve(
     before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]
     if any(before) or any(after):
         x = pad(plan, x, before, after, evaluate(plan, x_zero.cast(UINT8)), order)
-    quads = as_quads(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]), w)
-    image = reshape(plan, quads, [*quads.shape[:-2], group * quads.shape[-1]]).unpick(order)
+    packed = as_int8x4(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]), w)
+    image = reshape(plan, packed, [*packed.shape[:-2], group * packed.shape[-1]]).unpick(order)
     unpadded = [replace(axis, size=size, before=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
     windows = by_group(window_view(plan, image, unpadded, 0), group)
 
@@ -190,7 +190,7 @@ def integer_convolve(
             )
         )
 
-    return multiply_windows(plan, windows, w, 0, finish, has_quads=True)
+    return multiply_windows(plan, windows, w, 0, finish, is_int8x4=True)
 
 
 @operator("QLinearMatMul", INTEGERS | FLOATS, recipe=_REQUANTISED, layout=matrix_layout)

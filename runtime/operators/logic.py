@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, EXACT_TYPES, FLOATS, INTEGERS
-from atc_det.runtime.kernels import formulas
+from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.arithmetic import declare_binary, declare_unary
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.tensor import BOOL

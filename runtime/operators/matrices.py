@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
-from atc_det.runtime.kernels.determinant import eliminate
-from atc_det.runtime.kernels.reduction import EXACT_SUM, TREE_SUM, Reducer
+from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM, Reducer
+from atc_det.runtime.kernels.interface.names import determinant
 from atc_det.runtime.operators.registry import Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
@@ -113,11 +113,11 @@ def gemm(
 
 
 @operator("Det", FLOATS, recipe="Gaussian elimination in float64, with the first largest magnitude as each pivot")
-def determinant(plan: Plan, x: Tensor) -> Tensor:
+def det(plan: Plan, x: Tensor) -> Tensor:
     require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"{list(x.shape)} holds no square matrices")
     work, out = plan.empty(x.shape, FLOAT64), plan.empty(x.shape[:-2], FLOAT64)
     assign(plan, work, term(x).cast(FLOAT64))
-    plan.call(eliminate, out.size, out, work, x.shape[-1])
+    plan.call(determinant.eliminate, out.size, out, work, x.shape[-1])
     return evaluate(plan, term(out).cast(x.dtype))
 
 

@@ -5,9 +5,7 @@ import struct
 
 from atc_det.runtime.errors import NOISE_ROWS, require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
-from atc_det.runtime.kernels import formulas
-from atc_det.runtime.kernels.maths import float64
-from atc_det.runtime.kernels.philox import mix
+from atc_det.runtime.kernels.interface.names import float64, formulas, philox
 from atc_det.runtime.operators.extents import require_shape
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import Ints, Noise, Shaped, operator
@@ -35,9 +33,9 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
     require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
     own_seed = 0 if seed is None else 1 + int.from_bytes(struct.pack("<d", seed), "little") % (2**64 - 1)
     require_shape(shape)
-    key = term(constant(0, UINT64)).map(mix, noise.place).map(mix, own_seed)
+    key = term(constant(0, UINT64)).map(philox.mix, noise.place).map(philox.mix, own_seed)
     for index in range(noise.words.size):
-        key = key.map(mix, term(noise.words.at(0, index)))
+        key = key.map(philox.mix, term(noise.words.at(0, index)))
     for axis, size in enumerate(shape):
         if axis == 0 and noise.sample_ids.size:
             require(
@@ -46,7 +44,7 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
             coordinates = noise.sample_ids.split(replaced((1,) * len(shape), 0, size))
         else:
             coordinates = positions(plan, size, axis, len(shape)).as_bits()
-        key = term(evaluate(plan, key)).map(mix, term(coordinates))
+        key = term(evaluate(plan, key)).map(philox.mix, term(coordinates))
     return key
 
 
@@ -63,7 +61,7 @@ def _between(plan: Plan, keys: Term, dtype: DType, low: float, high: float) -> T
 
 def _normal(plan: Plan, keys: Term, dtype: DType, mean: float, scale: float) -> Tensor:
     """Box and Muller's transform."""
-    first, second = _uniform(keys), _uniform(keys.map(mix, 0))
+    first, second = _uniform(keys), _uniform(keys.map(philox.mix, 0))
     radius = ((first.like(1) - first).map(float64.log) * -2).sqrt()
     return evaluate(plan, (radius * (second * math.tau).map(float64.cos) * scale + mean).cast(dtype))
 

@@ -4,11 +4,8 @@ from typing import Literal
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS
-from atc_det.runtime.kernels import rows
-from atc_det.runtime.kernels.maths.exponential import exp
-from atc_det.runtime.kernels.maths.logarithm import log1p
-from atc_det.runtime.kernels.maths.power import power
-from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.kernels.interface.abi import Reducer
+from atc_det.runtime.kernels.interface.names import float32, rows
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.reductions import Over
@@ -41,7 +38,7 @@ def softmax(
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     if has_dense_rows(x, over.axes):
         return by_rows(plan, rows.softmax, x, over.axes, epilogue)
-    powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(exp)))
+    powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(float32.exp)))
     return evaluate(plan, epilogue(powers / over.sum(powers)))
 
 
@@ -59,8 +56,8 @@ def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, s
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     largest = over.max(term(x))
     shifted = term(x) - largest
-    others = where(~_is_first_maximum(over, term(x), largest), shifted.map(exp), 0)
-    return evaluate(plan, shifted - over.sum(others).map(log1p))
+    others = where(~_is_first_maximum(over, term(x), largest), shifted.map(float32.exp), 0)
+    return evaluate(plan, shifted - over.sum(others).map(float32.log1p))
 
 
 @operator("Hardmax", FLOATS, recipe="1 at the lowest index of the maximum")
@@ -248,4 +245,4 @@ def local_response_normalisation(
     before, after = (replaced((0,) * x.rank, 1, width) for width in widths)
     squares = pad(plan, evaluate(plan, term(x) * term(x)), before, after, constant(0, x.dtype), x.order)
     window = total(*(term(squares.narrow(1, start, x.shape[1])) for start in range(sum(widths) + 1)))
-    return evaluate(plan, term(x) / (window / size * alpha + bias).map(power, beta))
+    return evaluate(plan, term(x) / (window / size * alpha + bias).map(float32.power, beta))

@@ -8,9 +8,8 @@ import numpy as np
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
-from atc_det.runtime.kernels.maths.power import power
-from atc_det.runtime.kernels.reduction import Reducer
-from atc_det.runtime.kernels.windows import largest, ordered_sum
+from atc_det.runtime.kernels.interface.abi import Reducer
+from atc_det.runtime.kernels.interface.names import float32, sliding
 from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.reductions import Over
@@ -40,7 +39,7 @@ def max_pool(
     claim_window_tables(plan, axes)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32))
-    result = slide(plan, floats, axes, -np.inf, largest, lambda maxima: maxima.cast(x.dtype))
+    result = slide(plan, floats, axes, -np.inf, sliding.largest, lambda maxima: maxima.cast(x.dtype))
     return [result, _indices_of(plan, floats, axes, storage_order)] if outputs > 1 else [result]
 
 
@@ -89,7 +88,7 @@ def average_pool(
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     claim_window_tables(plan, axes)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
-    return slide(plan, x, axes, 0, ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
+    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
 
 
 def _counted_taps(axis: Axis, include_pad: int) -> Array:
@@ -100,11 +99,11 @@ def _counted_taps(axis: Axis, include_pad: int) -> Array:
 
 def _powers(x: Tensor, p: float) -> Term:
     require(p > 0, f"p is {p}, not positive")
-    return abs(term(x)).map(power, p)
+    return abs(term(x)).map(float32.power, p)
 
 
 def _root(sums: Term, p: float) -> Term:
-    return sums.sqrt() if p == 2 else sums.map(power, 1 / p)
+    return sums.sqrt() if p == 2 else sums.map(float32.power, 1 / p)
 
 
 @operator("LpPool", FLOATS, recipe="the root of the window's powers, added in row-major order")
@@ -122,7 +121,7 @@ def lp_pool(
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     claim_window_tables(plan, axes)
-    return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, ordered_sum, lambda x: _root(x, p))
+    return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, sliding.ordered_sum, lambda x: _root(x, p))
 
 
 @operator("GlobalAveragePool", FLOATS, recipe="MEAN(x)")

@@ -5,7 +5,8 @@ from typing import Literal
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, INTEGERS
-from atc_det.runtime.kernels import formulas, rows
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.names import formulas, rows
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import operator
@@ -89,7 +90,7 @@ def quantise_dynamically(
     work = None
     if x.rank and x.size and has_dense_rows(x, spread_axes):
         length = math.prod(x.shape[axis] for axis in spread_axes)
-        work = rows.Rows(x, y, x.size // length, length, plan.share(x.size // length, length))
+        work = abi.Rows(x, y, x.size // length, length, plan.share(x.size // length, length))
     if work and per != "tensor":
         kept = [1 if axis in over.axes else size for axis, size in enumerate(x.shape)]
         scale, zero_point = plan.empty(kept, FLOAT32), plan.empty(kept, UINT8)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
-from atc_det.runtime.kernels.maths.exponential import tanh
+from atc_det.runtime.kernels.interface.names import float32
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import within
 from atc_det.runtime.operators.registry import OPERATORS, Indices, Ints, operator, require_one_type
@@ -29,7 +29,7 @@ _PARAMETERS = {
 _NAMES = {name.lower(): name for name in _PARAMETERS}
 _OWN: dict[str, Callable[..., Term]] = {
     "Affine": lambda x, alpha=1, beta=0: x * alpha + beta,
-    "ScaledTanh": lambda x, alpha=1, beta=1: (x * beta).map(tanh) * alpha,
+    "ScaledTanh": lambda x, alpha=1, beta=1: (x * beta).map(float32.tanh) * alpha,
 }
 
 

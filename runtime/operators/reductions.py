@@ -8,11 +8,8 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, FLOATS, INTEGERS, NUMBERS, Types
-from atc_det.runtime.kernels import formulas, runs
-from atc_det.runtime.kernels.maths.exponential import exp
-from atc_det.runtime.kernels.maths.logarithm import log
-from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
+from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODUCT, TREE_SUM, Reducer
+from atc_det.runtime.kernels.interface.names import float32, formulas, scans
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import copy, evaluate, positions
@@ -57,7 +54,7 @@ class Over:
     def log_sum_exp(self, x: Term) -> Term:
         largest = self.max(x)
         shift = where(abs(largest) < np.inf, largest, 0)
-        return self.sum((x - shift).map(exp)).map(log) + shift
+        return self.sum((x - shift).map(float32.exp)).map(float32.log) + shift
 
     def find(self, x: Term, extreme: Term, labels: Term, *, last: bool = False) -> Term:
         """The lowest, or highest, label among the elements that equal `extreme`. NaN counts as equal."""
@@ -97,7 +94,7 @@ _declare("ReduceMin", COMPUTED_TYPES, Over.min, "the minimum; NaN wins, and -0 i
 _declare("ReduceL1", NUMBERS, lambda over, x: over.sum(abs(x)), "SUM(abs(x))")
 _declare("ReduceSumSquare", NUMBERS, lambda over, x: over.sum(x * x), "SUM(x * x)")
 _declare("ReduceL2", NUMBERS, _on_floats(lambda over, x: over.sum(x * x).sqrt()), "sqrt(SUM(x * x))")
-_declare("ReduceLogSum", NUMBERS, _on_floats(lambda over, x: over.sum(x).map(log)), "log(SUM(x))")
+_declare("ReduceLogSum", NUMBERS, _on_floats(lambda over, x: over.sum(x).map(float32.log)), "log(SUM(x))")
 _declare(
     "ReduceLogSumExp",
     NUMBERS,
@@ -134,7 +131,7 @@ def _running(plan: Plan, x: Tensor, axes: Ints, merge: Formula, neutral: int, ex
     totals = copy(plan, directed(x.pick(order)))
     width = totals.size // max(size, 1)
     plan.call(
-        runs.accumulate, ceil_div(width, LANES), merge, totals, size, width, constant(neutral, x.dtype), exclusive
+        scans.accumulate, ceil_div(width, LANES), merge, totals, size, width, constant(neutral, x.dtype), exclusive
     )
     return directed(totals).unpick(order)
 

@@ -32,6 +32,7 @@ from atc_det.runtime.ir.declarations import Attributes, Operator, Role
 from atc_det.runtime.ir.element_types import ANY_TYPE, Types, dtype_name
 from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, Graph
 from atc_det.runtime.packing import Panels
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tensor import Array, DType, Shape, Tensor
 from atc_det.runtime.planning.terms import Term
@@ -44,6 +45,9 @@ Ints: TypeAlias = Annotated[Sequence[int], Role.INTS]
 
 
 class Host(Protocol):
+    def eager_plan(self) -> Plan:
+        """A plan that runs each kernel at once."""
+
     def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
         """Runs one of the node's subgraphs. Its random operators draw other numbers in each `iteration`."""
 

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS
-from atc_det.runtime.kernels import formulas, regions
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.names import formulas, regions
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.convolution import by_group, grouped_filters, multiply_windows
 from atc_det.runtime.operators.extents import window_axes
@@ -146,7 +147,7 @@ def _pool_regions(
     assign(plan, boxes.narrow(1, 1, 4), corners.cast(FLOAT64))
     pixels = dense(plan, x.pick(order))
     samples, height, width, channels = pixels.shape
-    work = regions.Regions(out, pixels, (samples, height, width, channels), boxes, *bins)
+    work = abi.Regions(out, pixels, (samples, height, width, channels), boxes, *bins)
     plan.call(kernel, count * bins[0], work, *options, problem="a region names no image, or lies too far outside it")
     return out
 

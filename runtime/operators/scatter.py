@@ -6,9 +6,8 @@ from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES
-from atc_det.runtime.kernels import runs
-from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.kernels.reduction import MAXIMUM, MINIMUM, PRODUCT, Reducer
+from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODUCT, Reducer
+from atc_det.runtime.kernels.interface.names import scans
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
 from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
@@ -108,7 +107,7 @@ def _overwritten(plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: 
     require_one_type(data, updates)
     out, sources = copy(plan, data), dense(plan, updates).as_bits()
     if out.size:
-        plan.call(runs.overwrite, 1, out.as_bits(), sources, dense(plan, targets), targets.size, data.size // rows)
+        plan.call(scans.overwrite, 1, out.as_bits(), sources, dense(plan, targets), targets.size, data.size // rows)
     return out
 
 
@@ -121,7 +120,7 @@ def _scatter(
     require_one_type(data, updates)
     width, count = data.size // rows, targets.size
     starts, order = plan.empty([rows + 1], INT64), plan.empty([rows + count], INT64)
-    plan.call(runs.group, 1, starts, order, dense(plan, targets), count, rows)
+    plan.call(scans.group, 1, starts, order, dense(plan, targets), count, rows)
     pooled = concatenate(plan, reshape(plan, data, [rows, width]), reshape(plan, updates, [count, width]), axis=0)
 
     dtype = INT64 if reduction == "mean" and data.dtype.kind in "iu" and data.dtype.itemsize < 8 else data.dtype
@@ -135,7 +134,7 @@ def _scatter(
     out, vectors = plan.empty([rows, width], dtype), rows * ceil_div(width, LANES)
     share = plan.share(vectors, LANES * (1 + count // rows))
     arguments = for_type(reducer, dtype), out, terms, starts, constant(neutral, dtype), width, vectors, share
-    plan.call(runs.reduce_groups, ceil_div(vectors, share), *arguments)
+    plan.call(scans.reduce_groups, ceil_div(vectors, share), *arguments)
 
     result = term(out)
     if reduction == "mean":

@@ -4,12 +4,12 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, EVERYTHING
-from atc_det.runtime.kernels import formulas, ranking
+from atc_det.runtime.kernels.interface.names import formulas, ranking
 from atc_det.runtime.operators.control_flow import scalar, whole
 from atc_det.runtime.operators.indexing import gather_elements
 from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
-from atc_det.runtime.planning.plan import EagerPlan, Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
 from atc_det.runtime.planning.terms import Term, term
 
@@ -30,7 +30,7 @@ def compress(host: Host, x: Array, condition: Array, *, axis: int | None = None)
 def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int) -> list[Array]:
     """Equal elements are represented by the first. The zeros are equal, and so are all NaNs, which sort last."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, wrap_axis(axis, x.ndim))
-    plan = EagerPlan()
+    plan = host.eager_plan()
     slices = np.moveaxis(_keys(plan, constant(x), largest=True).value(), axis, 0)
     keys = slices.reshape(len(slices), slices[:1].size)
     _, first, inverse, counts = np.unique(keys, True, True, True, axis=0)
@@ -101,7 +101,7 @@ def non_max_suppression(
     found = found[np.lexsort((-scores[is_candidate], classes))]  # A stable sort, so ties keep their order.
     starts = np.flatnonzero(np.diff(classes, prepend=-1, append=-1)).astype(np.int64)
 
-    plan = EagerPlan()
+    plan = host.eager_plan()
     corners, kept = plan.empty((len(found), 4), FLOAT32), plan.empty((len(found),), INT64)
     chosen = constant(boxes[found[:, 0], found[:, 2]])
     for start, corner in zip(

@@ -4,8 +4,7 @@ import math
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
-from atc_det.runtime.kernels import formulas
-from atc_det.runtime.kernels.maths import float64
+from atc_det.runtime.kernels.interface.names import float64, formulas
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import assign, evaluate, positions, reshape

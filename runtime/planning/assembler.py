@@ -2,27 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from atc_det.runtime.ir.element_types import HALVES
-from atc_det.runtime.kernels import elementwise
-from atc_det.runtime.kernels.combined import COMBINED, GATED
-from atc_det.runtime.kernels.formulas import add, multiply
-from atc_det.runtime.kernels.native import cache
-from atc_det.runtime.kernels.program import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
-from atc_det.runtime.planning.tensor import FLOAT32, INT32, DType, Tensor, merge_axes
-from atc_det.runtime.planning.terms import Formula, Term
+from atc_det.runtime.kernels.interface import cache
+from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
+from atc_det.runtime.kernels.interface.names import elementwise
+from atc_det.runtime.planning.peephole import combine
+from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
+from atc_det.runtime.planning.terms import Formula, Term, post_order
 
 Program = list[int | Tensor]
 
 # A transposing copy touches one cache line per column, so its tiles are kept narrow.
 _STRIDED_TILE_WIDTH = 64
-# For other types the extra kernels are not worth compiling.
-_COMBINED_TYPES = FLOAT32, INT32
-_COMMUTATIVE = add, multiply
 
 
 class OutOfRegistersError(Exception):
@@ -35,20 +31,6 @@ class _Operand(NamedTuple):
     dtype: DType
     column_stride: int
     row_strides: list[int]
-
-
-def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
-    """Each term once, after its arguments. A loop, since a Sum of many inputs is a deep term."""
-    seen, pending = set(), [(root, False)]
-    while pending:
-        current, is_expanded = pending.pop()
-        if is_expanded:
-            yield current
-        elif current not in seen:
-            seen.add(current)
-            pending.append((current, True))
-            if not is_leaf(current):
-                pending.extend((argument, False) for argument in reversed(current.arguments))
 
 
 def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> Program:
@@ -71,32 +53,6 @@ def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> P
     return [assembler.instructions, width, len(runs), *(run[0] for run in runs), *assembler.words]
 
 
-def _combined(root: Term, leaves: Container[Term]) -> Term:
-    """The same roundings in fewer instructions."""
-    terms = [x for x in post_order(root, leaves.__contains__) if x not in leaves and x.formula]
-    uses, made = Counter(argument for x in terms for argument in x.arguments), dict[Term, Term]()
-    for x in terms:
-        new = Term(x.shape, x.dtype, None, x.formula, tuple(made.get(argument, argument) for argument in x.arguments))
-        while x.dtype in _COMBINED_TYPES and (merged := _merged(new, uses, leaves)):
-            new = merged
-        made[x], uses[new] = new, uses[x]
-    return made.get(root, root)
-
-
-def _merged(x: Term, uses: Counter[Term], leaves: Container[Term]) -> Term | None:
-    """`x` and an argument that nothing else uses, as one formula."""
-    for index, inner in enumerate(x.arguments):
-        if inner in leaves or uses[inner] != 1 or (index > 0 and x.formula not in _COMMUTATIVE):
-            continue
-        others = x.arguments[:index] + x.arguments[index + 1 :]
-        if x.formula is multiply and inner.formula in GATED and others == inner.arguments[:1]:
-            uses[others[0]] -= 1
-            return Term(x.shape, x.dtype, None, GATED[inner.formula], inner.arguments)
-        if formula := COMBINED.get((x.formula, inner.formula)):
-            return Term(x.shape, x.dtype, None, formula, inner.arguments + others)
-    return None
-
-
 class _Assembler:
     def __init__(self, rank: int) -> None:
         self.instructions = 0
@@ -105,7 +61,7 @@ class _Assembler:
         self._free = list(reversed(range(REGISTERS)))
 
     def store(self, root: Term, target: _Operand, leaves: dict[Term, _Operand]) -> None:
-        root = _combined(root, leaves)
+        root = combine(root, leaves)
         terms = list(post_order(root, leaves.__contains__))
         places = {
             x: leaves.get(x) or _Operand(IN_BLOCK, 0, x.dtype, 1, self._no_strides)

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from atc_det.runtime.kernels import attention, product
-from atc_det.runtime.kernels.native.primitives import LANES
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.abi import LANES
+from atc_det.runtime.kernels.interface.names import attention
 from atc_det.runtime.planning.assembler import OutOfRegistersError, Program
 from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -35,11 +36,11 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
         results.append(epilogue(scores))
         if (results[-1].shape, results[-1].dtype) != (scores.shape, FLOAT32):
             return None
-    row_elements = length + width + 2 * (product.TILE_COLUMNS + LANES)
+    row_elements = length + width + 2 * (abi.TILE_COLUMNS + LANES)
     if (
         k.shape[-2:] != (depth, length)
         or broadcast(batch, v.shape[:-2]) != batch
-        or 2 * product.TILE_ROWS * row_elements > attention.ROOM
+        or 2 * abi.TILE_ROWS * row_elements > abi.ATTENTION_SCRATCH
     ):
         return None
     try:
@@ -55,15 +56,15 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
         k, v, rows = k.at(k.rank - 3, 0), v.at(v.rank - 3, 0), sharing * rows
     else:
         grouped = q
-    batches, tiles = math.prod(grouped.shape[: len(batch)]), ceil_div(rows, product.TILE_ROWS)
-    most_tiles = max(min(_TASK_SCORES // row_elements, product.MAX_TASK_ROWS) // product.TILE_ROWS, 1)
+    batches, tiles = math.prod(grouped.shape[: len(batch)]), ceil_div(rows, abi.TILE_ROWS)
+    most_tiles = max(min(_TASK_SCORES // row_elements, abi.MAX_TASK_ROWS) // abi.TILE_ROWS, 1)
     parts = max(ceil_div(tiles, most_tiles), min(ceil_div(4 * plan.threads, batches), tiles // 4))
-    task_rows = ceil_div(tiles, parts) * product.TILE_ROWS
+    task_rows = ceil_div(tiles, parts) * abi.TILE_ROWS
 
     def launch(last: Program, out: Tensor) -> None:
         right_k, right_v = (right_operand(as_panels(plan, x) if parts > 1 else x, x.rank - 2) for x in (k, v))
-        scoring = attention.Stage(right_k, depth, keys.chain_length, length, first)
-        mixing = attention.Stage(right_v, length, values.chain_length, width, last)
+        scoring = abi.Stage(right_k, depth, keys.chain_length, length, first)
+        mixing = abi.Stage(right_v, length, values.chain_length, width, last)
         arguments = left_operand(grouped, len(batch), 1), scoring, second, mixing, rows, task_rows
         plan.call(attention.attend, batches * ceil_div(rows, task_rows), *arguments)
 

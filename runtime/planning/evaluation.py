@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
-from atc_det.runtime.kernels import formulas, program, runs
-from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble, post_order
+from atc_det.runtime.kernels.interface.names import formulas, program, scans
+from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, merge_axes, replaced
-from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
+from atc_det.runtime.planning.terms import Epilogue, Term, post_order, term, unchanged
 
 _SMALL_TILE = 256
 _TRANSPOSED_ROWS = 16
@@ -70,7 +70,7 @@ def reshape(plan: Plan, x: Tensor, shape: Sequence[int]) -> Tensor:
 def positions(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
     """0, 1, 2... along one axis of a tensor whose other axes have size 1."""
     out, share = plan.empty(replaced((1,) * rank, axis, size), INT64), plan.share(size, 1)
-    plan.call(runs.count_up, ceil_div(size, share), out, size, share)
+    plan.call(scans.count_up, ceil_div(size, share), out, size, share)
     return out
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels.native import cache
-from atc_det.runtime.kernels.native.jit import Kind
-from atc_det.runtime.kernels.tape import STEP_WORDS
+from atc_det.runtime.kernels.interface import cache
+from atc_det.runtime.kernels.interface.abi import STEP_WORDS
+from atc_det.runtime.kernels.interface.cache import Kind
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.tape import ARENA_BASE, FIRST_EXTERNAL_BASE, WORDS_BASE, Tape
 from atc_det.runtime.planning.tensor import INT64, Buffer, DType, Tensor, dense_strides
@@ -119,9 +119,8 @@ class Plan:
         if isinstance(argument, tuple):
             kinds: tuple[Kind, ...] = getattr(argument, "_make", tuple)(self._write(part, tables) for part in argument)
             return kinds
-        assert callable(argument), f"{type(argument)} cannot be passed to a kernel"
-        function: Kind = argument
-        return function
+        assert isinstance(argument, str), f"{type(argument)} cannot be passed to a kernel"
+        return argument
 
     def finish(self, externals: Sequence[Buffer] = ()) -> Tape:
         """`externals` are the buffers that each run will supply: its inputs and outputs."""
@@ -150,29 +149,3 @@ class Plan:
             self._problems,
             min(self.threads, max((tasks for _, _, tasks in self._steps), default=1)),
         )
-
-
-class EagerPlan(Plan):
-    """Runs each call at once. Shape arithmetic and constant folding so use the same kernels as a run."""
-
-    def __init__(self, largest_buffer: float = math.inf) -> None:
-        super().__init__(threads=1)
-        self._largest_buffer = largest_buffer
-
-    def reserve(self, nbytes: int) -> None:
-        require(nbytes <= self._largest_buffer, f"a result of {nbytes} bytes is too large to compute ahead")
-        super().reserve(nbytes)
-
-    def _allocate(self, nbytes: int) -> Buffer:
-        self.reserve(nbytes)
-        return Buffer(nbytes, np.empty(nbytes, np.uint8))
-
-    def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
-        fill()
-
-    def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
-        super().call(kernel, tasks, *arguments, problem=problem)
-        tape = self.finish()
-        self._clear()
-        assert tape.arena_bytes == 0, "an eager call can only read tensors that are known"
-        tape.run(np.empty(0, np.uint8), ())

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import formulas, panels, product
-from atc_det.runtime.kernels.native.quads import takes_whole_quads
-from atc_det.runtime.packing import PANEL_WIDTH, QUAD, PackedWeight, Panels
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.names import formulas, panels, product
+from atc_det.runtime.kernels.interface.target import has_int8x4_dot
+from atc_det.runtime.packing import INT8X4_BYTES, PANEL_WIDTH, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import evaluate, pad, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -30,15 +31,15 @@ class Panelled(NamedTuple):
     shape: Shape
     dtype: DType
     layout: Panels | None = None
-    takes_whole_quads: bool = False
+    has_int8x4_dot: bool = False
 
     @classmethod
     def of(cls, weight: PackedWeight) -> "Panelled":
         plain = cls(constant(weight.panels), None, weight.columns, weight.shape, weight.dtype, weight.layout)
         if weight.dtype == FLOAT32:
             return plain
-        sums, is_whole = constant(weight.column_sums()), takes_whole_quads(weight.largest_byte())
-        return plain._replace(column_sums=sums, takes_whole_quads=is_whole)
+        sums, has_dot = constant(weight.column_sums()), has_int8x4_dot(weight.largest_byte())
+        return plain._replace(column_sums=sums, has_int8x4_dot=has_dot)
 
     def require_layout(self, layout: Panels) -> None:
         require(self.layout == layout, f"the weight is packed as {self.layout}, not as {layout}")
@@ -48,18 +49,21 @@ def columns_of(b: Tensor | Panelled) -> int:
     return b.columns if isinstance(b, Panelled) else b.shape[-1]
 
 
-def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> product.Left:
+def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> abi.Left:
     first_depth = a.rank - depth_axes
-    return product.Left(
-        a, a.walk(range(batch_axes)), a.walk(range(batch_axes, first_depth)), a.walk(range(first_depth, a.rank))
+    return abi.Left(
+        a,
+        a.stride_table(range(batch_axes)),
+        a.stride_table(range(batch_axes, first_depth)),
+        a.stride_table(range(first_depth, a.rank)),
     )
 
 
-def right_operand(b: Tensor | Panelled, batch_axes: int) -> panels.Right:
+def right_operand(b: Tensor | Panelled, batch_axes: int) -> abi.Right:
     if isinstance(b, Panelled):
-        return panels.Right(b.panels, b.panels.walk([0]), b.panels.walk([2]), 1, b.panels.strides[1], 1)
-    depth_walk = b.walk(range(batch_axes, b.rank - 1))
-    return panels.Right(b, b.walk(range(batch_axes)), depth_walk, b.strides[-1], PANEL_WIDTH * b.strides[-1], 0)
+        return abi.Right(b.panels, b.panels.stride_table([0]), b.panels.stride_table([2]), 1, b.panels.strides[1], 1)
+    depth_strides = b.stride_table(range(batch_axes, b.rank - 1))
+    return abi.Right(b, b.stride_table(range(batch_axes)), depth_strides, b.strides[-1], PANEL_WIDTH * b.strides[-1], 0)
 
 
 def as_panels(plan: Plan, b: Tensor) -> Panelled:
@@ -79,14 +83,17 @@ def as_panels(plan: Plan, b: Tensor) -> Panelled:
     return Panelled(out, None, columns, b.shape, b.dtype)
 
 
-def as_quads(plan: Plan, x: Tensor, weight: Panelled) -> Tensor:
+def as_int8x4(plan: Plan, x: Tensor, weight: Panelled) -> Tensor:
     """Unsigned bytes for `weight`, with four along the last axis in each element. Zeros fill that axis up."""
-    missing = -x.shape[-1] % QUAD
-    if missing or x.strides[-1] != 1 or any(step % QUAD for step in (x.offset, *x.strides[:-1])):
+    missing = -x.shape[-1] % INT8X4_BYTES
+    if missing or x.strides[-1] != 1 or any(step % INT8X4_BYTES for step in (x.offset, *x.strides[:-1])):
         x = pad(plan, x, [0] * x.rank, [0] * (x.rank - 1) + [missing], constant(0, UINT8), tuple(range(x.rank)))
-    shape, strides = (*x.shape[:-1], x.shape[-1] // QUAD), (*(step // QUAD for step in x.strides[:-1]), 1)
-    quads = Tensor(x.buffer, INT32, shape, strides, x.offset // QUAD)
-    return quads if weight.takes_whole_quads else evaluate(plan, term(quads).map(formulas.spread_quad, dtype=INT64))
+    shape, strides = (
+        (*x.shape[:-1], x.shape[-1] // INT8X4_BYTES),
+        (*(step // INT8X4_BYTES for step in x.strides[:-1]), 1),
+    )
+    packed = Tensor(x.buffer, INT32, shape, strides, x.offset // INT8X4_BYTES)
+    return packed if weight.has_int8x4_dot else evaluate(plan, term(packed).map(formulas.widen_int8x4, dtype=INT64))
 
 
 def contract(
@@ -101,19 +108,19 @@ def contract(
     epilogue: Epilogue,
     arrange: Callable[[Tensor], Tensor] = lambda x: x,
     order: Shape | None = None,
-    has_quads: bool = False,
+    is_int8x4: bool = False,
 ) -> Tensor:
     """Multiplies a[batch..., rows..., k...] by b[batch..., k..., columns].
 
     The result has `shape`, and `arrange` views it as [batch..., rows..., columns]. A packed weight's groups are
-    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. With `has_quads`, `a` is
-    from `as_quads`, and each uint32 of `b` is four signed bytes.
+    its batch. `chain_length` is 256 for chains that restart and 0 for unbroken ones. With `is_int8x4`, `a` is
+    from `as_int8x4`, and each uint32 of `b` is four signed bytes.
     """
-    require(chain_length in (0, product.CHAIN_LENGTH), f"chains of {chain_length} terms are not defined")
+    require(chain_length in (0, abi.CHAIN_LENGTH), f"chains of {chain_length} terms are not defined")
     require(
-        has_quads or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
+        is_int8x4 or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
     )
-    first_depth, columns, dtype = a.rank - depth_axes, columns_of(b), INT32 if has_quads else a.dtype
+    first_depth, columns, dtype = a.rank - depth_axes, columns_of(b), INT32 if is_int8x4 else a.dtype
     rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
     if depth == 0:
         return evaluate(plan, epilogue(term(constant(0, dtype).broadcast_to(shape))))
@@ -133,17 +140,17 @@ def contract(
 
 def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int, item_bytes: int) -> tuple[int, int]:
     """Blocks as large as the caches allow, cut further until every thread has several."""
-    row_tiles, column_tiles = ceil_div(rows, product.TILE_ROWS), ceil_div(columns, product.TILE_COLUMNS)
-    down = ceil_div(row_tiles, product.MAX_TASK_ROWS // product.TILE_ROWS)
-    across = ceil_div(column_tiles, product.TASK_ROW_BYTES // item_bytes // product.TILE_COLUMNS)
+    row_tiles, column_tiles = ceil_div(rows, abi.TILE_ROWS), ceil_div(columns, abi.TILE_COLUMNS)
+    down = ceil_div(row_tiles, abi.MAX_TASK_ROWS // abi.TILE_ROWS)
+    across = ceil_div(column_tiles, abi.TASK_ROW_BYTES // item_bytes // abi.TILE_COLUMNS)
     # Whole rows make the result one stretch of memory, which is the fastest to write. The weights must stay in cache.
     if depth * columns <= _CACHED_WEIGHTS and columns <= _WIDEST_ROWS and batches * rows * columns >= 16 * _STRETCH:
-        return min(_STRETCH // columns // product.TILE_ROWS * product.TILE_ROWS, product.MAX_TASK_ROWS), columns
-    worth_it = batches * max(rows, product.TILE_ROWS) * columns * depth // _SMALLEST_TASK
+        return min(_STRETCH // columns // abi.TILE_ROWS * abi.TILE_ROWS, abi.MAX_TASK_ROWS), columns
+    worth_it = batches * max(rows, abi.TILE_ROWS) * columns * depth // _SMALLEST_TASK
     wanted = min(worth_it, 6 * threads) if threads > 1 else 1
     while True:
-        task_rows = ceil_div(row_tiles, down) * product.TILE_ROWS
-        task_columns = ceil_div(column_tiles, across) * product.TILE_COLUMNS
+        task_rows = ceil_div(row_tiles, down) * abi.TILE_ROWS
+        task_columns = ceil_div(column_tiles, across) * abi.TILE_COLUMNS
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
         is_balanced = tasks % threads == 0 or tasks >= 4 * wanted
         # Each cut of the rows reads the right operand once more, which a few rows cannot pay for.

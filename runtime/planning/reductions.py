@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
-from atc_det.runtime.kernels import reduction, rows
-from atc_det.runtime.kernels.native.primitives import LANES
-from atc_det.runtime.kernels.reduction import Reducer
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.abi import LANES, Reducer
+from atc_det.runtime.kernels.interface.names import reduction
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import reshape, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -20,9 +20,9 @@ _LONGEST_SHORT_ROW = 256
 
 def for_type(reducer: Reducer, dtype: DType) -> Reducer:
     """The exact sum of integers is their plain sum, and that of float64 has a kernel of its own."""
-    if reducer is not reduction.EXACT_SUM or dtype == FLOAT32:
+    if reducer is not abi.EXACT_SUM or dtype == FLOAT32:
         return reducer
-    return reduction.EXACT_SUM_FLOAT64 if dtype == FLOAT64 else reduction.TREE_SUM
+    return abi.EXACT_SUM_FLOAT64 if dtype == FLOAT64 else abi.TREE_SUM
 
 
 def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutral: float) -> Tensor:
@@ -31,12 +31,12 @@ def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutr
     reduced = [axis for axis in x.order if axis in axes]
     out = plan.empty([1 if axis in axes else size for axis, size in enumerate(x.shape)], x.dtype, x.order)
     count = math.prod(x.shape[axis] for axis in axes)
-    is_ordered = reducer is reduction.PRODUCT
+    is_ordered = reducer is abi.PRODUCT
     if is_ordered:
         x = reshape(plan, x.pick([*kept, *sorted(axes)]), [*x.pick(kept).shape, count])
         kept, reduced = list(range(len(kept))), [len(kept)]
-    terms = reduction.Terms(x, x.walk(kept), x.walk(reduced), count, constant(neutral, x.dtype))
-    (run, stride), width = terms.walk[1:3], terms.output_walk[1]
+    terms = abi.Terms(x, x.stride_table(kept), x.stride_table(reduced), count, constant(neutral, x.dtype))
+    (run, stride), width = terms.strides[1:3], terms.output_strides[1]
     is_along = stride == 1 and run >= LANES and not is_ordered
     is_short = run == count <= _LONGEST_SHORT_ROW and width >= LANES
     if is_along and not is_short:
@@ -65,7 +65,7 @@ def by_rows(
 
     def launch(program: Program, out: Tensor) -> None:
         share = plan.share(count, 4 * length)
-        plan.call(kernel, ceil_div(count, share), rows.Rows(x, out, count, length, share), program, *arguments)
+        plan.call(kernel, ceil_div(count, share), abi.Rows(x, out, count, length, share), program, *arguments)
 
     def arrange(tensor: Tensor) -> Tensor:
         return reshape(plan, tensor, [*x.shape[:first], length])

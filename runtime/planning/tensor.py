@@ -121,8 +121,8 @@ class Tensor(NamedTuple):
         assert view is not None
         return view
 
-    def walk(self, axes: Iterable[int]) -> list[int]:
-        """The table that kernels find these axes' elements by; see `kernels/walks.py`."""
+    def stride_table(self, axes: Iterable[int]) -> list[int]:
+        """The table that kernels find these axes' elements by; see `kernels/stride_tables.py`."""
         part = self.pick(axes)
         runs = merge_axes(part.shape, part.strides) if part.size > 1 else [[1, 1]]
         return [len(runs), *(word for run in reversed(runs) for word in run)]

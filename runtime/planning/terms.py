@@ -1,18 +1,19 @@
 """Elementwise expressions over tensors. Nothing is computed until one is turned into a program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import BFLOAT16, FLOAT16
-from atc_det.runtime.kernels import formulas, halves
-from atc_det.runtime.kernels.maths.twins import FLOAT64_TWINS
+from atc_det.runtime.kernels.interface.names import float32, float64, formulas, halves
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, DType, Shape, Tensor, broadcast, constant
 
 Formula: TypeAlias = Callable[..., Any]
 
 _WIDEN = {FLOAT16: halves.from_float16, BFLOAT16: halves.from_bfloat16}
+_ELEMENTARY = "cos", "erf", "exp", "expm1", "log", "log1p", "power", "sigmoid", "sin", "softplus", "tanh"
+_FLOAT64_TWINS = {getattr(float32, name): getattr(float64, name) for name in _ELEMENTARY}
 _NARROW = {FLOAT16: halves.to_float16, BFLOAT16: halves.to_bfloat16}
 
 
@@ -37,7 +38,7 @@ class Term:
 
     def map(self, formula: Formula, *others: "Operand", dtype: DType | None = None) -> "Term":
         arguments = (self, *map(self.like, others))
-        formula = FLOAT64_TWINS.get(formula, formula) if self.dtype == FLOAT64 else formula
+        formula = _FLOAT64_TWINS.get(formula, formula) if self.dtype == FLOAT64 else formula
         return Term(broadcast(*(a.shape for a in arguments)), dtype or self.dtype, None, formula, arguments)
 
     def cast(self, dtype: DType) -> "Term":
@@ -110,6 +111,20 @@ class Term:
 
 Operand: TypeAlias = Term | float
 Epilogue: TypeAlias = Callable[[Term], Term]
+
+
+def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
+    """Each term once, after its arguments. A loop, since a Sum of many inputs is a deep term."""
+    seen, pending = set(), [(root, False)]
+    while pending:
+        current, is_expanded = pending.pop()
+        if is_expanded:
+            yield current
+        elif current not in seen:
+            seen.add(current)
+            pending.append((current, True))
+            if not is_leaf(current):
+                pending.extend((argument, False) for argument in reversed(current.arguments))
 
 
 def term(tensor: Tensor) -> Term:

@@ -1,6 +1,6 @@
 """Level 1's products with few outputs and a long k. They are split along k, by their shapes alone."""
 
-from atc_det.runtime.kernels.reduction import TREE_SUM
+from atc_det.runtime.kernels.interface.abi import TREE_SUM
 from atc_det.runtime.planning.evaluation import evaluate, reshape
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled, columns_of, contract

@@ -9,7 +9,8 @@ from functools import reduce
 import numpy as np
 
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels import windows
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.names import sliding
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import pad, with_epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
@@ -144,10 +145,10 @@ def slide(
     taps = view.pick(range(first_tap, view.rank - 1))
     steps = [[index * stride for index in range(size)] for size, stride in zip(taps.shape, taps.strides, strict=True)]
     offsets = [sum(parts) for parts in itertools.product(*steps)]
-    filler = constant([padding] * windows.WIDEST, x.dtype)
-    source = windows.Windows(
+    filler = constant([padding] * abi.WINDOW_LANES, x.dtype)
+    source = abi.Windows(
         view,
-        view.walk(range(first_tap)),
+        view.stride_table(range(first_tap)),
         offsets,
         len(offsets),
         weights or filler,
@@ -160,9 +161,9 @@ def slide(
     order = channels_last(len(shape))
 
     def launch(program: Program, out: Tensor) -> None:
-        rows, task_columns = out.size // channels, min(channels, windows.MAX_TASK_COLUMNS)
-        task_rows = min(ceil_div(plan.share(rows, 2 * task_columns), 4) * 4, windows.MAX_TASK_ROWS)
+        rows, task_columns = out.size // channels, min(channels, abi.MAX_WINDOW_COLUMNS)
+        task_rows = min(ceil_div(plan.share(rows, 2 * task_columns), 4) * 4, abi.MAX_WINDOW_ROWS)
         tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
-        plan.call(windows.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
+        plan.call(sliding.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
 
     return with_epilogue(plan, shape, view.dtype, epilogue, lambda x: x.pick(order), launch, order=order)

@@ -55,7 +55,7 @@ def test_after_warmup_common_models_compile_nothing(tmp_path):
     script = """
 import sys
 from atc_det.commands.main import main
-from atc_det.runtime.kernels.native import cache
+from atc_det.runtime.kernels.interface import cache
 assert main(["warmup"]) == 0
 warm = set(cache._addresses)
 assert len(list(cache.folder().glob("*.bin"))) >= len(warm) > 100

@@ -12,7 +12,8 @@ from tests.support import ROOT, compile_model, parse
 
 PRELUDE = """
 import logging, os, signal, sys, threading, time, numpy, atc_det
-from atc_det.runtime.kernels.native import cache, jit, waiting
+from atc_det.runtime.kernels.interface import cache, waiting
+from atc_det.runtime.kernels.native import jit
 logging.basicConfig(format="%(message)s")
 logging.getLogger("atc_det").setLevel("DEBUG")
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -98,7 +99,7 @@ def test_a_read_only_install_and_home(model, cache, tmp_path):
 
 
 def without_the_smallest_kernel(cache):
-    (entry,) = cache.glob("*/set_float_mode*")
+    (entry,) = cache.glob("*/*set_float_mode*")
     entry.unlink()
     return entry
 

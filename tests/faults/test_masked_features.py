@@ -29,7 +29,7 @@ def test_masked_features_give_the_same_bytes(mask, tmp_path):
 
 
 def test_each_setting_has_a_folder_in_the_cache():
-    script = "from atc_det.runtime.kernels.native import cache, target; print(cache.folder(), target.HAS_ONLY_AVX2)"
+    script = "from atc_det.runtime.kernels.interface import cache, target; print(cache.folder(), target.HAS_ONLY_AVX2)"
     host, *masked = (python("-c", script, **mask).stdout.split() for mask in [{}, *MASKS])
     assert len({folder for folder, _ in [host, *masked]}) == 3
     assert [has_avx2 for _, has_avx2 in masked] == ["False", "False"]

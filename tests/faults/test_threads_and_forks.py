@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from atc_det.runtime.execution.segments import PLANS_KEPT
+from atc_det.runtime.execution import thread_pool
+from atc_det.runtime.execution.segment_runner import PLANS_KEPT
 from atc_det.runtime.ir.graph import Node
-from atc_det.runtime.planning import team
 from tests.support import assert_same_bytes, open_session, parse
 
 WEIGHT = np.random.default_rng(0).standard_normal((128, 128), np.float32)
@@ -116,7 +116,7 @@ def test_a_run_goes_on_when_no_more_threads_are_allowed(monkeypatch):
     expected = open_session(MODEL, threads=1).run(None, feeds(3000))
     session = open_session(MODEL, threads=8)
     session.run(None, feeds(3000))
-    monkeypatch.setattr(team, "_team", team._Team())
+    monkeypatch.setattr(thread_pool, "_pool", thread_pool._Pool())
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert_same_bytes(session.run(None, feeds(3000)), expected)
 
@@ -136,11 +136,11 @@ def test_an_idle_session_uses_no_processor(level):
 
 
 def test_helpers_that_never_arrive_do_not_keep_every_run(monkeypatch):
-    monkeypatch.setattr(team._Team, "_serve", lambda self, number: None)
-    monkeypatch.setattr(team, "_team", team._Team())
+    monkeypatch.setattr(thread_pool._Pool, "_serve", lambda self, number: None)
+    monkeypatch.setattr(thread_pool, "_pool", thread_pool._Pool())
     session = open_session(MODEL)
     results = [weakref.ref(session.run(None, feeds(300))[0]) for _ in range(50)]
-    assert sum(result() is not None for result in results) <= team.SPARE_INVITATIONS + 1
+    assert sum(result() is not None for result in results) <= thread_pool.SPARE_JOBS + 1
 
 
 def test_what_a_session_keeps_stops_growing():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.target import HAS_AVX512
 from atc_det.runtime.kernels.maths.constants import LN2_HIGH, LN2_LOW
 from atc_det.runtime.kernels.maths.polynomial import polynomial
 from atc_det.runtime.kernels.native.jit import inlined
@@ -16,7 +17,6 @@ from atc_det.runtime.kernels.native.simd import (
     scale_by_power_of_two,
     where,
 )
-from atc_det.runtime.kernels.native.target import HAS_AVX512
 
 _LOG2_E = 1.4426950216293335
 _WIDE_LOG2_E = 1.4426950408889634

@@ -1,31 +1,31 @@
 """Compiles a kernel, for the kinds of its arguments, into object code with one calling convention.
 
 A kernel is `kernel(task, scratch, *arguments) -> status`. Its machine code is `entry(words, task, scratch)`, where
-`words` holds the arguments as 64-bit integers. An argument's kind is `int` (one word), a NumPy dtype (a pointer to
-such elements, one word), a compiled function (a constant, no word) or a tuple of kinds. A tuple must not begin
-with a function, or Numba tries to turn it into function pointers.
+`words` holds the arguments as 64-bit integers. `interface/cache.py` defines the kinds.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
 from itertools import count
-from typing import Any, TypeAlias, TypeVar, cast
+from pkgutil import resolve_name
+from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import AOTCodeLibrary
+from numba.core.compiler import Compiler
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.kernels.native import target
+from atc_det.runtime.kernels.interface import target
+from atc_det.runtime.kernels.interface.cache import Kind
 from atc_det.runtime.kernels.native.primitives import I64, Emitter, Typed
 
-Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | tuple[Kind, ...]"
 F = TypeVar("F", bound=Callable[..., Any])
-
-# Each thread's private memory, which a task may use as it likes. It is 64-byte aligned.
-SCRATCH_BYTES = 7 << 19
 
 # fastmath is spelled out because a callee would otherwise inherit its caller's.
 _FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt": False}
@@ -40,25 +40,38 @@ if numba.config.DISABLE_JIT:
     raise AtcError(Code.BAD_ENVIRONMENT, "atc-det's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
 
 
+class _IrLibrary(AOTCodeLibrary):  # type: ignore[misc]
+    """Stops at optimised IR for our target. Numba's own machine code would never run, and may be for another."""
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _IrCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, context: Any, library: Any, *arguments: Any) -> None:
+        codegen = copy(context.codegen())
+        codegen._tm = _MACHINE
+        codegen._add_module = codegen.set_env = lambda *_: None
+        super().__init__(typing_context, context, _IrLibrary(codegen, "kernel"), *arguments)
+
+
+_MACHINE = target.machine()
+_njit = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=_IrCompiler, **_FLAGS)
+
+
 def compiled(function: F) -> F:
     """A kernel, or a large part of one."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_FLAGS)(function))
+    return cast(F, _njit(function))
 
 
 def inlined(function: F) -> F:
     """A part of a kernel that must cost no call: anything that takes or returns vectors."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_FLAGS)(function))
+    return cast(F, _njit(function, forceinline=True))
 
 
-def describe(kind: Kind) -> str:
-    """A name that tells kinds apart from one process to the next."""
-    if isinstance(kind, tuple):
-        return f"({','.join(map(describe, kind))})"
-    if isinstance(kind, np.dtype):
-        return f"{kind.name}*"
-    if "<" in kind.__qualname__:
-        raise TypeError(f"{kind.__qualname__} has no name of its own to be cached under")
-    return f"{kind.__module__}.{kind.__qualname__}"
+def _function(name: Any) -> Any:
+    return resolve_name(f"atc_det.runtime.kernels.{name}") if isinstance(name, str) else name
 
 
 def _numba_type(kind: Kind) -> Any:
@@ -66,7 +79,7 @@ def _numba_type(kind: Kind) -> Any:
         return types.BaseTuple.from_types([_numba_type(part) for part in kind], type(kind))
     if isinstance(kind, np.dtype):
         return types.CPointer(numba.from_dtype(kind))
-    return types.int64 if kind is int else numba.typeof(kind)
+    return types.int64 if kind is int else numba.typeof(_function(kind))
 
 
 def _read(e: Emitter, words: Any, positions: Iterator[int], wanted: Any) -> Any:
@@ -81,11 +94,11 @@ def _read(e: Emitter, words: Any, positions: Iterator[int], wanted: Any) -> Any:
 
 def object_code(kernel: Any, kinds: tuple[Kind, ...], symbol: str) -> bytes:
     parameters = types.int64, types.CPointer(types.uint8), *map(_numba_type, kinds)
-    kernel.compile(parameters)
+    (kernel := _function(kernel)).compile(parameters)
     module = llvm.parse_assembly(kernel.inspect_llvm(parameters))
     module.link_in(llvm.parse_assembly(str(_entry(kernel.overloads[parameters], symbol))))
     _keep_only(module, symbol)
-    return cast(bytes, target.machine().emit_object(module))
+    return cast(bytes, _MACHINE.emit_object(module))
 
 
 def _entry(kernel: Any, symbol: str) -> Any:
@@ -114,7 +127,7 @@ def _keep_only(module: Any, entry: str) -> None:
     passes.add_ipsccp_pass()
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(target.machine(), llvm.create_pipeline_tuning_options()))
+    passes.run(module, llvm.create_pass_builder(_MACHINE, llvm.create_pipeline_tuning_options()))
     called = {function.name for function in module.functions if function.is_declaration} - _ALLOWED_IMPORTS
     if refused := sorted(name for name in called if not name.startswith("llvm.") or _INEXACT_INTRINSIC.match(name)):
         raise TypeError(f"a kernel may not call {refused}")

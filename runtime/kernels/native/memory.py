@@ -7,10 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from atc_det.runtime.kernels.interface.abi import LANES
+from atc_det.runtime.kernels.interface.target import HAS_ONLY_AVX2
 from atc_det.runtime.kernels.native.primitives import (
     I32,
     I64,
-    LANES,
     Emitter,
     Typed,
     VectorType,
@@ -20,7 +21,6 @@ from atc_det.runtime.kernels.native.primitives import (
     primitive,
     suffix,
 )
-from atc_det.runtime.kernels.native.target import HAS_ONLY_AVX2
 
 declare(
     operator.add,

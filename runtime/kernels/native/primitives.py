@@ -9,14 +9,11 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-# The same on every processor: LLVM splits a vector over as many registers as it needs.
-LANES = 16
+from atc_det.runtime.kernels.interface.abi import LANES
 
 # These exist only in compiled code, where Numba checks their types.
 Vec: TypeAlias = Any
 Scalar: TypeAlias = Any
-Pointer: TypeAlias = Any
-Function: TypeAlias = Any
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 

@@ -6,8 +6,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from atc_det.runtime.kernels.native.primitives import I32, LANES, Emitter
-from atc_det.runtime.kernels.native.target import HAS_AVX512
+from atc_det.runtime.kernels.interface.abi import LANES
+from atc_det.runtime.kernels.interface.target import HAS_AVX512
+from atc_det.runtime.kernels.native.primitives import I32, Emitter
 
 llvm.initialize_native_asmparser()
 

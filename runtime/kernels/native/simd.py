@@ -13,10 +13,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.kernels.native.primitives import (
     I32,
     I64,
-    LANES,
     Emitter,
     Typed,
     VectorType,

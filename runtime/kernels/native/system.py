@@ -7,14 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from atc_det.runtime.kernels.interface.target import IS_X86
 from atc_det.runtime.kernels.native.primitives import I32, I64, Emitter, Typed, nothing, primitive
-from atc_det.runtime.kernels.native.target import IS_X86
 
 BYTES = ir.IntType(8).as_pointer()
 KERNEL = ir.FunctionType(I64, [I64.as_pointer(), I64, BYTES])
-
-# Round to nearest, subnormals kept, no traps: the value of MXCSR on x86 and of FPCR on Arm.
-STANDARD_FLOAT_MODE = 0x1F80 if IS_X86 else 0
 
 
 def _word(*_: Any) -> Any:

@@ -1,7 +1,7 @@
-"""A tile of running sums held in registers: a tuple of rows, each a tuple of vectors.
+"""The GEMM microkernel: a tile of accumulators held in registers: a tuple of rows, each a tuple of vectors.
 
-The operands' types choose the link. Equal types multiply and add. uint16 panels hold the upper halves of float32s.
-Signed rows against uint32 panels are the quads of `quads.py`: whole if the rows are int32, and spread if int64.
+The operands' types choose the multiply-add step. uint16 panels hold the upper halves of float32s.
+Signed rows against uint32 panels are the int8x4 of `int8x4.py`: packed if the rows are int32, and widened if int64.
 """
 
 from collections.abc import Callable
@@ -10,30 +10,22 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from atc_det.runtime.kernels.native.primitives import (
-    I32,
-    I64,
-    LANES,
-    Emitter,
-    Typed,
-    VectorType,
-    nothing,
-    primitive,
-)
-from atc_det.runtime.kernels.native.quads import add_pairs, add_quads, pairs_of
+from atc_det.runtime.kernels.interface.abi import LANES
+from atc_det.runtime.kernels.interface.target import HAS_AVX512, HAS_ONLY_AVX2
+from atc_det.runtime.kernels.native.int8x4 import add_int8x4, add_pairs, pairs_of
+from atc_det.runtime.kernels.native.primitives import I32, I64, Emitter, Typed, VectorType, nothing, primitive
 from atc_det.runtime.kernels.native.registers import by_registers
 from atc_det.runtime.kernels.native.simd import emit_multiply_add
-from atc_det.runtime.kernels.native.target import HAS_AVX512, HAS_ONLY_AVX2
 
 _I16, _WORDS = ir.IntType(16), ir.VectorType(I32, LANES)
 
 
-def _has_quads(row: Any, panel: Any) -> bool:
+def _is_int8x4(row: Any, panel: Any) -> bool:
     return row.dtype in (types.int32, types.int64) and panel.dtype == types.uint32
 
 
 def _sums(row: Any, panel: Any) -> Any:
-    return types.CPointer(types.int32) if _has_quads(row, panel) else row
+    return types.CPointer(types.int32) if _is_int8x4(row, panel) else row
 
 
 @primitive(_sums)
@@ -93,33 +85,33 @@ def add_tiles(e: Emitter, a: Typed, b: Typed) -> Any:
 
 
 @primitive(_tile)
-def fma_tile(e: Emitter, rows: Typed, panels: Typed, offsets: Typed, first: Typed, turn: Typed, sums: Typed) -> Any:
-    """As many links of every chain as the tuple `turn` has members.
+def fma_tile(e: Emitter, rows: Typed, panels: Typed, offsets: Typed, first: Typed, unroll: Typed, sums: Typed) -> Any:
+    """As many steps of every chain as the tuple `unroll` has members.
 
     For each k from `first` on, sums[i][j] = fma(rows[i][offsets[k]], vector k of panels[j], itself).
     """
     tile = [e.unpack(row) for row in e.unpack(sums.value)]
-    for step in range(len(turn.type)):
+    for step in range(len(unroll.type)):
         k = e.builder.add(e.scalar(first), I64(step))
         offset = e.builder.load(e.builder.gep(offsets.value, [k]))
         lefts = [e.builder.gep(row, [offset]) for row in e.unpack(rows.value)]
         rights = [_vector_at(e, panel, e.builder.mul(k, I64(LANES))) for panel in e.unpack(panels.value)]
-        if not _has_quads(rows.type.dtype, panels.type.dtype):
-            _link(e, emit_multiply_add, tile, lefts, [_widen(e, e.builder.load(each, align=2)) for each in rights])
+        if not _is_int8x4(rows.type.dtype, panels.type.dtype):
+            _step(e, emit_multiply_add, tile, lefts, [_widen(e, e.builder.load(each, align=2)) for each in rights])
         elif rows.type.dtype.dtype == types.int32:
-            _link(e, add_quads, tile, lefts, [e.builder.load(each, align=2) for each in rights])
+            _step(e, add_int8x4, tile, lefts, [e.builder.load(each, align=2) for each in rights])
         else:
             for half in 0, 1:
                 pairs = [e.builder.gep(e.builder.bitcast(left, I32.as_pointer()), [I64(half)]) for left in lefts]
-                _link(e, add_pairs, tile, pairs, [pairs_of(e, e.builder.load(each, align=2), half) for each in rights])
+                _step(e, add_pairs, tile, pairs, [pairs_of(e, e.builder.load(each, align=2), half) for each in rights])
     return e.pack([e.pack(totals) for totals in tile])
 
 
-def _link(e: Emitter, add: Callable[..., Any], tile: list[list[Any]], lefts: list[Any], rights: list[Any]) -> None:
+def _step(e: Emitter, add: Callable[..., Any], tile: list[list[Any]], lefts: list[Any], rights: list[Any]) -> None:
     for place, totals in zip(lefts, tile, strict=True):
         left = e.splat(e.builder.load(place))
-        links = [add(e, left, *pair) for pair in zip(rights, totals, strict=True)]
-        totals[:] = [_in_place(e, each) for each in links]
+        sums = [add(e, left, *pair) for pair in zip(rights, totals, strict=True)]
+        totals[:] = [_in_place(e, each) for each in sums]
 
 
 def _wide(x: Any) -> Any:
@@ -130,7 +122,7 @@ def _wide(x: Any) -> Any:
 
 @primitive(_wide)
 def widened(e: Emitter, x: Typed) -> Any:
-    """A vector of a panel as the link takes it, or a pointer to such."""
+    """A vector of a panel as the multiply-add takes it, or a pointer to such."""
     return _widen(e, x.value) if isinstance(x.type, VectorType) else e.builder.bitcast(x.value, e.llvm_type(e.result))
 
 

@@ -1,6 +1,6 @@
-"""The link of a product of bytes: a quad of four unsigned bytes times four signed ones, added exactly to an int32.
+"""The multiply-add step of integer products: four unsigned bytes times four signed ones, added exactly to an int32.
 
-Some processors take whole quads. For the others the unsigned ones are spread into two pairs of 16-bit integers.
+Some processors have an instruction for it. Others get the unsigned bytes as two pairs of 16-bit integers.
 """
 
 from typing import Any
@@ -8,30 +8,26 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from atc_det.runtime.kernels.native.primitives import I32, LANES, Emitter
+from atc_det.runtime.kernels.interface.abi import LANES
+from atc_det.runtime.kernels.interface.target import HAS_ONLY_AVX2, HAS_VNNI
+from atc_det.runtime.kernels.native.primitives import I32, Emitter
 from atc_det.runtime.kernels.native.registers import by_registers
-from atc_det.runtime.kernels.native.target import HAS_ONLY_AVX2, HAS_VNNI
 
 _I16 = ir.IntType(16)
 _WORDS, _HALVES, _PRODUCTS = ir.VectorType(I32, LANES), ir.VectorType(_I16, 2 * LANES), ir.VectorType(I32, 2 * LANES)
 
 
-def takes_whole_quads(largest_weight: int) -> bool:
-    """AVX2 adds two products in 16 bits, and saturates. The weights of a model quantised for it are too small to."""
-    return HAS_VNNI or (HAS_ONLY_AVX2 and 2 * 255 * largest_weight < 1 << 15)
-
-
-def add_quads(e: Emitter, a: Any, b: Any, total: Any) -> Any:
-    """Only where `takes_whole_quads`."""
+def add_int8x4(e: Emitter, a: Any, b: Any, total: Any) -> Any:
+    """Only where `has_int8x4_dot`."""
     if HAS_VNNI:
         return e.call("llvm.x86.avx512.vpdpbusd.512", _WORDS, total, a, b)
     ones = e.builder.module.globals.get("ones") or cgutils.global_constant(e.builder, "ones", _HALVES([1] * 2 * LANES))
     return _add_on_avx2(e, "vpmaddubsw $4, $3, $1; vpmaddwd ($5), $1, $1", total, a, b, ones)
 
 
-def pairs_of(e: Emitter, quads: Any, are_odd: int) -> Any:
-    """The even or the odd bytes of signed quads."""
-    halves, eight = e.builder.bitcast(quads, _HALVES), _HALVES([8] * 2 * LANES)
+def pairs_of(e: Emitter, packed: Any, are_odd: int) -> Any:
+    """The even or the odd bytes of a signed int8x4."""
+    halves, eight = e.builder.bitcast(packed, _HALVES), _HALVES([8] * 2 * LANES)
     return e.builder.bitcast(e.builder.ashr(halves if are_odd else e.builder.shl(halves, eight), eight), _WORDS)
 
 

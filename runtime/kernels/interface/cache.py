@@ -11,38 +11,49 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import llvmlite
 import llvmlite.binding as llvm
-import numba
+import numpy as np
 
 from atc_det.runtime.errors import AtcError
-from atc_det.runtime.kernels.native import jit, target
-from atc_det.runtime.kernels.native.waiting import taking_turns, wait_for_compiler
+from atc_det.runtime.kernels.interface import target
+from atc_det.runtime.kernels.interface.waiting import taking_turns, wait_for_compiler
 from atc_det.runtime.system.files import replacing
 from atc_det.runtime.system.forks import fork_lock
 
-_Key: TypeAlias = tuple[Callable[..., int], tuple[jit.Kind, ...]]
+# Of a kernel's argument: `int` (one word), a dtype (a pointer to such elements, one word), a function from `names.py`
+# (a constant, no word) or a tuple of kinds. Numba cannot take a tuple that begins with a function.
+Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | str | tuple[Kind, ...]"
+_Key: TypeAlias = tuple[Kind, tuple[Kind, ...]]
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _logger = logging.getLogger("atc_det")
 _addresses: dict[_Key, int] = {}
 
 
-def address(kernel: Callable[..., int], kinds: tuple[jit.Kind, ...]) -> int:
+def address(kernel: Callable[..., int], kinds: tuple[Kind, ...]) -> int:
     """The entry point of `kernel` for arguments of these kinds."""
     key = kernel, kinds
     if key not in _addresses:
-        name = jit.describe(kernel) + jit.describe(kinds)
-        path = folder() / f"{kernel.__name__}_{hashlib.sha256(name.encode()).hexdigest()[:24]}.bin"
+        name = f"{kernel}{_describe(kinds)}"
+        path = folder() / f"{str(kernel).replace('.', '_')}_{hashlib.sha256(name.encode()).hexdigest()[:24]}.bin"
         if code := _read(path):
             _install(key, path.stem, code)
         else:
             notice = f"`atc-det warmup` makes them ahead, in {folder()}."
             wait_for_compiler(partial(_compile, key, name, path), f"Compiling kernels for this processor. {notice}")
     return _addresses[key]
+
+
+def _describe(kind: Kind) -> str:
+    if isinstance(kind, tuple):
+        return f"({','.join(map(_describe, kind))})"
+    return f"{kind.name}*" if isinstance(kind, np.dtype) else "int" if kind is int else str(kind)
 
 
 def _compile(key: _Key, name: str, path: Path) -> None:
@@ -52,6 +63,7 @@ def _compile(key: _Key, name: str, path: Path) -> None:
         with taking_turns(path.with_suffix(".lock")):
             if not (code := _read(path)):
                 _logger.debug("Compiling the kernel %s", name)
+                jit = import_module("atc_det.runtime.kernels.native.jit")  # The one place that loads Numba.
                 _write(path, code := jit.object_code(*key, path.stem))
         _install(key, path.stem, code)
 
@@ -104,17 +116,15 @@ def _checksum(path: Path, code: bytes) -> bytes:
 
 @cache
 def _engine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
 
 
 @cache
 def folder() -> Path:
-    digest = hashlib.sha256(
-        repr((numba.__version__, llvmlite.__version__, target.TRIPLE, target.CPU, target.FEATURES)).encode()
-    )
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+    digest = hashlib.sha256(repr((llvmlite.__version__, target.TRIPLE, target.CPU, target.FEATURES)).encode())
+    numba = find_spec("numba")  # Its version, without importing it.
+    numba_version = Path(numba.origin).parent.glob("_version.py") if numba and numba.origin else ()
+    for source in *numba_version, *sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return _root() / digest.hexdigest()[:24]
 

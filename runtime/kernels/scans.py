@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from atc_det.runtime.kernels.interface.abi import LANES, Function, Pointer, Reducer
 from atc_det.runtime.kernels.native.counting import split_index
 from atc_det.runtime.kernels.native.jit import compiled
 from atc_det.runtime.kernels.native.memory import load, load_repeated, stack, store
-from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer
 from atc_det.runtime.kernels.native.simd import convert, lane_numbers
-from atc_det.runtime.kernels.reduction import Reducer, reduce_lanes
+from atc_det.runtime.kernels.reduction import reduce_lanes
 
 
 @compiled
@@ -80,12 +80,12 @@ def reduce_groups(
     share: int,
 ) -> int:
     """`size` and `share` count vectors of outputs. A group of one row is copied."""
-    walk = stack(np.int64, 3)
+    strides = stack(np.int64, 3)
     for vector in range(task * share, min(size, (task + 1) * share)):
         target, part = split_index(vector, (width + LANES - 1) // LANES)
         column, terms = part * LANES, starts[target + 1] - starts[target]
         source, lanes = rows + (starts[target] * width + column), min(LANES, width - column)
-        walk[0], walk[1], walk[2] = 1, terms, width
-        result = load(source, lanes) if terms == 1 else reduce_lanes(reducer, neutral, source, walk, terms, lanes, 1)
+        strides[0], strides[1], strides[2] = 1, terms, width
+        result = load(source, lanes) if terms == 1 else reduce_lanes(reducer, neutral, source, strides, terms, lanes, 1)
         store(out + (target * width + column), result, lanes)
     return 0

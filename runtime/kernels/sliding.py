@@ -5,36 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from atc_det.runtime.kernels.formulas import maximum
+from atc_det.runtime.kernels.interface.abi import LANES, MAX_WINDOW_ROWS, WINDOW_LANES, Function, Pointer, Windows
 from atc_det.runtime.kernels.native.counting import round_up, split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, pointer_to, stack, store
-from atc_det.runtime.kernels.native.primitives import LANES, Function, Pointer, Vec
+from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import multiply_add
-from atc_det.runtime.kernels.native.target import HAS_AVX512
 from atc_det.runtime.kernels.native.tuples import each
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
-from atc_det.runtime.kernels.walks import fill_offsets
+from atc_det.runtime.kernels.stride_tables import fill_offsets
 
-MAX_TASK_ROWS, MAX_TASK_COLUMNS = 224, 256
 # Windows are taken four at a time, which share their weights' loads.
-_SLOTS = MAX_TASK_ROWS + 3
-# With registers to spare, so are two vectors of channels, which share the search for each tap.
-_PLACES = (0, LANES) if HAS_AVX512 else (0,)
-WIDEST = len(_PLACES) * LANES
-
-
-class Windows(NamedTuple):
-    """Bit t of a position's word in `outside` says that tap t is padding, and is read from `padding` instead."""
-
-    data: Pointer
-    position_walk: Pointer
-    tap_offsets: Pointer
-    taps: int
-    weights: Pointer  # [taps, channels], with a step of 0 where there are none.
-    weight_step: int
-    outside: Pointer
-    positions: int
-    padding: Pointer  # WIDEST times the value that every window also starts from.
+_SLOTS = MAX_WINDOW_ROWS + 3
+_PLACES = tuple(range(0, WINDOW_LANES, LANES))
 
 
 class _Group(NamedTuple):
@@ -112,16 +95,16 @@ def slide(
     top, height, left, width = rectangle(task, *grid)
     block, stride = pointer_to(free_scratch(scratch), windows.data), round_up(width, LANES)
     starts, outside, position = stack(np.int64, _SLOTS), stack(np.int64, _SLOTS), split_index(top, windows.positions)[1]
-    fill_offsets(starts, windows.position_walk, top, height)
+    fill_offsets(starts, windows.position_strides, top, height)
     for row in range(height):
         outside[row], position = windows.outside[position], position + 1 if position + 1 < windows.positions else 0
     for row in range(height, height + 3):
         starts[row], outside[row] = starts[height - 1], outside[height - 1]
-    whole = width // WIDEST * WIDEST
+    whole = width // WINDOW_LANES * WINDOW_LANES
     for row in range(0, height, 4):
         group = _Group(starts + row, outside + row, left, grid[1], block + row * stride, stride)
         is_edge = (outside[row] | outside[row + 1] | outside[row + 2] | outside[row + 3]) != 0
-        for column in range(0, whole, WIDEST):
+        for column in range(0, whole, WINDOW_LANES):
             if is_edge:
                 _four(combine, windows, group, column, _PLACES, LANES, True)
             else:

@@ -4,21 +4,21 @@ A block's plan follows from its pattern and from the shapes that it is given, an
 a model's layers share their plans, and a new shape redoes only the blocks that it reaches.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.execution.stages import Segment
 from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.dispatch import plan_node
 from atc_det.runtime.planning.evaluation import publish
-from atc_det.runtime.planning.plan import EagerPlan, Plan
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled
 from atc_det.runtime.planning.tape import Tape
 from atc_det.runtime.planning.tensor import Buffer, DType, Shape, Tensor
+from atc_det.runtime.segments.partition import Segment
 
 Stored: TypeAlias = Tensor | Panelled
 
@@ -155,7 +155,9 @@ def _attribute_key(value: Any) -> Hashable:
     return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
 
 
-def plan_block(pattern: Pattern, forms: Sequence[Form], slot_count: int, threads: int) -> BlockPlan:
+def plan_block(
+    pattern: Pattern, forms: Sequence[Form], slot_count: int, threads: int, eager_plan: Callable[[], Plan]
+) -> BlockPlan:
     buffers = [Buffer(0) for _ in range(slot_count)]
 
     def stand_in(form: Any) -> Any:
@@ -169,7 +171,7 @@ def plan_block(pattern: Pattern, forms: Sequence[Form], slot_count: int, threads
 
     given = (*pattern.constants.items(), *zip(pattern.reads, forms, strict=True))
     values: dict[str, Any] = {"": None, **{name: stand_in(form) for name, form in given}}
-    plan, eager, first_steps = Plan(threads), EagerPlan(), []
+    plan, eager, first_steps = Plan(threads), eager_plan(), []
     for index, node in enumerate(pattern.nodes):
         first_steps.append(plan.step_count)
         try:

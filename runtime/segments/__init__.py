@@ -1,0 +1,1 @@
+"""Partitions a graph into segments, and plans each by calling its nodes' operators."""
