@@ -123,5 +123,6 @@ def _build(options: Options) -> artifact.Artifact:
     graph = run_passes(model, options.level, report, options.request)
     opsets = dict(sorted(model.opset_imports.items()))
     limits = model.meta.get(SHAPE_LIMITS, ShapeLimits())
-    manifest = artifact.Manifest(options.level, options.recorded(), sha256, opsets, f"atc-det {__version__}", limits)
+    producer, numerics = f"atc-det {__version__}", options.request.numerics.version
+    manifest = artifact.Manifest(options.level, options.recorded(), sha256, opsets, producer, limits, numerics=numerics)
     return artifact.Artifact(manifest, graph, outline=outlines[-1])

@@ -23,7 +23,7 @@ EXPANDED = frozenset(
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow
     LinearAttention LogCumSumExp NegativeLogLikelihoodLoss Pack RotaryEmbedding SoftmaxCrossEntropyLoss SwiGLU Unpack
     """.split()  # noqa: SIM905
-).difference(OPERATORS)
+).difference(name for domain, name in OPERATORS if not domain)
 _DOMAIN = "atc_det.expanded"
 
 

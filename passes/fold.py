@@ -4,9 +4,11 @@ A node that would allocate past the limits below is left for the run, which give
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import onnx_ir as ir
 
+from atc_det.passes.options.request import REQUEST
 from atc_det.passes.support.editing import is_used, remove_unused, replace_by_constants
 from atc_det.passes.support.graphs import constant_of, operator_of, own_graphs
 from atc_det.passes.writing.emit import emit_node
@@ -29,7 +31,7 @@ def fold(model: ir.Model, level: int) -> None:
         if is_constant and (declared := operator_of(node)) and not declared.is_on_host:
             read = min(sum(map(_size, node.inputs)), stored)  # Or else a chain of folds could grow exponentially.
             with suppress(OperandError):  # Too large, or wrong in a branch that may never run.
-                room -= _fold_node(node, min(max(ALWAYS_FOLDED_BYTES, LARGEST_GROWTH * read), room))
+                room -= _fold_node(model, node, min(max(ALWAYS_FOLDED_BYTES, LARGEST_GROWTH * read), room))
     remove_unused(model)
 
 
@@ -38,10 +40,11 @@ def _size(value: ir.Value | None) -> int:
     return 0 if array is None else array.nbytes
 
 
-def _fold_node(node: ir.Node, largest_buffer: int) -> int:
+def _fold_node(model: ir.Model, node: ir.Node, largest_buffer: int) -> int:
     """Returns the bytes that the model grew by."""
     inputs = dict.fromkeys(node.inputs)
-    results = eager.fold(emit_node(node), [constant_of(value) for value in node.inputs], largest_buffer)
+    emitted = replace(emit_node(node), numerics=model.meta[REQUEST].numerics)
+    results = eager.fold(emitted, [constant_of(value) for value in node.inputs], largest_buffer)
     replace_by_constants(node, [ir.tensor(from_runtime(result)) for result in results])
     growth = sum(map(_size, node.outputs))
     for value in inputs:  # At once, so that a chain of folds does not hold every step in memory.

@@ -13,7 +13,7 @@ from atc_det.passes.support.editing import replace_nodes, uses_of
 from atc_det.passes.support.graphs import SOURCES, operator_of, own_graphs, sources_of
 from atc_det.passes.support.names import make_names_unique
 from atc_det.runtime.ir.declarations import Role
-from atc_det.runtime.ir.graph import DOMAIN, FAMILIES
+from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES
 
 # Keeps a fused expression within the interpreter's registers.
 _LARGEST_GROUP = 24
@@ -48,7 +48,7 @@ def _takes_epilogue(node: ir.Node) -> bool:
 def _feeds_only(node: ir.Node, group: Sequence[ir.Node]) -> bool:
     def is_fusable(reader: ir.Node, index: int) -> bool:
         declared = operator_of(reader)
-        return reader in group and declared is not None and declared.role(index) is Role.TERM
+        return reader in group and declared is not None and declared.role(index) is Role.EXPRESSION
 
     result, *others = node.outputs
     return not others and not result.is_graph_output() and all(is_fusable(*use) for use in uses_of(result))
@@ -85,7 +85,7 @@ def _fuse_group(graph: ir.Graph, group: list[ir.Node], places: dict[ir.Node, int
             ir.Node(head.domain, head.op_type, [*head.inputs, *extras], attributes, name=head.name),
         )
     elif len(group) > 1:
-        replace_by_body(graph, group, f"{FAMILIES[level]}Elementwise")
+        replace_by_body(graph, group, f"{LEVEL_PREFIXES[level]}Elementwise")
 
 
 def replace_by_body(graph: ir.Graph, group: list[ir.Node], op_type: str) -> None:

@@ -8,7 +8,7 @@ from atc_det.passes.fuse import made_by, replace_by_body
 from atc_det.passes.support.editing import uses_of
 from atc_det.passes.support.graphs import own_graphs
 from atc_det.passes.support.names import make_names_unique
-from atc_det.runtime.ir.graph import FAMILIES
+from atc_det.runtime.ir.graph import LEVEL_PREFIXES
 
 
 def fuse_attention(model: ir.Model, level: int) -> None:
@@ -17,7 +17,7 @@ def fuse_attention(model: ir.Model, level: int) -> None:
             softmax = _sole_feeder(node, "Softmax") if _is_product_of_inputs(node) else None
             scores = softmax and _sole_feeder(softmax, "MatMul")
             if softmax and scores and _is_product_of_inputs(scores):
-                replace_by_body(graph, [scores, softmax, node], f"{FAMILIES[level]}AttentionBlock")
+                replace_by_body(graph, [scores, softmax, node], f"{LEVEL_PREFIXES[level]}AttentionBlock")
     make_names_unique(model)
 
 

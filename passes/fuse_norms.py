@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from atc_det.passes.fuse import made_by, replace_group
 from atc_det.passes.support.graphs import constant_of, own_graphs
-from atc_det.runtime.ir.graph import DOMAIN, FAMILIES
+from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES
 
 
 def fuse_norms(model: ir.Model, level: int) -> None:
@@ -18,7 +18,7 @@ def fuse_norms(model: ir.Model, level: int) -> None:
             if node.graph and (found := _match(node)):
                 nodes, x, epsilon = found
                 fused = ir.node(
-                    f"{FAMILIES[level]}Standardise", [x], {"epsilon": epsilon}, domain=DOMAIN, name=node.name
+                    f"{LEVEL_PREFIXES[level]}Standardise", [x], {"epsilon": epsilon}, domain=DOMAIN, name=node.name
                 )
                 replace_group(graph, nodes, fused)
 

@@ -12,8 +12,10 @@ import onnx_ir as ir
 
 from atc_det.passes.reading.load import invalid
 from atc_det.passes.support.delegates import skeleton
-from atc_det.passes.support.graphs import name_of, schema_of, type_name
+from atc_det.passes.support.graphs import dtype_of, name_of, schema_of, source_operator, type_name
+from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.execution.delegation import RefusedError, brief, open_session
+from atc_det.runtime.ir.element_types import ELEMENT_TYPES
 from atc_det.runtime.ir.graph import Delegate
 
 _TENSOR_TYPES = {type_name(ir.TensorType(dtype)): dtype for dtype in ir.DataType}
@@ -30,6 +32,23 @@ def infer_types(model: ir.Model, level: int) -> None:
     elif untyped:
         _ask_onnx_runtime(model, untyped)
         _infer(model, strict=False)
+    while not is_standard and [node for node in model.graph.all_nodes() if _apply_declaration(node)]:
+        _infer(model, strict=False)
+
+
+def _apply_declaration(node: ir.Node) -> bool:
+    """Types the outputs of a declared operator of another domain. Returns whether that changed any."""
+    declared = source_operator(node) if node.domain and all(x.type for x in node.inputs if x) else None
+    if declared is None:
+        return False
+    types = [*map(dtype_of, node.inputs)]
+    results = (
+        declared.result_types(attributes_of(node), types) if declared.result_types else types[:1] * len(node.outputs)
+    )
+    found = {x: dtype for x, dtype in zip(node.outputs, results, strict=False) if x.type is None and dtype is not None}
+    for value, dtype in found.items():
+        value.dtype = ir.DataType(ELEMENT_TYPES[dtype][0])
+    return bool(found)
 
 
 def _correct_types(model: ir.Model) -> None:

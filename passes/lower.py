@@ -5,6 +5,7 @@ none, and delegated nodes. If a level's promise cannot be kept, it refuses the m
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import onnx
 import onnx_ir as ir
@@ -14,15 +15,18 @@ from atc_det.passes.support.graphs import (
     RANDOM_PLACE,
     WEIGHT_INPUTS,
     dtype_of,
+    name_of,
     schema_of,
+    source_operator,
     subgraphs,
     type_name,
 )
 from atc_det.passes.support.refusals import Refusals, why_not_delegated
 from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, Attributes, Operator, Role
-from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, NOISE_WORDS, SAMPLE_IDS
-from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH
+from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS
+from atc_det.runtime.ir.numerics import CHAIN_LENGTH
+from atc_det.runtime.ir.signatures import arity_errors, attribute_errors, unimplemented
 from atc_det.runtime.operators.registry import OPERATORS
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
@@ -37,77 +41,64 @@ def lower(model: ir.Model, level: int) -> None:
 
 def _lower_graph(graph: ir.Graph, model: ir.Model, level: int, refusals: Refusals) -> None:
     for node in graph:
-        schema = schema_of(node, model.opset_imports)
-        declared = _operator_for(node, schema) if schema and node.domain == "" else None
-        objection: str | None = "atc-det has no kernel for it"
-        if declared and schema:
-            attributes = attributes_of(node, with_graphs=False)
-            if declared.declines and (fault := declared.declines(attributes, [*map(dtype_of, node.inputs)])):
+        schema, opset = schema_of(node, model.opset_imports), model.opset_imports.get(node.domain, 0)
+        problem: str | None = "atc-det has no kernel for it"
+        if (declared := source_operator(node)) and (schema or node.domain):
+            attributes, types = attributes_of(node, with_graphs=False), [*map(dtype_of, node.inputs)]
+            version = schema.since_version if schema else opset
+            declared = OPERATORS.variant(declared, attributes, types, version)
+            if declared.declines and (fault := declared.declines(attributes, types)):
                 refusals.add(node, fault)
                 continue
-            objection = next(_objections(node, attributes, declared, schema, model.opset_imports[""]), None)
-            if objection is None:
-                _rewrite(node, declared, schema, model, level)
+            added = _added_attributes(node, declared, schema, version)
+            if not node.domain and (version > NEWEST_OPSET or opset > onnx.defs.onnx_opset_version()):
+                problem = f"its definition in opset {opset} is newer than this release"
+            elif (problem := next(_unsupported(node, declared, attributes, added), None)) is None:
+                node.attributes.update({each.name: each for each in ir.convenience.convert_attributes(added)})
+                node.domain, node.op_type = declared.emitted_as(level)
+                if declared.is_random:
+                    _feed_rng_state(node, model.graph)
                 for inner in subgraphs(node):
                     _lower_graph(inner, model, level, refusals)
                 continue
         if (reason := why_not_delegated(model, node, level)) is not None:
-            refusals.add(node, f"{objection}{reason and ', and '}{reason}")
+            refusals.add(node, f"{problem}{reason and ', and '}{reason}")
         node.meta[IS_DELEGATED] = True
 
 
-def _operator_for(node: ir.Node, schema: onnx.defs.OpSchema) -> Operator | None:
-    """A few of ONNX's names stand for two operators."""
-    if node.op_type == "Identity" and dtype_of(node.inputs[0]) is None:
-        return OPERATORS["Alias"]
-    if node.op_type == "BatchNormalization" and node.attributes.get_int("training_mode"):
-        return OPERATORS["TrainingBatchNormalization"]
-    if node.op_type == "Scan" and schema.since_version < 9:
-        return OPERATORS["BatchedScan"]
-    return OPERATORS.get(node.op_type)
-
-
-def _objections(
-    node: ir.Node, attributes: Attributes, declared: Operator, schema: onnx.defs.OpSchema, opset: int
-) -> Iterator[str]:
+def _unsupported(node: ir.Node, declared: Operator, attributes: Attributes, added: Attributes) -> Iterator[str]:
     """Why the node cannot run on our kernels."""
-    if schema.since_version > NEWEST_OPSET or opset > onnx.defs.onnx_opset_version():
-        yield f"its definition in opset {opset} is newer than this release"
-    inputs = [value for index, value in enumerate(node.inputs) if declared.role(index) not in _TYPED_BY_ONNX]
-    for value in (*inputs, *node.outputs):
-        # A value has no type only after an unknown operator, which is refused in its own name.
-        if value and value.name and value.type and dtype_of(value) not in declared.types:
+    accepted = ((value, *declared.accepted(index)) for index, value in enumerate(node.inputs))
+    inputs = [(value, types) for value, role, types in accepted if node.domain or role not in _TYPED_BY_ONNX]
+    for value, types in (*inputs, *((value, declared.types) for value in node.outputs)):
+        # A value has no type only after an unknown operator, which gets an error of its own.
+        if value and value.name and value.type and dtype_of(value) not in types:
             yield f"atc-det has no kernel for it on {type_name(value.type)}"
-    yield from declared.objections(attributes, len(node.inputs), len(node.outputs))
+    yield from unimplemented(declared, attributes, len(node.inputs), len(node.outputs))
+    if node.domain:  # onnx.checker has checked only the operators that it has a schema for.
+        names, attributes = [*map(name_of, node.inputs)], {**attributes, **added}
+        errors = chain(
+            attribute_errors(declared, attributes), arity_errors(declared, attributes, names, len(node.outputs))
+        )
+        yield from (f"it {error}" for error in errors)
 
 
-def _rewrite(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, model: ir.Model, level: int) -> None:
-    for name, attribute in schema.attributes.items():  # These are float32, also where the tensors are float64.
-        if (
-            attribute.default_value.type == onnx.AttributeProto.FLOAT
-            and name in declared.parameters.keys() - node.attributes.keys()
-        ):
-            node.attributes.add(ir.AttrFloat32(name, attribute.default_value.f))
+def _added_attributes(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema | None, version: int) -> Attributes:
+    defaults = {name: each.default_value for name, each in schema.attributes.items()} if schema else {}
+    # ONNX's defaults are float32, also where the tensors are float64.
+    floats = {name: x.f for name, x in defaults.items() if x.type == x.FLOAT and name not in node.attributes}
     weights = node.meta.get(WEIGHT_INPUTS, ())
     leading = (*weights, False).index(False)  # How many inputs are weights before the first that is not.
-    chains = [CHAIN_LENGTH if index <= leading or weights[index] else 0 for index in range(1, len(weights))]
-    if "opset" in declared.parameters:
-        node.attributes.add(ir.AttrInt64("opset", schema.since_version))
-    if "chain_length" in declared.parameters:
-        node.attributes.add(ir.AttrInt64("chain_length", chains[0]))
-    if "chain_lengths" in declared.parameters and chains:
-        node.attributes.add(ir.AttrInt64s("chain_lengths", chains))
-    if "noise" in declared.parameters:
-        node.attributes.add(ir.AttrInt64("place", node.meta[RANDOM_PLACE]))
-        _feed_noise(node, model.graph)
-    if declared.has_recipe:
-        node.domain, node.op_type = DOMAIN, FAMILIES[level] + declared.name
+    chains = tuple(CHAIN_LENGTH if index <= leading or weights[index] else 0 for index in range(1, len(weights)))
+    products = {"chain_length": chains[0], "chain_lengths": chains} if chains else {}
+    added = {name: x for name, x in {**floats, "opset": version, **products}.items() if name in declared.parameters}
+    return added | {"place": node.meta[RANDOM_PLACE]} if declared.is_random else added
 
 
-def _feed_noise(node: ir.Node, main: ir.Graph) -> None:
+def _feed_rng_state(node: ir.Node, main: ir.Graph) -> None:
     """As graph inputs, these also keep the node from being folded."""
     if not main.inputs or main.inputs[-1].name != SAMPLE_IDS:
-        main.inputs.extend(ir.val(name, ir.DataType.UINT64, [None]) for name in (NOISE_WORDS, SAMPLE_IDS))
+        main.inputs.extend(ir.val(name, ir.DataType.UINT64, [None]) for name in (RNG_STATE, SAMPLE_IDS))
     node.resize_inputs(len(node.inputs) + 2)
     for back in 1, 2:
         node.replace_input_with(len(node.inputs) - back, main.inputs[-back])

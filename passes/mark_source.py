@@ -6,15 +6,13 @@ where a product's chain restarts. And each random node's place among the random 
 
 import onnx_ir as ir
 
-from atc_det.passes.support.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, subgraphs
+from atc_det.passes.support.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, source_operator, subgraphs
 from atc_det.runtime.operators.registry import OPERATORS
-
-_RANDOM = {name for name, declared in OPERATORS.items() if "noise" in declared.parameters}
 
 
 def mark_source(model: ir.Model, level: int) -> None:
     _mark_weights(model.graph, set())
-    for place, node in enumerate(n for n in model.graph.all_nodes() if n.domain == "" and n.op_type in _RANDOM):
+    for place, node in enumerate(n for n in model.graph.all_nodes() if source_operator(n) and OPERATORS.is_random(n)):
         node.meta[RANDOM_PLACE] = place
 
 

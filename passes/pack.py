@@ -10,7 +10,7 @@ import onnx_ir as ir
 from atc_det.passes.support.editing import remove_unused
 from atc_det.passes.support.graphs import LAYOUT, dtype_of, operator_of, own_graphs
 from atc_det.passes.support.names import make_names_unique
-from atc_det.passes.writing.emit import attributes_of
+from atc_det.passes.writing.emit import emit_node
 from atc_det.runtime.ir.declarations import Role
 from atc_det.runtime.packing import Panels
 
@@ -34,11 +34,10 @@ def pack(model: ir.Model, level: int) -> None:
 def _layout_wanted(weight: ir.Value, node: ir.Node, index: int) -> Panels | None:
     declared = operator_of(node)
     assert weight.const_value is not None
-    shape, extras = tuple(weight.const_value.shape.numpy()), node.attributes.get("epilogue")
-    own_inputs = len(node.inputs) - (len(extras.as_graph().inputs) - 1 if extras else 0)
-    if not (declared and declared.layout and index < own_inputs and declared.role(index) is Role.WEIGHT):
+    if not (declared and declared.layout and declared.role(index) is Role.WEIGHT):
         return None
-    layout = declared.layout(attributes_of(node), shape)
+    emitted, shape = emit_node(node), tuple(weight.const_value.shape.numpy())
+    layout = declared.layout(emitted.attributes, shape) if index < len(emitted.own_inputs) else None
     return layout if layout and (dtype := dtype_of(weight)) is not None and layout.fits(shape, dtype) else None
 
 

@@ -12,21 +12,19 @@ import onnx_ir as ir
 
 from atc_det.passes.options.cut import onlookers
 from atc_det.passes.support.editing import remove_unused
-from atc_det.passes.support.graphs import SOURCE_NAME, dtype_of, sources_of
+from atc_det.passes.support.graphs import SOURCE_NAME, dtype_of, source_operator, sources_of
 from atc_det.passes.support.names import make_names_unique
 from atc_det.runtime.ir.element_types import HALVES
-from atc_det.runtime.operators.registry import OPERATORS
-from atc_det.runtime.planning.tensor import FLOAT32
 
 
 def widen(model: ir.Model, level: int) -> None:
     casts: set[ir.Node] = set()
     for graph in list(model.graphs()):
         for node in list(graph):
-            declared = OPERATORS.get(node.op_type) if node.domain == "" else None
-            if declared and node.op_type == "DequantizeLinear":
+            declared = source_operator(node)
+            if declared and declared.name == "DequantizeLinear":
                 _widen_weights(node)
-            elif declared and FLOAT32 in declared.types and not declared.types >= HALVES:
+            elif declared and np.dtype(np.float32) in declared.types and not declared.types >= HALVES:
                 casts.update(_compute_in_float32(graph, node))
     uncounted = onlookers(model.graph)
     for cast in casts:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.element_types import BFLOAT16, dtype_name, to_runtime
-from atc_det.runtime.ir.graph import NOISE_WORDS, SAMPLE_IDS, Graph, ValueInfo
+from atc_det.runtime.ir.graph import RNG_STATE, SAMPLE_IDS, Graph, ValueInfo
 
 SampleIds: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 
@@ -23,7 +23,7 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
         raise AtcError(Code.BAD_FEED, f"The feeds are a {type(feeds).__name__}. Pass a dict. {_expected(graph)}")
     names = {value.name for value in graph.user_inputs}
     unknown = [name for name in feeds if name not in names]
-    missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.type.startswith("optional")]
+    missing = [v.name for v in graph.user_inputs if v.name not in feeds and v.value_type.kind != "optional"]
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
         raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
@@ -40,7 +40,7 @@ def noise_feeds(graph: Graph, seed: int | None, stream: int, sample_ids: SampleI
     """The two inputs that lowering adds to a graph with random operators."""
     if len(graph.inputs) == len(graph.user_inputs):
         return {}
-    noise = {NOISE_WORDS: (seed or 0, stream), SAMPLE_IDS: () if sample_ids is None else sample_ids}
+    noise = {RNG_STATE: (seed or 0, stream), SAMPLE_IDS: () if sample_ids is None else sample_ids}
     return {name: np.array(list(map(int, numbers)), np.uint64) for name, numbers in noise.items()}
 
 
@@ -59,34 +59,35 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
     is_exact = type(feed) is np.ndarray and declared.dtype is not None and feed.dtype == declared.dtype
     if is_exact and feed.flags.aligned and _fits(declared, feed):
         return feed
-    kind, _, inner = declared.type.removesuffix(")").partition("(")
-    if kind == "optional":
-        return None if feed is None else _checked(replace(declared, type=inner), feed)
+    wanted = declared.value_type
+    if wanted.kind == "optional":
+        return None if feed is None else _checked(replace(declared, type=str(wanted.item)), feed)
 
     def refuse(problem: str, advice: str) -> AtcError:
         return AtcError(
             Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}. {advice}"
         )
 
-    if kind == "seq":
+    if wanted.kind == "seq":
         if not isinstance(feed, list | tuple):
             raise refuse(f"is a {type(feed).__name__}", "Pass a list of arrays.")
-        return [_checked(replace(declared, type=inner, shape=None), item) for item in feed]
-    dtype = np.dtype(object) if inner == "string" else declared.dtype
+        return [_checked(replace(declared, type=str(wanted.item), shape=None), item) for item in feed]
+    is_string = wanted.kind == "tensor" and wanted.element.kind == "string"
+    dtype = np.dtype(object) if is_string else declared.dtype
     if dtype is None:  # Only ONNX Runtime reads these types, and it checks them.
         return feed
-    spelling = "object" if inner == "string" else "ml_dtypes.bfloat16" if dtype == BFLOAT16 else f"numpy.{dtype}"
+    spelling = "object" if is_string else "ml_dtypes.bfloat16" if dtype == BFLOAT16 else f"numpy.{dtype}"
     if not isinstance(feed, np.ndarray | np.generic):
         raise refuse(f"is a {type(feed).__name__}", f"Pass numpy.asarray(value, {spelling}).")
     if hasattr(feed, "mask"):
         raise refuse("is a masked array", "Say what the masked elements are, with .filled(value).")
     array = np.asarray(feed)
     array = to_runtime(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
-    if array.dtype != dtype and not (inner == "string" and array.dtype.kind in "UT"):
+    if array.dtype != dtype and not (is_string and array.dtype.kind in "UT"):
         raise refuse(f"has the type {dtype_name(array.dtype)}", f"Convert it with .astype({spelling}).")
     if not _fits(declared, array):
         raise refuse(f"has the shape {list(array.shape)}", "Feed an array of that shape.")
-    if inner == "string" and array.dtype == object and not all(isinstance(x, str | bytes) for x in array.flat):
+    if is_string and array.dtype == object and not all(isinstance(x, str | bytes) for x in array.flat):
         raise refuse("holds something other than strings", "Convert it with .astype(str).")
     return array.astype(dtype, copy=not array.flags.aligned)
 

@@ -16,7 +16,7 @@ from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import SampleIds, checked_feeds, noise_feeds
-from atc_det.runtime.ir.graph import NOISE_WORDS, ValueInfo
+from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.shape_limits import ShapeLimits
 from atc_det.runtime.system.files import replacing
 from atc_det.runtime.system.float_environment import default_float_environment
@@ -76,8 +76,7 @@ class InferenceSession:
     @cached_property
     def is_random(self) -> bool:
         """Whether the model has random operators."""
-        nodes = self._graph.all_nodes()
-        return any(NOISE_WORDS in node.inputs or (node.delegate and node.delegate.is_random) for node in nodes)
+        return any(node.is_random for node in self._graph.all_nodes())
 
     @property
     def shape_limits(self) -> ShapeLimits:

@@ -59,7 +59,7 @@ def _elementwise(plan: Plan) -> None:
     evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
     for declared, kind in itertools.product(OPERATORS.values(), _NEVER):
         required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]
-        is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.TERM for i, p in enumerate(required))
+        is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.EXPRESSION for i, p in enumerate(required))
         if declared.is_elementwise and is_plain and kind in declared.types and declared.name not in _NEVER[kind]:
             operand = term(plan.empty([2], kind))
             with suppress(OperandError):

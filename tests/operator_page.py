@@ -3,7 +3,7 @@
 import onnx
 
 from atc_det.passes.expand import EXPANDED
-from atc_det.passes.support.refusals import ROUND_NOTHING
+from atc_det.passes.support.refusals import is_delegable_at_level_2
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
 from atc_det.runtime.operators.registry import OPERATORS
 from tests.support import ROOT
@@ -38,11 +38,11 @@ Of ONNX's own node tests, each level passes 90% and refuses the rest: `pytest te
 
 
 def entries(name):
-    if name in OPERATORS:
-        return (f"`Det{name}`", f"`Strict{name}`") if OPERATORS[name].has_recipe else ("kernel", "kernel")
+    if declared := OPERATORS.get(("", name)):
+        return (f"`Det{name}`", f"`Strict{name}`") if declared.recipe else ("kernel", "kernel")
     if name in EXPANDED or name in REWRITTEN:
         return (REWRITTEN.get(name, "expanded"),) * 2
-    return "ONNX Runtime", "ONNX Runtime" if name in ROUND_NOTHING else "refused"
+    return "ONNX Runtime", "ONNX Runtime" if is_delegable_at_level_2("", name) else "refused"
 
 
 def page():

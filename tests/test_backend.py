@@ -34,10 +34,10 @@ def test_every_attribute_of_every_version_has_a_parameter():
     missing = {
         (schema.name, name)
         for schema in onnx.defs.get_all_schemas_with_history()
-        if schema.domain == "" and schema.name in OPERATORS and schema.since_version <= NEWEST_OPSET
+        if (schema.domain, schema.name) in OPERATORS and schema.since_version <= NEWEST_OPSET
         if onnx.defs.get_schema(schema.name, max(schema.since_version, OLDEST_OPSET)).since_version
         == schema.since_version
-        for name in schema.attributes.keys() - OPERATORS[schema.name].parameters.keys()
+        for name in schema.attributes.keys() - OPERATORS[schema.domain, schema.name].parameters.keys()
     }
     assert missing == {("Scan", "directions")}  # BatchedScan has it.
 

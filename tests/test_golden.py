@@ -62,8 +62,8 @@ def source_operators():
 def test_every_operator_is_in_a_case():
     nodes = (node for case in CASES for node in artifact.read(DATA / f"{case}.om").graph.all_nodes())
     emitted = {find(node.domain, node.op_type)[0].name for node in nodes}
-    assert {name for name, declared in OPERATORS.items() if declared.has_recipe} - emitted == set()
-    assert OPERATORS.keys() - emitted - source_operators() == set()
+    assert {declared.name for declared in OPERATORS.values() if declared.recipe} - emitted == set()
+    assert {declared.name for declared in OPERATORS.values()} - emitted - source_operators() == set()
 
 
 def test_every_expanded_operator_is_in_a_case():

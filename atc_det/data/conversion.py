@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from atc_det.data.stored_arrays import Array, StoredArray, bad_file
-from atc_det.runtime.ir.element_types import DTYPE_OF_TYPE, from_runtime
+from atc_det.runtime.ir.element_types import from_runtime
 from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.system.float_environment import default_float_environment
 
@@ -13,18 +13,14 @@ from atc_det.runtime.system.float_environment import default_float_environment
 _BFLOAT16_BITS = np.dtype("V2"), np.dtype(np.uint16)
 
 
-def tensor_type(value: ValueInfo) -> str:
-    return value.type.removeprefix("optional(")[:-1] if value.type.startswith("optional") else value.type
-
-
 def declared_dtype(value: ValueInfo) -> np.dtype[Any] | None:
-    dtype = DTYPE_OF_TYPE.get(tensor_type(value))
+    dtype = value.value_type.element.dtype if value.value_type.when_present.kind == "tensor" else None
     return None if dtype is None else from_runtime(np.empty(0, dtype)).dtype
 
 
 def fed_dtype(stored: StoredArray, value: ValueInfo) -> np.dtype[Any]:
     given, wanted = stored.dtype.newbyteorder("="), declared_dtype(value)
-    if wanted is None and tensor_type(value).startswith("tensor"):
+    if wanted is None and value.value_type.when_present.kind == "tensor":
         # The session judges the types that NumPy lacks. ASCII bytes are how Python 2 and HDF5 save text.
         return np.dtype(f"U{given.itemsize}") if given.kind == "S" else given
     if wanted is None or not (given.kind in "biuf" or given.name == "bfloat16" or _are_bits(given, wanted)):

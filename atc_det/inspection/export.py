@@ -16,18 +16,19 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from atc_det.inspection.decompositions import RULES, STANDARD_NAMES, Inputs, Writer, with_wide_indices
 from atc_det.inspection.onnx_parts import attribute, declare, initializer, parse, tensor
 from atc_det.inspection.opsets import candidate_opsets
 from atc_det.inspection.output_shapes import settle_output_shapes
-from atc_det.inspection.recipes import is_whole_model, plain_name
+from atc_det.inspection.recipes import is_whole_model
 from atc_det.passes.support.delegates import skeleton
 from atc_det.runtime.artifact import Artifact
-from atc_det.runtime.ir.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, Delegate, Graph, Node
+from atc_det.runtime.ir.declarations import ADDED_ATTRIBUTES, Attributes
+from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS, Delegate, Graph, Node
+from atc_det.runtime.operators.dispatch import operator_of
+from atc_det.runtime.operators.onnx_bodies import Inputs, Writer
 
 # The first version that has overloads, and metadata on nodes.
 _OLDEST_IR = 10
-_FUSED_BODIES = "Elementwise", "AttentionBlock"
 
 Scope: TypeAlias = MutableMapping[str, ir.Value]
 
@@ -68,11 +69,13 @@ def _model(graph: Graph, source_opsets: dict[str, int], opset: int) -> ir.Model:
 class _Exporter:
     def __init__(self, whole: Graph, opsets: dict[str, int], source_opset: int) -> None:
         self._nodes_of_source = Counter(name for node in whole.all_nodes() for name in node.sources)
-        self._writer = partial(Writer, opset=opsets[""], source_opset=source_opset)
         self.functions: dict[bytes, ir.Function] = {}
-        self._opsets, self._opset = opsets, opsets[""]
+        self._opsets, self._source_opset = opsets, source_opset
         self._overloads: Counter[str] = Counter()
         self._is_in_function = False
+
+    def _writer(self, graph: ir.Graph) -> Writer:
+        return Writer(partial(_append, graph), self._opsets[""], self._source_opset)
 
     def graph(self, source: Graph, outer: Scope | None) -> ir.Graph:
         inputs = {info.name: declare(ir.Value(name=info.name), info) for info in source.user_inputs}
@@ -107,28 +110,28 @@ class _Exporter:
             if node.op_type == "Range" and any(self._nodes_of_source[name] > 1 for name in node.sources):
                 # ONNX's body for AffineGrid passes lists of one, and ONNX Runtime insists on scalars.
                 inputs = [self._writer(graph)("Reshape", x, np.zeros(0, np.int64)) for x in inputs]
-            added = self._standard(node, with_wide_indices(self._writer(graph), node.op_type, inputs), scope)
+            added = self._standard(node, _with_int64_indices(self._writer(graph), node.op_type, inputs), scope)
         graph.append(added)
         _bind(outputs, added.outputs, scope)
         return [added]
 
     def _standard(self, node: Node, inputs: Inputs, scope: Scope) -> ir.Node:
-        """ONNX's operator of the node's name, without the attributes that lowering added."""
-        op_type = STANDARD_NAMES.get(plain_name(node), plain_name(node))
-        schema = onnx.defs.get_schema(op_type, self._opset)
+        """The source's operator, without the attributes that lowering added."""
+        domain, op_type = operator_of(node)[0].source_key
+        schema = None if domain else onnx.defs.get_schema(op_type, self._opsets[""])
         attributes = [
             attribute(name, self.graph(value, scope) if isinstance(value, Graph) else value, schema)
             for name, value in node.attributes.items()
-            if name in schema.attributes
+            if (name in schema.attributes if schema else name not in ADDED_ATTRIBUTES)
         ]
         if op_type == "Loop":  # ONNX wants these two inputs listed even if they are omitted.
             inputs = [*inputs, *[None] * (2 - len(inputs))]
-        return ir.Node("", op_type, inputs, attributes, num_outputs=len(node.outputs))
+        return ir.Node(domain, op_type, inputs, attributes, num_outputs=len(node.outputs))
 
     def _call(self, node: Node, scope: Scope) -> ir.Node:
         """A function sees nothing around it, so what the node's subgraphs read becomes inputs too."""
         captured = [name for name in node.reads if name not in node.inputs]
-        names = [name for name in (*node.inputs, *captured) if name not in ("", NOISE_WORDS, SAMPLE_IDS)]
+        names = [name for name in (*node.inputs, *captured) if name not in ("", RNG_STATE, SAMPLE_IDS)]
         shown = [attribute(k, v, None) for k, v in node.attributes.items() if not isinstance(v, Graph) and v != ()]
         function = self._function(node, [(name, scope[name]) for name in names], shown)
         arguments, results = [scope[name] for name in names], len(function.outputs)
@@ -143,7 +146,7 @@ class _Exporter:
         self._is_in_function = False
         _bind(node.outputs, results, scope)
         body.outputs.extend(scope[name] for name in node.outputs if name)
-        for formal in formals:  # They were typed for the rules alone.
+        for formal in formals:  # They were typed only for `onnx_body`.
             formal.type = formal.shape = None
         parameters = [ir.Attr(each.name, each.type, None) for each in shown]
         function = ir.Function(DOMAIN, node.op_type, graph=body, attributes=parameters)
@@ -155,14 +158,13 @@ class _Exporter:
         return self.functions[text]
 
     def _compute(self, body: ir.Graph, node: Node, scope: Scope, parameters: set[str]) -> list[ir.Value]:
-        name, attributes = plain_name(node), dict(node.attributes)
-        inputs = [scope.get(each) for each in node.inputs if each not in (NOISE_WORDS, SAMPLE_IDS)]
-        if name in _FUSED_BODIES:
+        (declared, _), attributes, own = operator_of(node), dict(node.attributes), len(node.own_inputs)
+        inputs = [scope.get(each) for each in node.inputs]
+        if declared.is_fusion:
             return self._apply(body, attributes["body"], inputs)
         epilogue = attributes.pop("epilogue", None)
-        own = len(inputs) - (len(epilogue.inputs) - 1 if epilogue else 0)
-        operands = with_wide_indices(self._writer(body), name, inputs[:own])
-        results = RULES[name](self._writer(body), operands, attributes) if name in RULES else None
+        operands = _with_int64_indices(self._writer(body), declared.name, inputs[:own])
+        results = declared.onnx_body(self._writer(body), operands, attributes) if declared.onnx_body else None
         if results is None:
             body.append(standard := self._standard(node, operands, scope))
             for key in parameters.intersection(standard.attributes):
@@ -177,11 +179,24 @@ class _Exporter:
         return [scope[info.name] for info in fused.outputs]
 
 
+def _append(graph: ir.Graph, op_type: str, inputs: Inputs, attributes: Attributes) -> ir.Value:
+    converted = {name: tensor(x) if isinstance(x, np.ndarray) else x for name, x in attributes.items()}
+    graph.append(node := ir.node(op_type, inputs, converted))
+    return node.outputs[0]
+
+
+def _with_int64_indices(op: Writer, op_type: str, inputs: Inputs) -> Inputs:
+    """From opset 29 these two also take int32."""
+    if op.source_opset < 29 or op_type not in ("GatherND", "ScatterND"):
+        return inputs
+    return [inputs[0], op("Cast", inputs[1], to=ir.DataType.INT64), *inputs[2:]]
+
+
 def _bind(names: tuple[str, ...], values: Sequence[ir.Value], scope: Scope) -> None:
     for name, value in zip(names, values, strict=False):
         if name:
             scope[name] = value
-        elif (maker := value.producer()) and len(maker.outputs) > 1:  # A rule may read what the node omits.
+        elif (maker := value.producer()) and len(maker.outputs) > 1:  # An `onnx_body` may read what the node omits.
             value.name = ""
 
 

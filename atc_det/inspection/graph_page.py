@@ -9,11 +9,12 @@ from typing import Any
 from atc_det.inspection.drawing import Drawing, Item
 from atc_det.inspection.pages import asset, page
 from atc_det.inspection.recipes import is_whole_model
-from atc_det.inspection.report import describe, subgraphs
+from atc_det.inspection.report import describe
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES
 from atc_det.runtime.ir.graph import DOMAIN, Graph, Node, ValueInfo
+from atc_det.runtime.operators.dispatch import operator_of
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
 
 # Where a source node became several, it takes the first of their statuses in this order.
@@ -66,7 +67,7 @@ def _outline(graph: Graph, ids: Iterator[int]) -> dict[str, Any]:
     nodes = []
     for node in graph.nodes:
         own = next(ids)
-        graphs = {name: _outline(inner, ids) for name, inner in subgraphs(node).items()}
+        graphs = {name: _outline(inner, ids) for name, inner in node.subgraphs.items()}
         nodes.append(
             {
                 "name": (*node.sources, *node.outputs, "")[0],
@@ -74,7 +75,7 @@ def _outline(graph: Graph, ids: Iterator[int]) -> dict[str, Any]:
                 "domain": node.domain,
                 "inputs": (*node.inputs, *(node.delegate.weights if node.delegate else ())),
                 "outputs": node.outputs,
-                "graphs": {} if _is_fused(node) else graphs,
+                "graphs": graphs if graphs and operator_of(node)[0].is_on_host else {},
                 "operator": own,
             }
         )
@@ -85,11 +86,6 @@ def _outline(graph: Graph, ids: Iterator[int]) -> dict[str, Any]:
         "constants": [*map(asdict, weights)],
         "nodes": nodes,
     }
-
-
-def _is_fused(node: Node) -> bool:
-    has_body = "body" in node.attributes and node.op_type.endswith(("Elementwise", "AttentionBlock"))
-    return has_body or "epilogue" in node.attributes
 
 
 def _link(before: Drawing | None, after: Drawing, operators: list[Node]) -> None:

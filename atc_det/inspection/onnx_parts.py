@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from atc_det.runtime.ir.element_types import from_runtime
 from atc_det.runtime.ir.graph import Constant, Delegate, ValueInfo
+from atc_det.runtime.ir.value_types import ValueType, parse_type
 from atc_det.runtime.packing import PackedWeight
 
 
@@ -23,17 +24,16 @@ def initializer(graph: ir.Graph, name: str, contents: ir.TensorProtocol) -> ir.V
 
 
 def declare(value: ir.Value, info: ValueInfo) -> ir.Value:
-    value.type = _type(info.type)
+    value.type = _type(info.value_type)
     value.shape = None if info.shape is None else ir.Shape(info.shape)
     return value
 
 
-def _type(name: str) -> ir.TypeProtocol | None:
-    kind, _, inner = name.removesuffix(")").partition("(")
-    if kind == "tensor":
-        return ir.TensorType(ir.DataType[inner.upper()])
-    element = _type(inner) if inner else None
-    return element and (ir.SequenceType(element) if kind == "seq" else ir.OptionalType(element))
+def _type(declared: ValueType) -> ir.TypeProtocol | None:
+    if declared.kind == "tensor":
+        return ir.TensorType(ir.DataType[declared.element.name.upper()])
+    item = _type(declared.item) if declared.item and declared.kind != "map" else None  # onnx-ir has no maps.
+    return item and (ir.SequenceType(item) if declared.kind == "seq" else ir.OptionalType(item))
 
 
 def attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> ir.Attr:
@@ -41,7 +41,7 @@ def attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> ir.At
     declared: Any = schema.attributes.get(name) if schema else None
     kind = ir.AttributeType(int(declared.type)) if declared else ir.AttributeType.INTS
     if kind == ir.AttributeType.TYPE_PROTO:
-        return ir.AttrTypeProto(name, ir.TypeAndShape(_type(value), None))
+        return ir.AttrTypeProto(name, ir.TypeAndShape(_type(parse_type(value)), None))
     if isinstance(value, tuple) and not value:
         return ir.Attr(name, kind, ())
     return ir.convenience.convert_attribute(name, tensor(value) if isinstance(value, np.ndarray) else value)

@@ -2,9 +2,9 @@
 
 import onnx
 
-from atc_det.inspection.decompositions import RULES, STANDARD_NAMES
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.ir.graph import Graph, Node
+from atc_det.runtime.operators.dispatch import operator_of
 
 # ONNX Runtime refuses a model outside these.
 _OLDEST, _NEWEST = 7, 28
@@ -29,9 +29,10 @@ def _is_in_fullest(node: Node) -> bool:
     if node.delegate:  # Its model has the oldest opset that will do.
         imports = onnx.ModelProto.FromString(node.delegate.model).opset_import
         return all(each.domain or each.version <= _FULLEST for each in imports)
-    name = STANDARD_NAMES.get(plain_name(node), plain_name(node))
-    if not onnx.defs.has(name, _FULLEST):
-        return name in RULES or not onnx.defs.has(name)
+    declared, _ = operator_of(node)
+    domain, name = declared.source_key
+    if domain or not onnx.defs.has(name, _FULLEST):
+        return bool(domain or declared.onnx_body) or not onnx.defs.has(name)
     added = onnx.defs.get_schema(name).attributes.keys() - onnx.defs.get_schema(name, _FULLEST).attributes.keys()
     is_float_modulo = name == "Mod" and not node.attributes.get("fmod")  # As it may be, from opset 28.
     return added.isdisjoint(node.attributes) and not is_float_modulo

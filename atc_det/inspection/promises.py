@@ -62,9 +62,8 @@ def _fed_by_inputs(graph: Graph, outer: set[str]) -> Iterator[Node]:
     """The nodes that read more than weights."""
     varying = outer | {value.name for value in graph.inputs}
     for node in graph.nodes:
-        for inner in node.attributes.values():
-            if isinstance(inner, Graph):
-                yield from _fed_by_inputs(inner, varying.intersection(inner.captures))
+        for inner in node.subgraphs.values():
+            yield from _fed_by_inputs(inner, varying.intersection(inner.captures))
         if not varying.isdisjoint(node.reads):
             varying.update(node.outputs)
             yield node
@@ -74,7 +73,7 @@ def _caveats(graph: Graph, quantisers: list[Node]) -> Iterator[tuple[str, str]]:
     nodes = list(graph.all_nodes())
     yield "batch", "a model that mixes samples by its own meaning is computed as written"
     yield "padding", "masked values must be finite, and positions must come from the mask or an input"
-    if random := [node for node in nodes if "place" in node.attributes]:
+    if random := [node for node in nodes if node.is_random]:
         yield "threads", f"the seed and the stream count as inputs of {_list(random)}"
         yield "batch", "a sample's noise follows its sample id, which is its row unless sample_ids are given"
         yield "padding", "noise follows an element's coordinates, so left padding and cached decoding move it"

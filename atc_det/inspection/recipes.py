@@ -1,6 +1,6 @@
 """One sentence on how a node computes, from its operator's declaration. docs/numerics.md has the full recipes."""
 
-from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, WHOLE_MODEL, Node
+from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES, WHOLE_MODEL, Node
 
 _SUMS = {
     1: "SUM and MEAN may add in a tree whose shape follows from the tensor's shape and layout",
@@ -16,7 +16,9 @@ _UNITS = {"row": "each row", "sample": "each sample", "tensor": "the whole tenso
 
 def plain_name(node: Node) -> str:
     """The operator's name without its level's prefix."""
-    prefixes = (prefix for prefix in FAMILIES.values() if node.domain == DOMAIN and node.op_type.startswith(prefix))
+    prefixes = (
+        prefix for prefix in LEVEL_PREFIXES.values() if node.domain == DOMAIN and node.op_type.startswith(prefix)
+    )
     return node.op_type.removeprefix(next(prefixes, ""))
 
 
@@ -29,16 +31,16 @@ def recipe_of(node: Node, level: int) -> str:
         return "ONNX Runtime's own arithmetic" + ("" if is_whole_model(node) else ", on one thread and unoptimised")
     if node.domain != DOMAIN:
         return "as ONNX and IEEE 754 define it"
-    from atc_det.runtime.operators.registry import OPERATORS  # Level 0 never loads Numba.
+    from atc_det.runtime.operators.dispatch import operator_of  # Level 0 never loads Numba.
 
-    name, attributes = plain_name(node), node.attributes
+    (declared, _), attributes = operator_of(node), node.attributes
     length = attributes.get("chain_length")
-    recipe = OPERATORS[name].recipe.format(
+    recipe = declared.recipe.format(
         chains="fused multiply-adds in ascending k, " + (f"in chains of {length} terms" if length else "in one chain"),
         unit=_UNITS.get(str(attributes.get("per")), _UNITS["tensor"]),
         scatter=_SCATTERS.get(str(attributes.get("reduction", "none")), "the element, then its updates in order"),
     )
-    if level == 1 and name in ("MatMul", "Gemm"):
+    if level == 1 and declared.name in ("MatMul", "Gemm"):
         recipe += "; a long k with few outputs is split"
     if "SUM" in recipe or "MEAN" in recipe:
         recipe += f"; {_SUMS[level]}"

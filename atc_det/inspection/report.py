@@ -18,7 +18,7 @@ from atc_det.inspection.promises import promises
 from atc_det.inspection.recipes import recipe_of
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.ir.element_types import dtype_name
-from atc_det.runtime.ir.graph import Constant, Graph, Node, ValueInfo
+from atc_det.runtime.ir.graph import Constant, Graph, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
 
@@ -63,13 +63,9 @@ def _value(info: ValueInfo) -> dict[str, Any]:
     return asdict(info) | {"dtype": None if info.dtype is None else dtype_name(info.dtype)}
 
 
-def subgraphs(node: Node) -> dict[str, Graph]:
-    return {name: value for name, value in node.attributes.items() if isinstance(value, Graph)}
-
-
 def _sizes(artifact: Artifact) -> dict[str, int]:
     nodes = list(artifact.graph.all_nodes())
-    graphs = artifact.graph, *(graph for node in nodes for graph in subgraphs(node).values())
+    graphs = artifact.graph, *(graph for node in nodes for graph in node.subgraphs.values())
     weights = [weight for graph in graphs for weight in graph.constants.values()]
     return {
         "file_bytes": len(artifact.contents),
@@ -100,7 +96,7 @@ def _operators(artifact: Artifact) -> list[dict[str, Any]]:
                 "recipe": recipe_of(node, artifact.manifest.level),
                 "runs_on": "onnxruntime" if node.delegate else "kernel",
             }
-            for name, inner in subgraphs(node).items():
+            for name, inner in node.subgraphs.items():
                 yield from entries(inner, own, name)
 
     return list(entries(artifact.graph, None, None))

@@ -8,7 +8,7 @@ import numpy as np
 
 from atc_det.runtime import artifact
 from atc_det.runtime.ir.declarations import SUPPLIED
-from atc_det.runtime.ir.graph import DOMAIN, Graph, Node
+from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
 from fuzz.artifacts import PIECES, run_watched
@@ -52,8 +52,8 @@ def _changed_node(choices: Choices, node: Node) -> Node:
     if kind == 0 or found is None:
         other = choices.pick(list(OPERATORS.values()))
         kept = {name: value for name, value in node.attributes.items() if name in other.parameters}
-        domain, prefix = (DOMAIN, "Strict") if other.has_recipe else ("", "")
-        return replace(node, op_type=prefix + other.name, domain=domain, attributes=kept)
+        domain, op_type = other.emitted_as(2)
+        return replace(node, op_type=op_type, domain=domain, attributes=kept)
     parameters = found[0].parameters
     names = [
         *node.attributes,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from atc_det.passes.optimisations import OPTIMISATIONS
+from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS, Numerics
 from atc_det.runtime.shape_limits import Range
 
 OPEN: Range = (0, None)
@@ -47,3 +48,4 @@ class Request:
     preprocessing: tuple[Preprocessing, ...] = ()
     is_channels_last: bool = False
     switched_off: tuple[str, ...] = ()
+    numerics: Numerics = DEFAULT_NUMERICS

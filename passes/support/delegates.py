@@ -1,6 +1,5 @@
 """Makes the ONNX models that ONNX Runtime is given: one node at levels 1 and 2, the whole graph at level 0."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,16 +11,16 @@ from atc_det.passes.support.graphs import constant_of, name_of, reads, schema_of
 from atc_det.runtime.execution.delegation import RefusedError, open_session
 from atc_det.runtime.ir.declarations import OLDEST_OPSET
 from atc_det.runtime.ir.graph import Delegate
+from atc_det.runtime.operators.registry import OPERATORS
 
 # Smaller constants stay inside the model, where shape inference can read them.
 _SMALLEST_EXTERNAL = 1024
 # An opset that every supported ONNX Runtime has.
 _SAFE_OPSET = 21
-_RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 
 
 def is_random(node: ir.Node) -> bool:
-    return any(_RANDOM.search(inner.op_type) for inner in with_nested(node))
+    return any(map(OPERATORS.is_random, with_nested(node)))
 
 
 def skeleton(model: ir.Model) -> onnx.ModelProto:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from atc_det.runtime.ir.declarations import Operator
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, to_runtime
-from atc_det.runtime.operators.registry import find
+from atc_det.runtime.ir.graph import DOMAIN
+from atc_det.runtime.operators.registry import OPERATORS, find
 
 # Keys of a node's or a value's `meta`.
 SOURCES, IS_DELEGATED, LAYOUT = "sources", "is_delegated", "layout"
@@ -83,6 +84,11 @@ def schema_of(node: ir.Node, opsets: dict[str, int]) -> onnx.defs.OpSchema | Non
         return onnx.defs.get_schema(node.op_type, opsets.get(node.domain, 0), node.domain)
     except onnx.defs.SchemaError:
         return None
+
+
+def source_operator(node: ir.Node) -> Operator | None:
+    """The operator of a node before lowering. A source model cannot name those of our own domain."""
+    return None if node.domain == DOMAIN else OPERATORS.get((node.domain, node.op_type))
 
 
 def operator_of(node: ir.Node) -> Operator | None:

@@ -5,10 +5,11 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from atc_det.passes.support.delegates import delegate_node, is_random, try_to_load
-from atc_det.passes.support.graphs import reads, schema_of, sources_of, type_name, with_nested
+from atc_det.passes.support.graphs import reads, schema_of, sources_of, type_name
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.execution.delegation import RefusedError
 from atc_det.runtime.ir.element_types import BFLOAT16, DTYPE_OF_NUMBER
+from atc_det.runtime.operators.registry import OPERATORS
 
 _ADVICE = {
     0: "Export the model without them.",
@@ -16,14 +17,8 @@ _ADVICE = {
     2: "Export the model without them, or try --deterministic_level=1, which can leave them to ONNX Runtime.",
 }
 
-# Operators that round nothing and leave no choice, so that level 2 may hand them over, as it must for strings.
-ROUND_NOTHING = frozenset(
-    """
-    Concat Constant DepthToSpace Equal Expand Flatten Gather GatherElements GatherND NonZero OneHot RegexFullMatch
-    Reshape ReverseSequence Shape Size Slice SpaceToDepth Split Squeeze StringConcat StringSplit Tile Transpose Trilu
-    Unique Unsqueeze Where
-    """.split()  # noqa: SIM905
-)
+# These have no kernel, and so no declaration to say that they are `delegable`.
+_STRING_OPERATORS = "Constant", "RegexFullMatch", "StringConcat", "StringSplit"
 
 
 class UnsupportedError(AtcError):
@@ -50,11 +45,18 @@ class Refusals:
             raise error
 
 
+def is_delegable_at_level_2(domain: str, op_type: str) -> bool:
+    """Whether it is one of ONNX's operators that round nothing and leave no choice, as those on strings must be."""
+    if declared := OPERATORS.get(("", op_type)):
+        return not domain and (bool(declared.moves) if declared.delegable is None else declared.delegable)
+    return not domain and op_type in _STRING_OPERATORS
+
+
 def why_not_delegated(model: ir.Model, node: ir.Node, level: int) -> str | None:
     """None if it may be. The empty reason is level 2's: it hands over nothing that rounds."""
     if is_random(node):
         return "ONNX Runtime's random numbers would not repeat"
-    if level == 2 and not all(inner.domain == "" and inner.op_type in ROUND_NOTHING for inner in with_nested(node)):
+    if level == 2 and not is_delegable_at_level_2(node.domain, node.op_type):
         return ""
     crossing = (value for value in (*reads(node), *node.outputs) if value.name and value.const_value is None)
     if odd := next((value for value in crossing if not _crosses(value)), None):

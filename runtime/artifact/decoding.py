@@ -21,6 +21,7 @@ from atc_det.runtime.artifact.documents import (
 from atc_det.runtime.artifact.encoding import ALIGNMENT
 from atc_det.runtime.ir.element_types import DTYPE_OF_NAME
 from atc_det.runtime.ir.graph import Constant, Delegate, Graph, Node, ValueInfo
+from atc_det.runtime.ir.numerics import Numerics
 from atc_det.runtime.packing import STORAGES, PackedWeight, Panels
 from atc_det.runtime.shape_limits import Range, ShapeLimits
 
@@ -28,9 +29,9 @@ _HIGHEST_RANK = 64  # NumPy's.
 _LONGEST_TYPE = 256
 
 
-def decode_graph(entry: Any, data: memoryview) -> Graph:
+def decode_graph(entry: Any, data: memoryview, numerics: Numerics) -> Graph:
     """Its arrays are views of `data`, which they must fill: then no offset or size can be wrong on its own."""
-    decoder = _Decoder(data)
+    decoder = _Decoder(data, numerics)
     graph, end = decoder.graph(entry, 0), 0
     for start, size in (*sorted(decoder.extents), (len(data), 0)):
         expect(start == end, f"its tensors {'overlap' if start < end else 'leave a gap'} at byte {start} of data.bin")
@@ -39,8 +40,8 @@ def decode_graph(entry: Any, data: memoryview) -> Graph:
 
 
 class _Decoder:
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
+    def __init__(self, data: memoryview, numerics: Numerics) -> None:
+        self._data, self._numerics = data, numerics
         self.extents: list[tuple[int, int]] = []
 
     def graph(self, entry: Any, depth: int) -> Graph:
@@ -62,6 +63,7 @@ class _Decoder:
             {name: self._attribute(value, depth) for name, value in attributes.items()},
             names(entry, "sources"),
             self._delegate(entry["delegate"]) if "delegate" in entry else None,
+            self._numerics,
         )
         if not node.op_type.isprintable() or not (node.outputs or node.sources):
             raise InconsistentError(f"a node has the operator {node.op_type!r} and the outputs {list(node.outputs)}")

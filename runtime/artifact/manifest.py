@@ -8,11 +8,11 @@ from typing import Any
 from atc_det.runtime.artifact.decoding import decode_shape_limits
 from atc_det.runtime.artifact.documents import expect, get, typed, wrong
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.ir.graph import FAMILIES
+from atc_det.runtime.ir.graph import LEVEL_PREFIXES
+from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS, NUMERICS
 from atc_det.runtime.shape_limits import ShapeLimits
 
 FORMAT_VERSION = 1
-NUMERICS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Manifest:
     producer: str
     shape_limits: ShapeLimits = field(default_factory=ShapeLimits)
     format: int = FORMAT_VERSION
-    numerics: int = NUMERICS_VERSION
+    numerics: int = DEFAULT_NUMERICS.version
 
 
 def decode_manifest(entry: dict[str, Any], path: Path) -> Manifest:
-    for key, newest in ("format", FORMAT_VERSION), ("numerics", NUMERICS_VERSION):
+    for key, newest in ("format", FORMAT_VERSION), ("numerics", max(NUMERICS)):
         if (version := get(entry, key, int)) > newest:
             raise AtcError(
                 Code.NEWER_ARTIFACT,
@@ -36,7 +36,7 @@ def decode_manifest(entry: dict[str, Any], path: Path) -> Manifest:
             )
         expect(version > 0, f"there is no {key} version {version}")
     level, options, sha256 = get(entry, "level", int), get(entry, "options", dict), get(entry, "source_sha256", str)
-    expect(level == 0 or level in FAMILIES, f"there is no level {level}")
+    expect(level == 0 or level in LEVEL_PREFIXES, f"there is no level {level}")
     expect("seed" in options, "its options lack the seed")
     if options["seed"] is not None and not 0 <= typed(options["seed"], int, "the seed") < 2**64:
         raise wrong("the seed", options["seed"], "a whole number of 64 bits")

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from atc_det.runtime.artifact import archive
-from atc_det.runtime.artifact.consistency import check_graph, check_shape_limits
 from atc_det.runtime.artifact.decoding import check_outline, decode_graph
 from atc_det.runtime.artifact.documents import InconsistentError
 from atc_det.runtime.artifact.encoding import Encoder
 from atc_det.runtime.artifact.manifest import Manifest, decode_manifest
+from atc_det.runtime.artifact.validate_graph import check_graph, check_shape_limits
 from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.ir.graph import Graph
+from atc_det.runtime.ir.numerics import NUMERICS
 from atc_det.runtime.system.files import reading, replacing
 from atc_det.runtime.system.float_environment import default_float_environment
 from atc_det.runtime.system.forks import fork_lock
@@ -56,12 +57,12 @@ def read(path: Path) -> Artifact:
 def _checked(members: archive.Archive, path: Path) -> Artifact:
     manifest = decode_manifest(members.document(archive.MANIFEST), path)
     members.check_layout()  # After the version, since a newer format may have other members.
-    graph = decode_graph(members.document(archive.GRAPH), members.member(archive.DATA))
+    graph = decode_graph(members.document(archive.GRAPH), members.member(archive.DATA), NUMERICS[manifest.numerics])
     check_graph(graph, manifest.level)
     check_shape_limits(manifest.shape_limits, graph)
     if manifest.level:
         with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
-            from atc_det.runtime.artifact.conformance import check_nodes  # Level 0 never loads Numba.
+            from atc_det.runtime.artifact.validate_nodes import check_nodes  # Level 0 never loads Numba.
 
         try:
             check_nodes(graph, manifest.level)

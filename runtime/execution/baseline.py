@@ -10,7 +10,8 @@ from atc_det.runtime.ir.graph import Graph
 
 class Baseline:
     def __init__(self, graph: Graph, threads: int, seed: int | None) -> None:
-        if name := next((value.name for value in (*graph.inputs, *graph.outputs) if "bfloat16" in value.type), None):
+        values = *graph.inputs, *graph.outputs
+        if name := next((value.name for value in values if value.value_type.element.name == "bfloat16"), None):
             raise AtcError(
                 Code.BAD_ENVIRONMENT,
                 f"{name!r} is bfloat16, which ONNX Runtime cannot pass to or from Python. Compile at level 1 or 2.",

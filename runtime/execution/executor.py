@@ -16,7 +16,7 @@ from atc_det.runtime.execution.host_memory import Iterations, claim_for
 from atc_det.runtime.execution.segment_runner import Arenas, SegmentRunner
 from atc_det.runtime.execution.thread_pool import standard_float_mode
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES, dtype_name, from_runtime
-from atc_det.runtime.ir.graph import NOISE_WORDS, Constant, Graph, Node
+from atc_det.runtime.ir.graph import RNG_STATE, Constant, Graph, Node
 from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
 from atc_det.runtime.segments.partition import Segment, cut
 from atc_det.runtime.segments.planner import failure
@@ -116,8 +116,8 @@ class _Host:
 
     def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
         feeds = {name: self.scope[name] for name in graph.captures}
-        if iteration is not None and NOISE_WORDS in feeds:
-            feeds[NOISE_WORDS] = np.append(feeds[NOISE_WORDS], np.uint64(iteration))
+        if iteration is not None and RNG_STATE in feeds:
+            feeds[RNG_STATE] = np.append(feeds[RNG_STATE], np.uint64(iteration))
         feeds.update(zip((value.name for value in graph.inputs), inputs, strict=True))
         results = self.bodies[id(graph)].run(feeds)
         if self.iterations:

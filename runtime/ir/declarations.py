@@ -1,60 +1,90 @@
-"""What the compiler, the loader and the tools know of an operator."""
+"""What the compiler, the loader and the tools know of an operator. `operators/registry.py` says how to write one."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, Protocol, TypeAlias, get_args, get_origin
 
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, INTEGERS, DType, Types
+from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES, Graph
 from atc_det.runtime.packing import Panels
 
-# The newest opset whose definitions these functions follow, and the oldest.
+# The newest opset of ONNX's own domain whose definitions the operators follow, and the oldest.
 NEWEST_OPSET, OLDEST_OPSET = 29, 7
+# Keywords that the runtime passes, which are not attributes.
+SUPPLIED = "summation", "numerics", "outputs", "epilogue", "noise"
+# Attributes that lowering and fusion add.
+ADDED_ATTRIBUTES = "opset", "chain_length", "chain_lengths", "place", "epilogue"
+# For `moves`.
+FIRST_INPUT, ALL_INPUTS = range(1), range(2**31)
 
-
-class Role(Enum):
-    TENSOR = auto()
-    TERM = auto()
-    WEIGHT = auto()
-    INDICES = auto()
-    SHAPED = auto()
-    KNOWN = auto()
-    INTS = auto()
-
-
-SUPPLIED = ("summation", "outputs", "epilogue", "noise")
 Attributes: TypeAlias = Mapping[str, Any]
+InputTypes: TypeAlias = Sequence[DType | None]
+# The form in which an input reaches the function.
+Role = Enum("Role", "TENSOR EXPRESSION WEIGHT INDICES SHAPED KNOWN INTS")
 
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    name: str
+    """The fields from `op_type` on are the arguments of `@operator`. The properties come from the signature."""
+
     function: Callable[..., Any]
+    expression_class: type
+    op_type: str
     # The element types that its inputs and outputs may have, `Indices`, `Known` and `Ints` ones aside.
     types: Types
-    # Where its bits are our choice, that choice in a sentence. It is then emitted as Det<name> or Strict<name>.
-    # `inspect` shows it; {chains}, {unit} and {scatter} stand for what a node's attributes say.
-    recipe: str
-    # Why a node has no well-defined result, from its attributes and input types. Level 1 does not delegate it either.
-    declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None
-    # How its `Weight` is best stored, from the attributes and the weight's shape.
-    layout: Callable[[Attributes, tuple[int, ...]], Panels | None] | None
-    # How many outputs its nodes may have.
-    output_counts: range
-    role_of: Callable[[Any], Role]
+    _: KW_ONLY
+    domain: str = ""
+    # How it rounds, in a sentence for `inspect`, unless ONNX and IEEE 754 allow only one result. {chains}, {unit} and
+    # {scatter} are filled in from a node's attributes.
+    recipe: str = ""
+    # The fewest and the most outputs of a node, if the function takes the keyword `outputs`.
+    outputs: tuple[int, int] = (1, 2**31)
+    # The outputs' element types, where neither ONNX nor ONNX Runtime can infer them. By default, the first input's.
+    result_types: Callable[[Attributes, InputTypes], InputTypes] | None = None
+    # Why a node has no well-defined result. It is then refused, and not delegated, at both levels.
+    declines: Callable[[Attributes, InputTypes], str | None] | None = None
+    # How to pack its `Weight`, given the weight's shape.
+    layout: Callable[[Attributes, tuple[int, ...]], Panels | None] | None = None
+    # If it only moves data: the positions of the inputs whose elements it copies.
+    moves: range = range(0)
+    # Whether level 2 may hand a node that has no kernel to ONNX Runtime. By default, if it only moves data.
+    delegable: bool | None = None
+    # The ONNX operator that it replaces when a test of the attributes, input types and operator version holds.
+    variant_of: tuple[str, Callable[[Attributes, InputTypes, int], bool]] | None = None
+    # Writes it in standard ONNX for `inspect --onnx`: see `operators/onnx_bodies.py`. By default, its source node.
+    onnx_body: Callable[..., list[Any] | None] | None = None
+
+    @cached_property
+    def name(self) -> str:
+        """Unique across domains. An emitted node has it, after the level's prefix if there is a recipe."""
+        return self.op_type if self.domain in ("", DOMAIN) else re.sub(r"\W", "_", f"{self.op_type}.{self.domain}")
 
     @property
-    def has_recipe(self) -> bool:
-        return bool(self.recipe)
+    def source_key(self) -> tuple[str, str]:
+        return ("", self.variant_of[0]) if self.variant_of else (self.domain, self.op_type)
+
+    def emitted_as(self, level: int) -> tuple[str, str]:
+        return (DOMAIN, LEVEL_PREFIXES[level] + self.name) if self.recipe else ("", self.name)
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         return dict(inspect.signature(self.function).parameters)
 
     @cached_property
+    def inputs(self) -> list[inspect.Parameter]:
+        return [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
+
+    @cached_property
+    def is_variadic(self) -> bool:
+        return any(each.kind == each.VAR_POSITIONAL for each in self.inputs)
+
+    @cached_property
     def is_elementwise(self) -> bool:
+        """These fuse with each other, and into the operators that take an `epilogue`."""
         return "plan" not in self.parameters and not self.is_on_host
 
     @cached_property
@@ -62,40 +92,83 @@ class Operator:
         return "host" in self.parameters
 
     @cached_property
-    def _annotations(self) -> list[Any]:
-        inputs = [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
-        return [parameter.annotation for parameter in inputs]
-
-    def annotation(self, index: int) -> Any:
-        """Of an input."""
-        return self._annotations[min(index, len(self._annotations) - 1)]
+    def is_random(self) -> bool:
+        return "noise" in self.parameters
 
     @cached_property
-    def _roles(self) -> list[Role]:
-        return [*map(self.role_of, self._annotations)]
+    def has_subgraphs(self) -> bool:
+        return any(each.annotation is Graph for each in self.parameters.values())
+
+    @property
+    def is_fusion(self) -> bool:
+        """Whether it stands for the nodes of its `body`. Control flow runs on the host instead."""
+        return self.has_subgraphs and not self.is_on_host
+
+    def annotation(self, index: int) -> Any:
+        return self.inputs[min(index, len(self.inputs) - 1)].annotation
 
     def role(self, index: int) -> Role:
         return self.accepted(index)[0]
-
-    @cached_property
-    def _accepted(self) -> list[tuple[Role, Types]]:
-        fixed = {Role.INDICES: INTEGERS, Role.INTS: INTEGERS, Role.KNOWN: COMPUTED_TYPES}
-        return [(role, fixed.get(role, self.types)) for role in self._roles or [Role.TENSOR]]
 
     def accepted(self, index: int) -> tuple[Role, Types]:
         """An input's role, and the element types that it may have."""
         accepted = self._accepted
         return accepted[index if index < len(accepted) else -1]
 
-    def objections(self, attributes: Attributes, inputs: int, outputs: int) -> Iterator[str]:
-        """Why a node of this operator cannot run on it. Element types are checked by the caller."""
-        for name, value in attributes.items():
-            if name not in self.parameters or name in SUPPLIED:
-                yield f"the attribute {name!r} is not implemented"
-            elif get_origin(allowed := self.parameters[name].annotation) is Literal and value not in get_args(allowed):
-                yield f"{name}={value!r} is not implemented"
-        is_variadic = any(parameter.kind == parameter.VAR_POSITIONAL for parameter in self.parameters.values())
-        if inputs > len(self._roles) and not is_variadic:
-            yield f"more than {len(self._roles)} inputs are not implemented"
-        if outputs > 1 and "outputs" not in self.parameters:
-            yield "outputs after the first are not implemented"
+    @cached_property
+    def _accepted(self) -> list[tuple[Role, Types]]:
+        fixed = {Role.INDICES: INTEGERS, Role.INTS: INTEGERS, Role.KNOWN: COMPUTED_TYPES}
+        roles = [self._role_of(each.annotation) for each in self.inputs]
+        return [(role, fixed.get(role, self.types)) for role in roles or [Role.TENSOR]]
+
+    def _role_of(self, annotation: Any) -> Role:
+        forms = annotation, *get_args(annotation)
+        marked: list[Role] = [form.__metadata__[0] for form in forms if get_origin(form) is Annotated]
+        return marked[0] if marked else Role.EXPRESSION if self.expression_class in forms else Role.TENSOR
+
+
+class NamesOperator(Protocol):
+    """A node of the runtime's graph, or of onnx-ir's."""
+
+    @property
+    def domain(self) -> str: ...
+    @property
+    def op_type(self) -> str: ...
+
+
+class Registry(dict[tuple[str, str], Operator]):
+    """Operators by the domain and name that they have in a source model."""
+
+    def __init__(self) -> None:
+        self._emitted: dict[tuple[str, str], tuple[Operator, int]] = {}
+        self._variants: dict[str, list[tuple[Operator, Callable[..., bool]]]] = {}
+
+    def add(self, declared: Operator) -> None:
+        assert all(each.name != declared.name for each in self.values()), f"{declared.name} is declared twice"
+        assert declared.recipe or not declared.domain, f"{declared.name} is not ONNX's, so it needs a recipe"
+        assert not (declared.is_random and "epilogue" in declared.parameters), "noise and an epilogue do not combine"
+        self[declared.domain, declared.op_type] = declared
+        if declared.variant_of:
+            self._variants.setdefault(declared.variant_of[0], []).append((declared, declared.variant_of[1]))
+        for level in LEVEL_PREFIXES:
+            self._emitted[declared.emitted_as(level)] = declared, level if declared.recipe else 0
+
+    def find(self, domain: str, op_type: str) -> tuple[Operator, int] | None:
+        """The operator of an emitted node, and the level that its name stands for (0 for a standard name)."""
+        return self._emitted.get((domain, op_type))
+
+    def variant(self, declared: Operator, attributes: Attributes, types: InputTypes, version: int) -> Operator:
+        """The operator that replaces `declared` in such a node, or else itself."""
+        tests = self._variants.get(declared.name, [])
+        return next((variant for variant, applies in tests if applies(attributes, types, version)), declared)
+
+    def of(self, node: NamesOperator) -> Operator | None:
+        """The operator of any node: as the source has it, lowered or delegated."""
+        found = self.find(node.domain, node.op_type)
+        return found[0] if found else self.get((node.domain, node.op_type))
+
+    def is_random(self, node: NamesOperator) -> bool:
+        """Only its name can tell of an operator that is not declared, such as com.microsoft's BiasDropout."""
+        if declared := self.of(node):
+            return declared.is_random
+        return bool(re.search("Random|Bernoulli|Multinomial|Dropout|Sampling", node.op_type))

@@ -1,4 +1,4 @@
-"""The element types that an artifact stores and the kernels move."""
+"""The element types that an artifact stores and the kernels move, and the sets of them that operators declare."""
 
 from typing import Any, TypeAlias
 
@@ -46,7 +46,6 @@ def dtype_name(dtype: DType) -> str:
 
 
 DTYPE_OF_NUMBER = {number: dtype for dtype, (number, _) in ELEMENT_TYPES.items()}
-DTYPE_OF_TYPE = {f"tensor({name})": dtype for dtype, (_, name) in ELEMENT_TYPES.items()}
 DTYPE_OF_NAME = {dtype_name(dtype): dtype for dtype in ELEMENT_TYPES}
 
 

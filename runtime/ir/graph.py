@@ -5,20 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.runtime.ir.element_types import DTYPE_OF_TYPE, dtype_name
+from atc_det.runtime.ir.element_types import DType, dtype_name
+from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS, Numerics
+from atc_det.runtime.ir.value_types import ValueType, parse_type
 from atc_det.runtime.packing import PackedWeight
 
 DOMAIN = "atc_det"
 # The prefix of our operators' names at each level.
-FAMILIES = {1: "Det", 2: "Strict"}
+LEVEL_PREFIXES = {1: "Det", 2: "Strict"}
 # The node that stands for a whole model at level 0.
 WHOLE_MODEL = "Model"
 
 # The two inputs that lowering adds to a graph with random operators. The session feeds them.
-NOISE_WORDS, SAMPLE_IDS = "atc_det.noise_words", "atc_det.sample_ids"
+RNG_STATE, SAMPLE_IDS = "atc_det.noise_words", "atc_det.sample_ids"
 
 Constant: TypeAlias = NDArray[Any] | PackedWeight
 
@@ -32,9 +33,13 @@ class ValueInfo:
     shape: list[int | str | None] | None
 
     @property
-    def dtype(self) -> np.dtype[Any] | None:
+    def value_type(self) -> ValueType:
+        return parse_type(self.type)
+
+    @property
+    def dtype(self) -> DType | None:
         """None for strings, sequences and the types that NumPy lacks."""
-        return DTYPE_OF_TYPE.get(self.type)
+        return parsed.element.dtype if (parsed := self.value_type).kind == "tensor" else None
 
     def __str__(self) -> str:
         shape = (
@@ -63,12 +68,28 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
     delegate: Delegate | None = None
+    # The same in every node of an artifact, whose manifest stores it.
+    numerics: Numerics = DEFAULT_NUMERICS
+
+    @property
+    def subgraphs(self) -> dict[str, "Graph"]:
+        return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
+
+    @property
+    def is_random(self) -> bool:
+        return self.delegate.is_random if self.delegate else "place" in self.attributes
+
+    @cached_property
+    def own_inputs(self) -> tuple[str, ...]:
+        """Its operator's. After them come the RNG state and the sample ids, or else the epilogue's other inputs."""
+        epilogue = self.attributes.get("epilogue")
+        added = len(epilogue.inputs) - 1 if epilogue else 2 if "place" in self.attributes else 0
+        return self.inputs[: max(len(self.inputs) - added, 0)]
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
         """Its inputs, then the values of enclosing graphs that its subgraphs read."""
-        graphs = (value for value in self.attributes.values() if isinstance(value, Graph))
-        names = (*self.inputs, *(name for graph in graphs for name in graph.captures))
+        names = (*self.inputs, *(name for graph in self.subgraphs.values() for name in graph.captures))
         return tuple(dict.fromkeys(filter(None, names)))
 
     def __str__(self) -> str:
@@ -97,7 +118,7 @@ class Graph:
 
     @cached_property
     def user_inputs(self) -> tuple[ValueInfo, ...]:
-        return tuple(value for value in self.inputs if value.name not in (NOISE_WORDS, SAMPLE_IDS))
+        return tuple(value for value in self.inputs if value.name not in (RNG_STATE, SAMPLE_IDS))
 
     @cached_property
     def shared_dimensions(self) -> dict[str, list[tuple[str, int]]]:
@@ -112,6 +133,5 @@ class Graph:
     def all_nodes(self) -> Iterator[Node]:
         for node in self.nodes:
             yield node
-            for value in node.attributes.values():
-                if isinstance(value, Graph):
-                    yield from value.all_nodes()
+            for graph in node.subgraphs.values():
+                yield from graph.all_nodes()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
 from atc_det.runtime.kernels.interface.names import float32, formulas
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.arithmetic import OWN_FUNCTION, declare_unary
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.terms import Term, where
@@ -23,7 +24,7 @@ def gelu(x: Term, *, approximate: Literal["none", "tanh"] = "none") -> Term:
     return (x * 0.5) * ((x * _SQRT_HALF).map(float32.erf) + 1)
 
 
-@operator("Swish", FLOATS, recipe="x * sigmoid(x * alpha)")
+@operator("Swish", FLOATS, recipe="x * sigmoid(x * alpha)", onnx_body=onnx_bodies.swish)
 def swish(x: Term, *, alpha: float = 1.0) -> Term:
     return x * (x * alpha).map(float32.sigmoid)
 

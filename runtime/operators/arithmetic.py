@@ -1,11 +1,13 @@
 """Elementwise arithmetic and the elementary functions."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS, INTEGERS, NUMBERS, Types
 from atc_det.runtime.kernels.interface.names import float32, float64, formulas
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 from atc_det.runtime.planning.terms import Formula, Operand, Term
@@ -13,8 +15,8 @@ from atc_det.runtime.planning.terms import Formula, Operand, Term
 OWN_FUNCTION = "atc-det's own function, from IEEE 754 operations alone"
 
 
-def declare_unary(name: str, formula: Formula, types: Types, *, recipe: str = "") -> None:
-    @operator(name, types, recipe=recipe)
+def declare_unary(name: str, formula: Formula, types: Types, **traits: Any) -> None:
+    @operator(name, types, **traits)
     def unary(x: Term) -> Term:
         return x.map(formula)
 
@@ -36,8 +38,8 @@ declare_unary("Floor", formulas.floor, FLOATS)
 declare_unary("Ceil", formulas.ceil, FLOATS)
 declare_unary("Round", formulas.round_to_even, FLOATS)
 declare_unary("Exp", float32.exp, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Expm1", float32.expm1, FLOATS, recipe=OWN_FUNCTION)
-declare_unary("Log1p", float32.log1p, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Expm1", float32.expm1, FLOATS, recipe=OWN_FUNCTION, onnx_body=onnx_bodies.expm1)
+declare_unary("Log1p", float32.log1p, FLOATS, recipe=OWN_FUNCTION, onnx_body=onnx_bodies.log1p)
 declare_unary("Tanh", float32.tanh, FLOATS, recipe=OWN_FUNCTION)
 declare_unary("Log", float32.log, FLOATS, recipe=OWN_FUNCTION)
 declare_unary("Erf", float32.erf, FLOATS, recipe=OWN_FUNCTION)

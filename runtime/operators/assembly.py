@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import ALL_INPUTS, FIRST_INPUT
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
 from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.indexing import gather
@@ -29,7 +30,7 @@ from atc_det.runtime.planning.terms import term, where
 _LONGEST_SHAPE = 1024
 
 
-@operator("Concat")
+@operator("Concat", moves=ALL_INPUTS)
 def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
     # Exporters write an empty list as a 1-D tensor, whatever the rank of the others.
     parts = [x for x in inputs if x.shape != (0,)] or [inputs[0]]
@@ -46,7 +47,7 @@ def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
     return out
 
 
-@operator("Tile")
+@operator("Tile", moves=FIRST_INPUT)
 def tile(plan: Plan, x: Tensor, repeats: Ints) -> Tensor:
     require(len(repeats) == x.rank and min(repeats, default=0) >= 0, f"repeats {list(repeats)} do not fit the input")
     pairs = list(zip(repeats, x.shape, strict=True))
@@ -54,7 +55,7 @@ def tile(plan: Plan, x: Tensor, repeats: Ints) -> Tensor:
     return reshape(plan, copies, [count * size for count, size in pairs])
 
 
-@operator("Pad")
+@operator("Pad", moves=FIRST_INPUT, delegable=False)
 def pad_with(
     plan: Plan,
     data: Tensor,
@@ -104,7 +105,7 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
     return evaluate(plan, term(positions(plan, count)).cast(start.dtype) * step + start.item())
 
 
-@operator("Trilu", COMPUTED_TYPES)
+@operator("Trilu", COMPUTED_TYPES, moves=FIRST_INPUT)
 def triangle(plan: Plan, x: Tensor, k: Indices | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
     diagonal = term(positions(plan, x.shape[-1], 1, 2)) - term(positions(plan, x.shape[-2], 0, 2))
@@ -119,7 +120,7 @@ def eye_like(plan: Plan, x: Shaped, *, dtype: int = 0, k: int = 0) -> Tensor:
     return evaluate(plan, diagonal.equals(k).cast(DTYPE_OF_NUMBER.get(dtype, x.dtype)))
 
 
-@operator("OneHot", COMPUTED_TYPES)
+@operator("OneHot", COMPUTED_TYPES, delegable=True)
 def one_hot(plan: Plan, indices: Tensor, depth: Known, values: Tensor, *, axis: int = -1) -> Tensor:
     require(
         depth.size == 1 and 0 < depth.item() < 2**48 and values.size == 2, "it needs a positive depth and two values"

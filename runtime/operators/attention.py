@@ -1,6 +1,6 @@
 """The node that `passes/fuse_attention.py` makes. ONNX's Attention is expanded first, and then arrives here too."""
 
-from atc_det.runtime.ir.graph import Graph
+from atc_det.runtime.ir.graph import DOMAIN, Graph
 from atc_det.runtime.operators.dispatch import bind, plan_node
 from atc_det.runtime.operators.normalisation import softmax_axis
 from atc_det.runtime.operators.registry import operator
@@ -13,6 +13,7 @@ from atc_det.runtime.planning.terms import unchanged
 @operator(
     "AttentionBlock",
     recipe="the product, Softmax and product of its body on whole rows of scores, with the same roundings",
+    domain=DOMAIN,
 )
 def attention_block(plan: Plan, *inputs: Tensor, body: Graph) -> Tensor:
     """`body` is MatMul, Softmax and MatMul. They run one by one where the fused kernel cannot take their shapes."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import EVERYTHING
-from atc_det.runtime.ir.graph import Graph, ValueInfo
+from atc_det.runtime.ir.graph import DOMAIN, Graph, ValueInfo
 from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
 
@@ -85,7 +85,13 @@ def scan(
     return carried
 
 
-@operator("BatchedScan", EVERYTHING, recipe="its body scanned over each sample in turn")
+@operator(
+    "BatchedScan",
+    EVERYTHING,
+    recipe="its body scanned over each sample in turn",
+    domain=DOMAIN,
+    variant_of=("Scan", lambda attributes, types, version: version < 9),
+)
 def batched_scan(
     host: Host,
     lengths: Array | None,

@@ -8,8 +8,8 @@ import numpy as np
 
 from atc_det.runtime.errors import AtcError, OperandError, require
 from atc_det.runtime.ir.declarations import Operator, Role
-from atc_det.runtime.ir.element_types import ANY_TYPE, dtype_name
-from atc_det.runtime.ir.graph import Graph, Node
+from atc_det.runtime.ir.element_types import dtype_name
+from atc_det.runtime.ir.graph import DOMAIN, Graph, Node
 from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators.extents import MOST_STEPS, require_shape
 from atc_det.runtime.operators.registry import Host, Noise, find, operator
@@ -33,12 +33,9 @@ def operator_of(node: Node) -> tuple[Operator, int]:
 
 
 def input_roles(node: Node) -> list[Role]:
-    """The inputs of a fused epilogue, or the two that noise follows from, come after the operator's own."""
-    declared, _ = operator_of(node)
-    if "noise" in declared.parameters:
-        return [*map(declared.role, range(len(node.inputs) - 2)), Role.TENSOR, Role.TENSOR]
-    own = len(node.inputs) - (len(node.attributes["epilogue"].inputs) - 1 if "epilogue" in node.attributes else 0)
-    return [declared.role(index) if index < own else Role.TERM for index in range(len(node.inputs))]
+    (declared, _), own = operator_of(node), len(node.own_inputs)
+    added = Role.TENSOR if declared.is_random else Role.EXPRESSION
+    return [declared.role(index) if index < own else added for index in range(len(node.inputs))]
 
 
 def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
@@ -66,32 +63,31 @@ def _refuse(error: Exception) -> NoReturn:
     raise OperandError(f"{UNFORESEEN} ({type(error).__name__}: {cause!r})") from error
 
 
-def bind(node: Node, inputs: Sequence[Value]) -> tuple[list[Any], dict[str, Any]]:
+def bind(node: Node, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     """The arguments and keywords of the node's operator."""
-    declared, level = operator_of(node)
-    keywords = dict(node.attributes)
+    (declared, level), own = operator_of(node), len(node.own_inputs)
+    keywords, added = dict(node.attributes), inputs[own:]
     if body := keywords.get("epilogue"):
-        own = len(inputs) - len(body.inputs) + 1
-        inputs, extras = inputs[:own], inputs[own:]
-        keywords["epilogue"] = lambda result: _express_graph(body, [result, *extras])
-    if "noise" in declared.parameters:
-        *inputs, words, sample_ids = inputs
-        assert isinstance(words, Tensor) and isinstance(sample_ids, Tensor)
-        keywords["noise"] = Noise(keywords.pop("place"), words, sample_ids)
+        keywords["epilogue"] = lambda result: _express_graph(body, [result, *added])
+    if declared.is_random:
+        keywords["noise"] = Noise(keywords.pop("place"), *added)
     if "summation" in declared.parameters:
         keywords["summation"] = _SUMMATIONS[level]
+    if "numerics" in declared.parameters:
+        keywords["numerics"] = node.numerics
     if "outputs" in declared.parameters:
         keywords["outputs"] = len(node.outputs)
-    return _arguments(declared, inputs), keywords
+    if declared.is_on_host:
+        return list(inputs), keywords
+    return [None if x is None else _convert(x, declared, index) for index, x in enumerate(inputs[:own])], keywords
 
 
 def run_on_host(host: Host, node: Node, inputs: Sequence[Any]) -> list[Any]:
     """The inputs must have passed `check_host_inputs`."""
-    declared, _ = operator_of(node)
+    arguments, keywords = bind(node, inputs)
     try:
-        if "outputs" in declared.parameters:
-            return list(declared.function(host, *inputs, **node.attributes, outputs=len(node.outputs)))
-        return [declared.function(host, *inputs, **node.attributes)]
+        returned = operator_of(node)[0].function(host, *arguments, **keywords)
+        return list(returned) if "outputs" in keywords else [returned]
     except Exception as error:
         _refuse(error)
 
@@ -114,8 +110,8 @@ def _wrong_type(declared: Operator, index: int, dtype: DType) -> OperandError:
 
 
 def _express(node: Node, inputs: Sequence[Value]) -> Term:
-    declared, _ = operator_of(node)
-    result: Term = declared.function(*_arguments(declared, inputs), **node.attributes)
+    arguments, keywords = bind(node, inputs)
+    result: Term = operator_of(node)[0].function(*arguments, **keywords)
     return result
 
 
@@ -126,14 +122,12 @@ def _express_graph(body: Graph, inputs: Sequence[Value]) -> Term:
     return result
 
 
-@operator("Elementwise", ANY_TYPE, recipe="the nodes of its body in one pass over memory, each with its own rounding")
+@operator(
+    "Elementwise", domain=DOMAIN, recipe="the nodes of its body in one pass over memory, each with its own rounding"
+)
 def elementwise(*inputs: Term, body: Graph) -> Term:
     """Elementwise nodes fused into one pass over memory. The body's last node gives the result."""
     return _express_graph(body, inputs)
-
-
-def _arguments(declared: Operator, inputs: Sequence[Value]) -> list[Any]:
-    return [None if value is None else _convert(value, declared, index) for index, value in enumerate(inputs)]
 
 
 def _convert(value: Tensor | Panelled | Term, declared: Operator, index: int) -> Any:
@@ -143,7 +137,7 @@ def _convert(value: Tensor | Panelled | Term, declared: Operator, index: int) ->
     if isinstance(value, Panelled):
         require(role is Role.WEIGHT, "an input is packed that cannot be")
         return value
-    if role is Role.TERM:
+    if role is Role.EXPRESSION:
         return value if isinstance(value, Term) else term(value)
     tensor = value.tensor if isinstance(value, Term) else value
     if tensor is None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import FIRST_INPUT
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import lookup
 from atc_det.runtime.operators.registry import Indices, operator
@@ -13,7 +14,7 @@ from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
 from atc_det.runtime.planning.terms import Term, term, where
 
 
-@operator("Gather")
+@operator("Gather", moves=FIRST_INPUT)
 def gather(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tensor:
     axis = data.axis(axis)
     size = data.shape[axis]
@@ -35,7 +36,7 @@ def within(plan: Plan, indices: Term, size: int) -> Tensor:
     return gather(plan, positions(plan, size), evaluate(plan, where(wide < 0, wide.like(size), wide)))
 
 
-@operator("GatherElements")
+@operator("GatherElements", moves=FIRST_INPUT)
 def gather_elements(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tensor:
     axis = data.axis(axis)
     require(
@@ -46,7 +47,7 @@ def gather_elements(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0
     return _look_up(plan, data, [axis], starts, _as_int64(plan, indices), ())
 
 
-@operator("GatherND")
+@operator("GatherND", moves=FIRST_INPUT)
 def gather_nd(plan: Plan, data: Tensor, indices: Indices, *, batch_dims: int = 0) -> Tensor:
     require(
         0 <= batch_dims < indices.rank
@@ -63,7 +64,7 @@ def gather_nd(plan: Plan, data: Tensor, indices: Indices, *, batch_dims: int = 0
     return _look_up(plan, data, range(batch_dims, tail), starts, firsts, data.shape[tail:])
 
 
-@operator("ReverseSequence")
+@operator("ReverseSequence", moves=FIRST_INPUT)
 def reverse_sequence(plan: Plan, x: Tensor, lengths: Indices, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     require(x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
     require(lengths.shape == (x.shape[batch_axis],), f"there are {lengths.size} lengths for {x.shape[batch_axis]} rows")

@@ -11,6 +11,7 @@ from typing import Any
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS, INTEGERS
 from atc_det.runtime.kernels.interface.names import formulas
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.convolution import (
     AutoPad,
     by_group,
@@ -86,7 +87,7 @@ def _row_sums(plan: Plan, a: Tensor, batch_axes: int, depth_axes: int) -> Tensor
     )
 
 
-@operator("MatMulInteger", INTEGERS, recipe=_SUMS, layout=matrix_layout)
+@operator("MatMulInteger", INTEGERS, recipe=_SUMS, layout=matrix_layout, onnx_body=onnx_bodies.integer_matmul)
 def integer_matmul(
     plan: Plan,
     a: Tensor,
@@ -133,7 +134,7 @@ def integer_matmul(
     )
 
 
-@operator("ConvInteger", INTEGERS, recipe=_SUMS, layout=filter_layout)
+@operator("ConvInteger", INTEGERS, recipe=_SUMS, layout=filter_layout, onnx_body=onnx_bodies.integer_conv)
 def integer_convolve(
     plan: Plan,
     x: Tensor,

@@ -18,7 +18,7 @@ for _prefix in "", "Bitwise":
     declare_unary(f"{_prefix}Not", formulas.bitwise_not, EXACT_TYPES)
 
 
-@operator("Equal", COMPUTED_TYPES)
+@operator("Equal", COMPUTED_TYPES, delegable=True)
 def equal(a: Term, b: Term) -> Term:
     return a.equals(b)
 
@@ -54,7 +54,7 @@ def is_infinite(x: Term, *, detect_negative: int = 1, detect_positive: int = 1) 
     return x.equals(-np.inf if detect_negative else np.nan) | x.equals(np.inf if detect_positive else np.nan)
 
 
-@operator("Where", COMPUTED_TYPES)
+@operator("Where", COMPUTED_TYPES, moves=range(1, 3))
 def select(condition: Term, a: Term, b: Term) -> Term:
     return where(condition, a, b)
 

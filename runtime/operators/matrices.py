@@ -7,6 +7,7 @@ from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
 from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM, Reducer
 from atc_det.runtime.kernels.interface.names import determinant
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.registry import Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
@@ -75,6 +76,7 @@ def _fraction_of_an_integer(attributes: Attributes, types: Sequence[DType | None
     recipe="{chains}; then p * alpha + C * beta",
     declines=_fraction_of_an_integer,
     layout=matrix_layout,
+    onnx_body=onnx_bodies.gemm,
 )
 def gemm(
     plan: Plan,

@@ -4,8 +4,10 @@ from typing import Literal
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS
+from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.kernels.interface.abi import Reducer
 from atc_det.runtime.kernels.interface.names import float32, rows
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.reductions import Over
@@ -81,7 +83,13 @@ def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, cent
     return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))
 
 
-@operator("Standardise", FLOATS, recipe=f"{_NORMALISED}, {_CENTRED} over the last axis")
+@operator(
+    "Standardise",
+    FLOATS,
+    recipe=f"{_NORMALISED}, {_CENTRED} over the last axis",
+    domain=DOMAIN,
+    onnx_body=onnx_bodies.standardise,
+)
 def standardise(plan: Plan, x: Tensor, *, epsilon: float, summation: Reducer, epilogue: Epilogue = unchanged) -> Tensor:
     """The node that `passes/fuse_norms.py` makes."""
     return _standardise(Over(plan, [x.axis(-1)], summation), x, epsilon, epilogue)
@@ -192,6 +200,8 @@ def batch_normalisation(
     FLOATS,
     recipe=f"d * (scale / sqrt(MEAN(d * d) + epsilon)) + B, {_CENTRED} over the batch",
     outputs=(1, 3),
+    domain=DOMAIN,
+    variant_of=("BatchNormalization", lambda attributes, types, version: bool(attributes.get("training_mode"))),
 )
 def batch_normalisation_in_training(
     plan: Plan,
@@ -217,7 +227,12 @@ def batch_normalisation_in_training(
     return [evaluate(plan, result) for result in (y, *running)][:outputs]
 
 
-@operator("MeanVarianceNormalization", FLOATS, recipe=f"d / (sqrt(MEAN(d * d)) + epsilon), {_CENTRED}")
+@operator(
+    "MeanVarianceNormalization",
+    FLOATS,
+    recipe=f"d / (sqrt(MEAN(d * d)) + epsilon), {_CENTRED}",
+    onnx_body=onnx_bodies.mean_variance,
+)
 def mean_variance_normalisation(
     plan: Plan, x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9, summation: Reducer
 ) -> Tensor:

@@ -7,6 +7,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, INTEGERS
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import formulas, rows
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import operator
@@ -56,7 +57,7 @@ def quantise(
     return evaluate(plan, quantised((a / b).cast(narrow).cast(wide), offset, dtype))
 
 
-@operator("DequantizeLinear", recipe="(x - zero_point) * scale in float32")
+@operator("DequantizeLinear", recipe="(x - zero_point) * scale in float32", onnx_body=onnx_bodies.dequantise)
 def dequantise(
     plan: Plan,
     x: Tensor,
@@ -79,6 +80,7 @@ def dequantise(
     frozenset({FLOAT32, UINT8}),
     recipe="ONNX's formula, with one scale and zero point for {unit}",
     outputs=(3, 3),
+    onnx_body=onnx_bodies.quantise_dynamically,
 )
 def quantise_dynamically(
     plan: Plan, x: Tensor, *, per: Literal["tensor", "row", "sample"] = "tensor", outputs: int

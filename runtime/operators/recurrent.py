@@ -44,7 +44,7 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
         given = {
             key: value for key, supply in supplies[: _PARAMETERS[name]] if (value := next(supply, None)) is not None
         }
-        yield partial(_OWN.get(name) or OPERATORS[name].function, **given)
+        yield partial(_OWN.get(name) or OPERATORS["", name].function, **given)
 
 
 @dataclass(frozen=True)

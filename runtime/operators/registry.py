@@ -12,9 +12,10 @@ returns a `Term`; `Weight`, which may be packed; `Indices`, a tensor of integers
 a `host` in place of the plan runs in Python between segments, on arrays. These keywords are not attributes:
 
     summation   the level's way to add
+    numerics    the artifact's version of the arithmetic
     outputs     how many outputs the node has; without it there is one
     epilogue    elementwise work fused after the operator, to apply to its first result
-    noise       what a random operator's numbers follow from
+    noise       the state from which a random operator draws its numbers
 
 Lowering adds these attributes to the nodes of an operator that has a recipe and asks for them:
 
@@ -23,18 +24,16 @@ Lowering adds these attributes to the nodes of an operator that has a recipe and
     chain_lengths  the same for each product, where the inputs are multiplied from left to right
 """
 
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias, TypeVar, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.ir.declarations import Attributes, Operator, Role
+from atc_det.runtime.ir.declarations import Operator, Registry, Role
 from atc_det.runtime.ir.element_types import ANY_TYPE, Types, dtype_name
-from atc_det.runtime.ir.graph import DOMAIN, FAMILIES, Graph
-from atc_det.runtime.packing import Panels
+from atc_det.runtime.ir.graph import Graph
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import Panelled
-from atc_det.runtime.planning.tensor import Array, DType, Shape, Tensor
+from atc_det.runtime.planning.tensor import Array, Tensor
 from atc_det.runtime.planning.terms import Term
 
 Weight: TypeAlias = Annotated[Tensor | Panelled, Role.WEIGHT]
@@ -61,6 +60,8 @@ class Noise(NamedTuple):
 
 
 F = TypeVar("F", bound=Callable[..., Any])
+OPERATORS = Registry()
+find = OPERATORS.find
 
 
 def require_one_type(*operands: Tensor | Panelled | None) -> None:
@@ -70,44 +71,11 @@ def require_one_type(*operands: Tensor | Panelled | None) -> None:
         raise OperandError(f"operands of types {' and '.join(sorted(map(dtype_name, types)))} do not match")
 
 
-def _role(annotation: Any) -> Role:
-    for option in (annotation, *get_args(annotation)):
-        if get_origin(option) is Annotated:
-            role: Role = option.__metadata__[0]
-            return role
-    return Role.TERM if Term in (annotation, *get_args(annotation)) else Role.TENSOR
-
-
-OPERATORS: dict[str, Operator] = {}
-
-
-def operator(
-    name: str,
-    types: Types = ANY_TYPE,
-    *,
-    recipe: str = "",
-    declines: Callable[[Attributes, Sequence[DType | None]], str | None] | None = None,
-    layout: Callable[[Attributes, Shape], Panels | None] | None = None,
-    outputs: tuple[int, int] = (1, 2**31),
-) -> Callable[[F], F]:
-    """`outputs` is the fewest and the most that a node may have, where the function takes that keyword."""
+def operator(op_type: str, types: Types = ANY_TYPE, **traits: Any) -> Callable[[F], F]:
+    """`Operator` in ir/declarations.py lists the traits."""
 
     def register(function: F) -> F:
-        assert name not in OPERATORS, f"{name} is declared twice"
-        fewest, most = outputs if "outputs" in inspect.signature(function).parameters else (1, 1)
-        OPERATORS[name] = Operator(name, function, types, recipe, declines, layout, range(fewest, most + 1), _role)
+        OPERATORS.add(Operator(function, Term, op_type, types, **traits))
         return function
 
     return register
-
-
-def find(domain: str, op_type: str) -> tuple[Operator, int] | None:
-    """The operator of an emitted node, and the level that its name stands for (0 for a standard name)."""
-    if domain == "":
-        found = OPERATORS.get(op_type)
-        return (found, 0) if found and not found.has_recipe else None
-    for level, prefix in FAMILIES.items():
-        found = OPERATORS.get(op_type.removeprefix(prefix))
-        if domain == DOMAIN and op_type.startswith(prefix) and found and found.has_recipe:
-            return found, level
-    return None

@@ -8,6 +8,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES
 from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODUCT, Reducer
 from atc_det.runtime.kernels.interface.names import scans
+from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
 from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
@@ -21,7 +22,7 @@ from atc_det.runtime.planning.terms import term
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
-@operator("ScatterND", COMPUTED_TYPES, recipe="{scatter}")
+@operator("ScatterND", COMPUTED_TYPES, recipe="{scatter}", onnx_body=onnx_bodies.scatter_mean("ScatterND"))
 def scatter_nd(
     plan: Plan, data: Tensor, indices: Indices, updates: Tensor, *, reduction: Reduction = "none", summation: Reducer
 ) -> Tensor:
@@ -34,7 +35,7 @@ def scatter_nd(
 
 
 @operator("Scatter", COMPUTED_TYPES, recipe="{scatter}")
-@operator("ScatterElements", COMPUTED_TYPES, recipe="{scatter}")
+@operator("ScatterElements", COMPUTED_TYPES, recipe="{scatter}", onnx_body=onnx_bodies.scatter_mean("ScatterElements"))
 def scatter_elements(
     plan: Plan,
     data: Tensor,

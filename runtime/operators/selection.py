@@ -14,7 +14,7 @@ from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array,
 from atc_det.runtime.planning.terms import Term, term
 
 
-@operator("NonZero", COMPUTED_TYPES)
+@operator("NonZero", COMPUTED_TYPES, delegable=True)
 def non_zero(host: Host, x: Array) -> Array:
     return np.ascontiguousarray(np.argwhere(x).T, np.int64)
 
@@ -26,7 +26,13 @@ def compress(host: Host, x: Array, condition: Array, *, axis: int | None = None)
     return np.compress(condition[: x.shape[axis]], x, axis)
 
 
-@operator("Unique", COMPUTED_TYPES, recipe="the zeros are equal, and so are NaNs, which sort last", outputs=(1, 4))
+@operator(
+    "Unique",
+    COMPUTED_TYPES,
+    recipe="the zeros are equal, and so are NaNs, which sort last",
+    outputs=(1, 4),
+    delegable=True,
+)
 def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int) -> list[Array]:
     """Equal elements are represented by the first. The zeros are equal, and so are all NaNs, which sort last."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, wrap_axis(axis, x.ndim))

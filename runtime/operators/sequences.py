@@ -6,6 +6,7 @@ import numpy as np
 
 from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.ir.element_types import EVERYTHING
+from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.operators.control_flow import whole
 from atc_det.runtime.operators.registry import Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
@@ -93,7 +94,13 @@ def get_element(host: Host, value: Any) -> Any:
     return value
 
 
-@operator("Alias", EVERYTHING, recipe="the input itself")
+@operator(
+    "Alias",
+    EVERYTHING,
+    recipe="the input itself",
+    domain=DOMAIN,
+    variant_of=("Identity", lambda attributes, types, version: types[0] is None),
+)
 def alias(host: Host, value: Any) -> Any:
     """Identity, for what is no tensor of numbers."""
     return value

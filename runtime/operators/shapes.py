@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from atc_det.runtime.errors import require
+from atc_det.runtime.ir.declarations import FIRST_INPUT
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.operators.registry import Ints, Shaped, operator
 from atc_det.runtime.planning.evaluation import publish, reshape
@@ -11,22 +12,22 @@ from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, constant, wrap_axes
 
 
-@operator("Shape")
+@operator("Shape", delegable=True)
 def shape_of(plan: Plan, data: Shaped, *, start: int = 0, end: int | None = None) -> Tensor:
     return constant(data.shape[start:end], INT64)
 
 
-@operator("Size")
+@operator("Size", delegable=True)
 def size_of(plan: Plan, data: Shaped) -> Tensor:
     return constant(data.size, INT64)
 
 
-@operator("Identity")
+@operator("Identity", moves=FIRST_INPUT)
 def identity(plan: Plan, x: Tensor) -> Tensor:
     return x
 
 
-@operator("Reshape")
+@operator("Reshape", moves=FIRST_INPUT)
 def reshape_to(plan: Plan, data: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
     require(allowzero or 0 not in shape[data.rank :], f"a 0 in {list(shape)} has no dimension to copy")
     sizes = [data.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)]
@@ -40,20 +41,20 @@ def reshape_to(plan: Plan, data: Tensor, shape: Ints, *, allowzero: int = 0) -> 
     return reshape(plan, data, sizes)
 
 
-@operator("Flatten")
+@operator("Flatten", moves=FIRST_INPUT)
 def flatten(plan: Plan, x: Tensor, *, axis: int = 1) -> Tensor:
     require(-x.rank <= axis <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
     return reshape(plan, x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
 
 
-@operator("Squeeze")
+@operator("Squeeze", moves=FIRST_INPUT)
 def squeeze(plan: Plan, data: Tensor, axes: Ints | None = None) -> Tensor:
     dropped = wrap_axes(axes, data.rank) if axes else [axis for axis, size in enumerate(data.shape) if size == 1]
     require(all(data.shape[axis] == 1 for axis in dropped), f"the axes {dropped} of {list(data.shape)} are not all 1")
     return data.pick(axis for axis in range(data.rank) if axis not in dropped)
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", moves=FIRST_INPUT)
 def unsqueeze(plan: Plan, data: Tensor, axes: Ints) -> Tensor:
     shape = list(data.shape)
     for axis in sorted(wrap_axes(axes, data.rank + len(axes))):
@@ -61,20 +62,20 @@ def unsqueeze(plan: Plan, data: Tensor, axes: Ints) -> Tensor:
     return data.split(shape)
 
 
-@operator("Transpose")
+@operator("Transpose", moves=FIRST_INPUT)
 def transpose(plan: Plan, data: Tensor, *, perm: Ints | None = None) -> Tensor:
     axes = range(data.rank)[::-1] if perm is None else wrap_axes(perm, data.rank)
     require(len(axes) == data.rank, f"perm {list(axes)} does not fit rank {data.rank}")
     return data.pick(axes)
 
 
-@operator("Expand")
+@operator("Expand", moves=FIRST_INPUT)
 def expand(plan: Plan, x: Tensor, shape: Ints) -> Tensor:
     require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
     return x.broadcast_to(broadcast(x.shape, tuple(shape)))
 
 
-@operator("Slice")
+@operator("Slice", moves=FIRST_INPUT)
 def slice_of(
     plan: Plan, data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
@@ -90,7 +91,7 @@ def slice_of(
     return data
 
 
-@operator("Split")
+@operator("Split", moves=FIRST_INPUT)
 def split_up(
     plan: Plan, x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
 ) -> list[Tensor]:
@@ -108,7 +109,7 @@ def split_up(
     return [x.narrow(axis, sum(split[:index]), count) for index, count in enumerate(split)]
 
 
-@operator("DepthToSpace")
+@operator("DepthToSpace", moves=FIRST_INPUT)
 def depth_to_space(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     require(x.rank == 4 and blocksize > 0, "the input must have rank 4, and the block a positive size")
     samples, depth, height, width = x.shape
@@ -120,7 +121,7 @@ def depth_to_space(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     return reshape(plan, blocks, [samples, channels, height * blocksize, width * blocksize])
 
 
-@operator("SpaceToDepth")
+@operator("SpaceToDepth", moves=FIRST_INPUT)
 def space_to_depth(plan: Plan, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     require(x.rank == 4 and blocksize > 0, "the input must have rank 4, and the block a positive size")
     samples, channels, height, width = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize

@@ -229,7 +229,7 @@ def test_a_broken_kernel_fails(named, monkeypatch):
 
 
 def test_a_kernel_that_rounds_by_the_batch_size_fails(named, monkeypatch):
-    declared, path = OPERATORS["Gemm"], named("encoder")
+    declared, path = OPERATORS["", "Gemm"], named("encoder")
 
     def broken(plan, a, *others, **attributes):
         nudge = 1 + 2**-22 * (a.shape[0] == 1)

@@ -56,7 +56,7 @@ def local_norms(draw, x, parameter):
 
 
 # How to draw each operator's node, and the lowest and highest ranks of its input.
-FAMILIES = {
+LEVEL_PREFIXES = {
     **{name: (partial(softmaxes, name), 1, 3) for name in ["Softmax", "LogSoftmax", "Hardmax"]},
     **{name: (partial(channel_norms, f"{name}Normalization"), 3, 4) for name in ["Instance", "Group", "Batch"]},
     "Layer": (layer_norms, 1, 3),
@@ -68,12 +68,12 @@ FAMILIES = {
 
 
 def draw_node(draw, family, fill, smallest=1):
-    build, *ranks = FAMILIES[family]
+    build, *ranks = LEVEL_PREFIXES[family]
     random = draw(generators)
     return build(draw, fill(random, draw(shapes(*ranks, smallest=smallest))), partial(normal, random))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", LEVEL_PREFIXES)
 @given(data=st.data(), fill=all_fills)
 def test_norms_follow_the_oracle(family, data, fill):
     assert_follows_oracle(draw_node(data.draw, family, fill))
@@ -85,7 +85,7 @@ def ramp(random, shape):
     return np.float32(positions % 3 - 1 + random.uniform(-0.2, 0.2, shape))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", LEVEL_PREFIXES)
 @settings(max_examples=10)
 @given(data=st.data())
 def test_onnx_runtime_and_level_1_are_close(family, data):

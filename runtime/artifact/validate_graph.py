@@ -2,11 +2,11 @@
 
 from atc_det.runtime.artifact.documents import InconsistentError, expect, first_repeated
 from atc_det.runtime.ir.element_types import BFLOAT16
-from atc_det.runtime.ir.graph import DOMAIN, NOISE_WORDS, SAMPLE_IDS, WHOLE_MODEL, Constant, Graph, Node
+from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS, WHOLE_MODEL, Constant, Graph, Node
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import ShapeLimits, is_within
 
-_NOISE = {NOISE_WORDS, SAMPLE_IDS}
+_RNG_INPUTS = {RNG_STATE, SAMPLE_IDS}
 
 
 def check_graph(graph: Graph, level: int) -> None:
@@ -17,7 +17,7 @@ def check_graph(graph: Graph, level: int) -> None:
     if graph.captures:
         raise InconsistentError(f"nothing gives a value to {graph.captures[0]!r}")
     for value in graph.inputs:
-        expect(value.name not in _NOISE or value.type == "tensor(uint64)", f"{value.name!r} is not of uint64")
+        expect(value.name not in _RNG_INPUTS or value.type == "tensor(uint64)", f"{value.name!r} is not of uint64")
 
 
 def _check_whole_model(graph: Graph) -> None:
@@ -38,7 +38,10 @@ def _check_names(graph: Graph, outer: dict[str, Constant], level: int, is_main: 
     if (name := first_repeated(defined)) is not None:
         raise InconsistentError(f"{name!r} is defined twice")
     pending = set(defined[len(given) :])
-    expect(_NOISE.isdisjoint(defined[len(graph.inputs) if is_main else 0 :]), "it defines an input of random operators")
+    expect(
+        _RNG_INPUTS.isdisjoint(defined[len(graph.inputs) if is_main else 0 :]),
+        "it defines an input of random operators",
+    )
     constants = visible_constants(graph, outer)
     for node in graph.nodes:
         if not pending.isdisjoint(node.reads):
@@ -49,9 +52,8 @@ def _check_names(graph: Graph, outer: dict[str, Constant], level: int, is_main: 
         pending.difference_update(node.outputs)
         if node.delegate:
             _check_delegated(node, constants, level)
-        for value in node.attributes.values():
-            if isinstance(value, Graph):
-                _check_names(value, constants, level)
+        for inner in node.subgraphs.values():
+            _check_names(inner, constants, level)
     for value in graph.outputs:
         if isinstance(constants.get(value.name), PackedWeight):
             raise InconsistentError(f"the output {value.name!r} is a packed weight")

@@ -1,4 +1,4 @@
-"""What the graphs among a node's attributes must look like, if the node is to run."""
+"""Checks that a loaded node's subgraphs fit it: branches, loop bodies, fused bodies and epilogues."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,8 @@ from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.registry import find
 
 
-def body_objections(node: Node, declared: Operator) -> Iterator[str]:
-    for name, body in node.attributes.items():
-        if not isinstance(body, Graph):
-            continue
+def subgraph_errors(node: Node, declared: Operator) -> Iterator[str]:
+    for name, body in node.subgraphs.items():
         if declared.is_on_host:
             if not _fits_control_flow(node, declared.name, body):
                 yield f"has inputs or outputs that do not fit its {name}"
@@ -29,7 +27,7 @@ def body_objections(node: Node, declared: Operator) -> Iterator[str]:
 
 
 def _operators(body: Graph) -> list[Operator]:
-    """An unknown one is refused in its own name."""
+    """Skips unknown operators, which get an error of their own."""
     return [found[0] for node in body.nodes if (found := find(node.domain, node.op_type))]
 
 
@@ -39,7 +37,7 @@ def _is_elementwise(body: Graph) -> bool:
     for node in body.nodes:
         if found := find(node.domain, node.op_type):
             roles = (found[0].role(index) for index, name in enumerate(node.inputs) if name in made)
-            if not found[0].is_elementwise or any(role is not Role.TERM for role in roles):
+            if not found[0].is_elementwise or any(role is not Role.EXPRESSION for role in roles):
                 return False
     return True
 
