@@ -20,16 +20,16 @@ from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import OPERATORS
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.attention import Product, attend
-from atc_det.runtime.planning.evaluation import copy, evaluate, positions, publish
+from atc_det.runtime.planning.evaluation import arange, copy, evaluate, materialise
+from atc_det.runtime.planning.expressions import expr, unchanged, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, as_panels
+from atc_det.runtime.planning.products import PackedOperand, as_panels
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, DType, Tensor, constant
-from atc_det.runtime.planning.terms import term, unchanged, where
 
 
 def compile_common_kernels() -> None:
     with thread_pool.standard_float_mode():
-        positions(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
+        arange(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
         _elementwise(plan := Plan(1))
         _products(plan)
         _reductions(plan)
@@ -39,9 +39,9 @@ def _elementwise(plan: Plan) -> None:
     for dtype in FLOAT32, INT64, INT32, BOOL, UINT8, np.dtype(np.int8):
         x = plan.empty([2], dtype)
         for target in FLOAT32, INT64, INT32, BOOL:
-            evaluate(plan, term(x).cast(target))
-        publish(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
-    a = term(plan.empty([2], FLOAT32))
+            evaluate(plan, expr(x).cast(target))
+        materialise(plan, indexing.gather(plan, copy(plan, x), plan.empty([2], INT64)))
+    a = expr(plan.empty([2], FLOAT32))
     for chain in a + a + a, a * a + a, a / a + a, a * a * a, (a / a).map(float32.erf) + a:
         evaluate(plan, chain)
     for chain in a + a, a + a + a:
@@ -56,12 +56,12 @@ def _elementwise(plan: Plan) -> None:
             hard_swish(chain),
         ):
             evaluate(plan, activated)
-    evaluate(plan, ~term(plan.empty([2], BOOL)) & 1 | 1)
+    evaluate(plan, ~expr(plan.empty([2], BOOL)) & 1 | 1)
     for declared, kind in itertools.product(OPERATORS.values(), _NEVER):
         required = [p for p in declared.parameters.values() if p.default is inspect.Parameter.empty]
         is_plain = all(p.kind != p.KEYWORD_ONLY and declared.role(i) is Role.EXPRESSION for i, p in enumerate(required))
         if declared.is_elementwise and is_plain and kind in declared.types and declared.name not in _NEVER[kind]:
-            operand = term(plan.empty([2], kind))
+            operand = expr(plan.empty([2], kind))
             with suppress(OperandError):
                 evaluate(plan, where(operand > 0, operand, 0))
                 evaluate(plan, declared.function(*[operand] * (2 if required[0].name == "inputs" else len(required))))
@@ -71,13 +71,13 @@ def _elementwise(plan: Plan) -> None:
 _NEVER: dict[DType, tuple[str, ...]] = {FLOAT32: (), INT64: ("Sqrt", "Floor", "Ceil", "Round", "IsNaN", "IsInf")}
 
 
-def _packed(array: Any) -> Panelled:
-    return Panelled.of(Panels((1, 0)).pack(array))
+def _packed(array: Any) -> PackedOperand:
+    return PackedOperand.of(Panels((1, 0)).pack(array))
 
 
 def _products(plan: Plan) -> None:
     x, image = plan.empty([32, 32], FLOAT32), plan.empty([1, 16, 4, 4], FLOAT32)
-    weights: list[Tensor | Panelled] = [x, _packed(np.ones((32, 32), np.float32))]
+    weights: list[Tensor | PackedOperand] = [x, _packed(np.ones((32, 32), np.float32))]
     for weight in weights:
         matrices.matmul(plan, x, weight, chain_length=0)
     as_panels(plan, x)
@@ -97,7 +97,7 @@ def _reductions(plan: Plan) -> None:
     for summation, axes in itertools.product((EXACT_SUM, TREE_SUM), ([0], [1], [0, 1])):
         over = Over(plan, axes, summation)
         for reduction in over.sum, over.max, over.min:
-            reduction(term(x))
+            reduction(expr(x))
         normalisation.softmax(plan, x, opset=13, summation=summation)
         normalisation.standardise(plan, x, epsilon=0, summation=summation)
     running_sum(plan, plan.empty([2], INT64), [0])

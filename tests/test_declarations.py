@@ -1,6 +1,5 @@
 """One function declares an operator of any domain, for the compiler, the loader, the runtime and the tools."""
 
-
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -18,7 +17,7 @@ from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.ir.numerics import NUMERICS, Numerics
 from atc_det.runtime.operators.activations import gelu
 from atc_det.runtime.operators.registry import OPERATORS, operator
-from atc_det.runtime.planning.terms import Term
+from atc_det.runtime.planning.expressions import Expr
 from tests.support import assert_same_bytes, compile_model, onnx_runtime, open_session, parse, relative_error
 
 DOMAINS = ', "com.microsoft": 1, "org.example": 1'
@@ -29,7 +28,7 @@ LAYER = "g (float[n,4] x) => (float[n,4] y) {{ p = MatMul(x, w) \n {} }}"
 
 def declare_fast_gelu():
     @operator("FastGelu", FLOATS, domain="com.microsoft", recipe="the tanh form of Gelu, of x + bias")
-    def fast_gelu(x: Term, bias: Term | None = None) -> Term:
+    def fast_gelu(x: Expr, bias: Expr | None = None) -> Expr:
         return gelu(x if bias is None else x + bias, approximate="tanh")
 
 
@@ -102,7 +101,7 @@ def test_a_namesake_in_another_domain_leaves_onnxs_operator_alone(name, tmp_path
     before = compile_model(parse(text, 23), tmp_path).read_bytes()
 
     @operator(name, FLOATS, domain="org.example", recipe="x + x")
-    def namesake(x: Term) -> Term:
+    def namesake(x: Expr) -> Expr:
         return x + x
 
     assert compile_model(parse(text, 23), tmp_path).read_bytes() == before
@@ -119,7 +118,7 @@ def test_an_operator_that_nothing_else_knows_gives_its_result_types_and_its_onnx
         result_types=lambda attributes, types: [np.dtype(bool)],
         onnx_body=lambda op, inputs, attributes: [op("Greater", inputs[0], np.float32(attributes["limit"]))],
     )
-    def above(x: Term, *, limit: float) -> Term:
+    def above(x: Expr, *, limit: float) -> Expr:
         return x > limit
 
     text = """g (float[3,4] x) => (float[3,4] y) {
@@ -146,7 +145,7 @@ def test_an_operator_that_nothing_else_knows_gives_its_result_types_and_its_onnx
 )
 def test_a_node_that_has_no_schema_is_checked_against_the_signature(node, problem, tmp_path):
     @operator("Scale", FLOATS, domain="org.example", recipe="x * factor")
-    def scale(x: Term, *, factor: float) -> Term:
+    def scale(x: Expr, *, factor: float) -> Expr:
         return x * factor
 
     model = parse(f"g (float[4] x) => (float[4] y) {{ y = org.example.Scale{node} }}", domains=DOMAINS)
@@ -163,7 +162,7 @@ def test_a_source_model_cannot_name_our_own_operators(tmp_path):
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_numerics_version_reaches_folded_fused_and_nested_nodes(version, monkeypatch):
     @operator("AddVersion", FLOATS, domain="org.example", recipe="x + the version")
-    def add_version(x: Term, *, numerics: Numerics) -> Term:
+    def add_version(x: Expr, *, numerics: Numerics) -> Expr:
         return x + numerics.version
 
     monkeypatch.setitem(NUMERICS, 2, Numerics(2))

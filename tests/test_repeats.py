@@ -1,4 +1,4 @@
-"""A copy that only repeats its source is postponed. Whatever then reads it must give NumPy's bytes.
+"""A copy that only repeats its source is lazy. Whatever then reads it must give NumPy's bytes.
 
 For more seeds than the default: ATC_DET_RANDOM_GRAPHS=1000 pytest tests/test_repeats.py
 """

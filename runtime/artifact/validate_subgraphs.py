@@ -32,7 +32,7 @@ def _operators(body: Graph) -> list[Operator]:
 
 
 def _is_elementwise(body: Graph) -> bool:
-    """What the body computes is never stored, so it can only arrive as a `Term`."""
+    """What the body computes is never stored, so it can only arrive as a `Expr`."""
     made = {node.outputs[0] for node in body.nodes}
     for node in body.nodes:
         if found := find(node.domain, node.op_type):

@@ -10,7 +10,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.execution.thread_pool import run_tape, standard_float_mode
 from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.operators.dispatch import plan_node
-from atc_det.runtime.planning.evaluation import publish
+from atc_det.runtime.planning.evaluation import materialise
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Array, Buffer, Tensor, constant
 
@@ -30,7 +30,7 @@ class EagerPlan(Plan):
         self.reserve(nbytes)
         return Buffer(nbytes, np.empty(nbytes, np.uint8))
 
-    def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
+    def copy_lazily(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
         fill()
 
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
@@ -46,4 +46,4 @@ def fold(node: Node, inputs: Sequence[Array | None], largest_buffer: int) -> lis
     plan = EagerPlan(largest_buffer)
     with standard_float_mode():
         results = plan_node(plan, node, [None if array is None else constant(array) for array in inputs])
-        return [publish(plan, result).value() for result in results]
+        return [materialise(plan, result).value() for result in results]

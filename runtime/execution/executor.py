@@ -37,7 +37,9 @@ class Executor:
             results = self._main.run(feeds)
             self._check_types(results)
             named = zip(self._names, results, strict=True)
-            return {name: from_runtime(x) if name in self._main.published else self._publish(x) for name, x in named}
+            return {
+                name: from_runtime(x) if name in self._main.materialised else self._materialise(x) for name, x in named
+            }
 
     def _check_types(self, results: Sequence[Any]) -> None:
         """Reading an artifact cannot: types are worked out only by planning."""
@@ -46,10 +48,10 @@ class Executor:
                 problem = f"its output {name!r} is no tensor of {dtype_name(dtype)}, as it declares"
                 raise AtcError(Code.BAD_ARTIFACT, f"The artifact is inconsistent: {problem}. Compile it again.")
 
-    def _publish(self, value: Any) -> Any:
+    def _materialise(self, value: Any) -> Any:
         """What no segment made may be a feed or a weight, and may hold any NaN."""
         if isinstance(value, list):
-            return [self._publish(item) for item in value]
+            return [self._materialise(item) for item in value]
         if not isinstance(value, _TENSORS):
             return value
         return from_runtime(self._copy([np.asarray(value)])[0]) if value.dtype in ELEMENT_TYPES else value.copy()
@@ -61,7 +63,7 @@ class _GraphRunner:
         self._constants = {**{name: outer[name] for name in graph.captures if name in outer}, **graph.constants}
         self._stages = cut(graph, self._constants)
         self._runners = [self._runner(stage, threads, arenas) for stage in self._stages]
-        self.published = {name for stage in self._stages if isinstance(stage, Segment) for name in stage.outputs}
+        self.materialised = {name for stage in self._stages if isinstance(stage, Segment) for name in stage.outputs}
         self._last_reader = {name: index for index, stage in enumerate(self._stages) for name in stage.reads}
         self._last_reader.update({value.name: len(self._stages) for value in graph.outputs})
 

@@ -9,21 +9,21 @@ from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS, INTEGERS, 
 from atc_det.runtime.kernels.interface.names import float32, float64, formulas
 from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.registry import operator
+from atc_det.runtime.planning.expressions import Expr, Formula, Operand
 from atc_det.runtime.planning.tensor import FLOAT64, DType
-from atc_det.runtime.planning.terms import Formula, Operand, Term
 
 OWN_FUNCTION = "atc-det's own function, from IEEE 754 operations alone"
 
 
 def declare_unary(name: str, formula: Formula, types: Types, **traits: Any) -> None:
     @operator(name, types, **traits)
-    def unary(x: Term) -> Term:
+    def unary(x: Expr) -> Expr:
         return x.map(formula)
 
 
 def declare_binary(name: str, formula: Formula, types: Types) -> None:
     @operator(name, types)
-    def binary(a: Term, b: Term) -> Term:
+    def binary(a: Expr, b: Expr) -> Expr:
         return a.map(formula, b)
 
 
@@ -49,7 +49,7 @@ declare_unary("Cos", float32.cos, FLOATS, recipe=OWN_FUNCTION)
 
 def _declare_rare(name: str, formula: Formula) -> None:
     @operator(name, FLOATS, recipe="atc-det's own float64 function, rounded to the tensor's type")
-    def through_float64(x: Term) -> Term:
+    def through_float64(x: Expr) -> Expr:
         return x.cast(FLOAT64).map(formula).cast(x.dtype)
 
 
@@ -58,22 +58,22 @@ for _name in "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "A
 
 
 @operator("Div", NUMBERS)
-def divide(a: Term, b: Term) -> Term:
+def divide(a: Expr, b: Expr) -> Expr:
     return a / b
 
 
 @operator("Reciprocal", FLOATS)
-def reciprocal(x: Term) -> Term:
+def reciprocal(x: Expr) -> Expr:
     return x.like(1) / x
 
 
 @operator("Mod", NUMBERS)
-def modulo(a: Term, b: Term, *, fmod: int = 0) -> Term:
+def modulo(a: Expr, b: Expr, *, fmod: int = 0) -> Expr:
     return a.map(formulas.float_remainder if a.dtype in FLOATS else formulas.remainder, b) if fmod else a % b
 
 
 @operator("Pow", NUMBERS, recipe="atc-det's own function; the exponent 2 gives x * x, and 3 gives (x * x) * x")
-def raise_to(base: Term, exponent: Term) -> Term:
+def raise_to(base: Expr, exponent: Expr) -> Expr:
     if base.dtype in INTEGERS and exponent.dtype in FLOATS:
         return raise_to(base.cast(FLOAT64), exponent).cast(base.dtype)
     if base.dtype in INTEGERS:
@@ -86,27 +86,27 @@ def raise_to(base: Term, exponent: Term) -> Term:
 
 
 @operator("Max", NUMBERS)
-def maximum(*inputs: Term) -> Term:
+def maximum(*inputs: Expr) -> Expr:
     return reduce(lambda a, b: a.map(formulas.maximum, b), inputs)
 
 
 @operator("Min", NUMBERS)
-def minimum(*inputs: Term) -> Term:
+def minimum(*inputs: Expr) -> Expr:
     return reduce(lambda a, b: a.map(formulas.minimum, b), inputs)
 
 
 @operator("Sum", NUMBERS, recipe="the inputs added from left to right")
-def total(*inputs: Term) -> Term:
-    return reduce(Term.__add__, inputs)
+def total(*inputs: Expr) -> Expr:
+    return reduce(Expr.__add__, inputs)
 
 
 @operator("Mean", FLOATS, recipe="the inputs added from left to right, then divided by their number")
-def mean(*inputs: Term) -> Term:
+def mean(*inputs: Expr) -> Expr:
     return total(*inputs) / len(inputs)
 
 
 @operator("Clip", NUMBERS)
-def clip(x: Term, min: Operand | None = None, max: Operand | None = None) -> Term:
+def clip(x: Expr, min: Operand | None = None, max: Operand | None = None) -> Expr:
     lowest, highest = extremes(x.dtype)
     return x.map(formulas.clip, lowest if min is None else min, highest if max is None else max)
 
@@ -116,6 +116,6 @@ def extremes(dtype: DType) -> tuple[float, float]:
 
 
 @operator("Cast")
-def cast(x: Term, *, to: int, saturate: int = 1, round_mode: str = "up") -> Term:
+def cast(x: Expr, *, to: int, saturate: int = 1, round_mode: str = "up") -> Expr:
     """`saturate` and `round_mode` concern only the 8-bit floats, which are refused."""
     return x.cast(DTYPE_OF_NUMBER[to])

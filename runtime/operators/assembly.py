@@ -11,7 +11,8 @@ from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
 from atc_det.runtime.operators.extents import claim_table
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
-from atc_det.runtime.planning.evaluation import evaluate, join, pad, positions, reshape
+from atc_det.runtime.planning.evaluation import arange, evaluate, join, pad, reshape
+from atc_det.runtime.planning.expressions import expr, where
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import (
     BOOL,
@@ -24,7 +25,6 @@ from atc_det.runtime.planning.tensor import (
     wrap_axes,
     wrap_axis,
 )
-from atc_det.runtime.planning.terms import term, where
 
 # Constant lists up to this length, which are most often parts of a shape, are joined while planning.
 _LONGEST_SHAPE = 1024
@@ -102,21 +102,21 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
     span, step = limit.item() - start.item(), delta.item()
     require(step != 0 and math.isfinite(span / step), f"no range spans {span} in steps of {step}")
     count = max(0, math.ceil(span / step) if isinstance(step, float) else ceil_div(span, step))
-    return evaluate(plan, term(positions(plan, count)).cast(start.dtype) * step + start.item())
+    return evaluate(plan, expr(arange(plan, count)).cast(start.dtype) * step + start.item())
 
 
 @operator("Trilu", COMPUTED_TYPES, moves=FIRST_INPUT)
 def triangle(plan: Plan, x: Tensor, k: Indices | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
-    diagonal = term(positions(plan, x.shape[-1], 1, 2)) - term(positions(plan, x.shape[-2], 0, 2))
-    limit = term(k.split(())) if k else 0
-    return evaluate(plan, where(diagonal >= limit if upper else diagonal <= limit, term(x), 0))
+    diagonal = expr(arange(plan, x.shape[-1], 1, 2)) - expr(arange(plan, x.shape[-2], 0, 2))
+    limit = expr(k.split(())) if k else 0
+    return evaluate(plan, where(diagonal >= limit if upper else diagonal <= limit, expr(x), 0))
 
 
 @operator("EyeLike")
 def eye_like(plan: Plan, x: Shaped, *, dtype: int = 0, k: int = 0) -> Tensor:
     require(x.rank == 2, "the input must have rank 2")
-    diagonal = term(positions(plan, x.shape[1], 1, 2)) - term(positions(plan, x.shape[0], 0, 2))
+    diagonal = expr(arange(plan, x.shape[1], 1, 2)) - expr(arange(plan, x.shape[0], 0, 2))
     return evaluate(plan, diagonal.equals(k).cast(DTYPE_OF_NUMBER.get(dtype, x.dtype)))
 
 
@@ -126,6 +126,6 @@ def one_hot(plan: Plan, indices: Tensor, depth: Known, values: Tensor, *, axis: 
         depth.size == 1 and 0 < depth.item() < 2**48 and values.size == 2, "it needs a positive depth and two values"
     )
     axis, size, choices = wrap_axis(axis, indices.rank + 1), int(depth.item()), reshape(plan, values, [2])
-    index = term(indices.split([*indices.shape[:axis], 1, *indices.shape[axis:]])).cast(INT64)
-    is_hot = where(index < 0, index + size, index).equals(term(positions(plan, size, axis, indices.rank + 1)))
-    return evaluate(plan, where(is_hot, term(choices.at(0, 1)), term(choices.at(0, 0))))
+    index = expr(indices.split([*indices.shape[:axis], 1, *indices.shape[axis:]])).cast(INT64)
+    is_hot = where(index < 0, index + size, index).equals(expr(arange(plan, size, axis, indices.rank + 1)))
+    return evaluate(plan, where(is_hot, expr(choices.at(0, 1)), expr(choices.at(0, 0))))

@@ -5,9 +5,9 @@ from atc_det.runtime.operators.dispatch import bind, plan_node
 from atc_det.runtime.operators.normalisation import softmax_axis
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.attention import Product, attend
+from atc_det.runtime.planning.expressions import unchanged
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Tensor
-from atc_det.runtime.planning.terms import unchanged
 
 
 @operator(

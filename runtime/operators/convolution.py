@@ -12,10 +12,10 @@ from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
+from atc_det.runtime.planning.expressions import Epilogue, Expr, per_channel, unchanged
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, columns_of, contract
+from atc_det.runtime.planning.products import PackedOperand, columns_of, contract
 from atc_det.runtime.planning.tensor import Shape, Tensor
-from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, unchanged
 from atc_det.runtime.planning.windows import Axis, channels_last, slide, window_view
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
@@ -60,7 +60,7 @@ def convolve(
         extent = (axis.taps - 1) * axis.dilation + 1
         require(axis.outputs or not added, f"a window of {extent} does not fit an axis of {added} and its padding")
 
-    def finish(result: Term) -> Term:
+    def finish(result: Expr) -> Expr:
         return epilogue(result if bias is None else result + per_channel(bias, result))
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
@@ -94,7 +94,7 @@ def filter_windows(
         group > 0 and x.shape[1] == channels * group and filters % group == 0,
         f"an input of shape {list(x.shape)} does not fit a weight of shape {list(w.shape)} in {group} groups",
     )
-    if isinstance(w, Panelled):
+    if isinstance(w, PackedOperand):
         w.require_layout(Panels(channels_last(x.rank), group))
     return axes
 

@@ -14,12 +14,12 @@ from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators.extents import MOST_STEPS, require_shape
 from atc_det.runtime.operators.registry import Host, Noise, find, operator
 from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.expressions import Expr, expr
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled
+from atc_det.runtime.planning.products import PackedOperand
 from atc_det.runtime.planning.tensor import DType, Tensor
-from atc_det.runtime.planning.terms import Term, term
 
-Value: TypeAlias = Tensor | Panelled | Term | None
+Value: TypeAlias = Tensor | PackedOperand | Expr | None
 
 UNFORESEEN = "its operands or attributes do not fit"
 _SUMMATIONS = {1: TREE_SUM, 2: EXACT_SUM}
@@ -109,13 +109,13 @@ def _wrong_type(declared: Operator, index: int, dtype: DType) -> OperandError:
     return OperandError(f"input {index} of {declared.name} cannot have the type {dtype_name(dtype)}")
 
 
-def _express(node: Node, inputs: Sequence[Value]) -> Term:
+def _express(node: Node, inputs: Sequence[Value]) -> Expr:
     arguments, keywords = bind(node, inputs)
-    result: Term = operator_of(node)[0].function(*arguments, **keywords)
+    result: Expr = operator_of(node)[0].function(*arguments, **keywords)
     return result
 
 
-def _express_graph(body: Graph, inputs: Sequence[Value]) -> Term:
+def _express_graph(body: Graph, inputs: Sequence[Value]) -> Expr:
     values = {"": None, **dict(zip((value.name for value in body.inputs), inputs, strict=True))}
     for node in body.nodes:
         values[node.outputs[0]] = result = _express(node, [values[name] for name in node.inputs])
@@ -125,21 +125,21 @@ def _express_graph(body: Graph, inputs: Sequence[Value]) -> Term:
 @operator(
     "Elementwise", domain=DOMAIN, recipe="the nodes of its body in one pass over memory, each with its own rounding"
 )
-def elementwise(*inputs: Term, body: Graph) -> Term:
+def elementwise(*inputs: Expr, body: Graph) -> Expr:
     """Elementwise nodes fused into one pass over memory. The body's last node gives the result."""
     return _express_graph(body, inputs)
 
 
-def _convert(value: Tensor | Panelled | Term, declared: Operator, index: int) -> Any:
+def _convert(value: Tensor | PackedOperand | Expr, declared: Operator, index: int) -> Any:
     role, types = declared.accepted(index)
     if value.dtype not in types:
         raise _wrong_type(declared, index, value.dtype)
-    if isinstance(value, Panelled):
+    if isinstance(value, PackedOperand):
         require(role is Role.WEIGHT, "an input is packed that cannot be")
         return value
     if role is Role.EXPRESSION:
-        return value if isinstance(value, Term) else term(value)
-    tensor = value.tensor if isinstance(value, Term) else value
+        return value if isinstance(value, Expr) else expr(value)
+    tensor = value.tensor if isinstance(value, Expr) else value
     if tensor is None:
         raise OperandError(f"input {index} of {declared.name} cannot be fused into")
     if role is not Role.INTS and role is not Role.KNOWN:

@@ -12,11 +12,11 @@ from atc_det.runtime.ir.element_types import PRODUCT_TYPES
 from atc_det.runtime.kernels.interface.abi import Reducer
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import reshape
+from atc_det.runtime.planning.expressions import unchanged
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract
 from atc_det.runtime.planning.reductions import reduce
 from atc_det.runtime.planning.tensor import DType, Tensor, broadcast
-from atc_det.runtime.planning.terms import unchanged
 
 _SUBSCRIPTS = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"{_SUBSCRIPTS}(,{_SUBSCRIPTS})*(->{_SUBSCRIPTS})?")

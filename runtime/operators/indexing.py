@@ -8,10 +8,10 @@ from atc_det.runtime.ir.declarations import FIRST_INPUT
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import lookup
 from atc_det.runtime.operators.registry import Indices, operator
-from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions
+from atc_det.runtime.planning.evaluation import arange, copy, dense, evaluate
+from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
-from atc_det.runtime.planning.terms import Term, term, where
 
 
 @operator("Gather", moves=FIRST_INPUT)
@@ -30,10 +30,10 @@ def gather(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tens
     return _look_up(plan, data, [axis], starts, indices.broadcast_to(slices), data.shape[axis + 1 :])
 
 
-def within(plan: Plan, indices: Term, size: int) -> Tensor:
+def within(plan: Plan, indices: Expr, size: int) -> Tensor:
     """Checks indices that may not count from the end, and gives them as int64."""
     wide = indices.cast(INT64)
-    return gather(plan, positions(plan, size), evaluate(plan, where(wide < 0, wide.like(size), wide)))
+    return gather(plan, arange(plan, size), evaluate(plan, where(wide < 0, wide.like(size), wide)))
 
 
 @operator("GatherElements", moves=FIRST_INPUT)
@@ -68,9 +68,9 @@ def gather_nd(plan: Plan, data: Tensor, indices: Indices, *, batch_dims: int = 0
 def reverse_sequence(plan: Plan, x: Tensor, lengths: Indices, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
     require(x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
     require(lengths.shape == (x.shape[batch_axis],), f"there are {lengths.size} lengths for {x.shape[batch_axis]} rows")
-    lengths = within(plan, term(lengths), x.shape[time_axis] + 1)
-    ends = term(lengths.split(replaced((1,) * x.rank, batch_axis, lengths.size)))
-    times = term(positions(plan, x.shape[time_axis], time_axis, x.rank))
+    lengths = within(plan, expr(lengths), x.shape[time_axis] + 1)
+    ends = expr(lengths.split(replaced((1,) * x.rank, batch_axis, lengths.size)))
+    times = expr(arange(plan, x.shape[time_axis], time_axis, x.rank))
     sources = evaluate(plan, where(times < ends, ends - 1 - times, times))
     return gather_elements(plan, x, sources.broadcast_to(x.shape), axis=time_axis)
 
@@ -84,7 +84,7 @@ def _look_up(
     table = abi.Indices(
         indices, indices.stride_table(every_axis), len(axes), list(indexed.shape), list(indexed.strides)
     )
-    share = plan.share(starts.size, length + 4)
+    share = plan.grain_size(starts.size, length + 4)
     arguments = out.as_bits(), data.as_bits(), starts.stride_table(every_axis), table, length, starts.size, share
     plan.call(lookup.look_up, ceil_div(starts.size, share), *arguments, problem=_out_of_range(indexed.shape))
     return out
@@ -99,4 +99,4 @@ def _with_dense_tail(plan: Plan, data: Tensor, first: int) -> Tensor:
 
 
 def _as_int64(plan: Plan, indices: Tensor) -> Tensor:
-    return evaluate(plan, term(indices).cast(INT64))
+    return evaluate(plan, expr(indices).cast(INT64))

@@ -25,10 +25,10 @@ from atc_det.runtime.operators.quantisation import quantised, spread
 from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_channel, unchanged
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, as_int8x4, contract
+from atc_det.runtime.planning.products import PackedOperand, as_int8x4, contract
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged
 from atc_det.runtime.planning.windows import channels_last, window_view
 
 _FOUR_ONES = constant(0x01010101, "uint32")
@@ -40,24 +40,24 @@ def _require_bytes(x: Tensor, w: Weight) -> None:
     require(x.dtype.itemsize == w.dtype.itemsize == 1, "the input and the weight must be bytes")
 
 
-def _parameter(plan: Plan, values: Tensor | None, x: Weight, axis: int) -> Term:
+def _parameter(plan: Plan, values: Tensor | None, x: Weight, axis: int) -> Expr:
     if values is None:
-        return term(constant(0, INT32))
-    return term(values) if values.rank > 1 else spread(plan, values, constant(0).broadcast_to(x.shape), axis)
+        return expr(constant(0, INT32))
+    return expr(values) if values.rank > 1 else spread(plan, values, constant(0).broadcast_to(x.shape), axis)
 
 
 def _centred(plan: Plan, x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
-    return evaluate(plan, term(x).cast(INT32) - _parameter(plan, zero_point, x, axis).cast(INT32))
+    return evaluate(plan, expr(x).cast(INT32) - _parameter(plan, zero_point, x, axis).cast(INT32))
 
 
-def _unsigned(plan: Plan, x: Tensor, zero_point: Term) -> tuple[Tensor, Term]:
+def _unsigned(plan: Plan, x: Tensor, zero_point: Expr) -> tuple[Tensor, Expr]:
     """Signed bytes and their zero point move up by 128."""
     if x.dtype == UINT8:
         return x, zero_point.cast(INT32)
-    return evaluate(plan, term(x.as_bits()).map(formulas.bitwise_xor, 128)), zero_point.cast(INT32) + 128
+    return evaluate(plan, expr(x.as_bits()).map(formulas.bitwise_xor, 128)), zero_point.cast(INT32) + 128
 
 
-def _stored_zero(weight: Panelled, given: Tensor | None, spread_out: Term) -> Term | None:
+def _stored_zero(weight: PackedOperand, given: Tensor | None, spread_out: Expr) -> Expr | None:
     """The weight's zero point as it is stored, or None if that is known to be 0."""
     shift = 128 if weight.dtype == UINT8 else 0
     is_zero = not shift if given is None else given.buffer.array is not None and bool((given.value() == shift).all())
@@ -65,8 +65,8 @@ def _stored_zero(weight: Panelled, given: Tensor | None, spread_out: Term) -> Te
 
 
 def _less_zero_points(
-    sums: Term, columns: Term, a_zero: Term, b_zero: Term | None, row_sums: Callable[[], Term], depth: int
-) -> Term:
+    sums: Expr, columns: Expr, a_zero: Expr, b_zero: Expr | None, row_sums: Callable[[], Expr], depth: int
+) -> Expr:
     sums += -a_zero * columns
     return sums if b_zero is None else sums - b_zero * (row_sums() - a_zero * depth)
 
@@ -116,9 +116,9 @@ def integer_matmul(
     a, a_zero = _unsigned(plan, a, _parameter(plan, a_zero_point, a, -2))
     left, b_zero = as_int8x4(plan, a, b), _stored_zero(b, b_zero_point, _parameter(plan, b_zero_point, column_sums, -1))
 
-    def finish(sums: Term) -> Term:
+    def finish(sums: Expr) -> Expr:
         return epilogue(
-            _less_zero_points(sums, term(column_sums), a_zero, b_zero, lambda: term(_row_sums(plan, left, 0, 1)), depth)
+            _less_zero_points(sums, expr(column_sums), a_zero, b_zero, lambda: expr(_row_sums(plan, left, 0, 1)), depth)
         )
 
     return contract(
@@ -178,12 +178,12 @@ def integer_convolve(
     unpadded = [replace(axis, size=size, before=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
     windows = by_group(window_view(plan, image, unpadded, 0), group)
 
-    def row_sums() -> Term:
+    def row_sums() -> Expr:
         by_groups = _row_sums(plan, windows, 1, len(taps) + 1)
         repeated = by_groups.broadcast_to((*by_groups.shape[:-1], filters // group)).pick([1, 0, -1, *range(2, x.rank)])
-        return term(reshape(plan, repeated, [x.shape[0], filters, *repeated.shape[3:]]))
+        return expr(reshape(plan, repeated, [x.shape[0], filters, *repeated.shape[3:]]))
 
-    def finish(sums: Term) -> Term:
+    def finish(sums: Expr) -> Expr:
         w_zero = _stored_zero(w, w_zero_point, _parameter(plan, w_zero_point, constant(0).broadcast_to(sums.shape), 1))
         return epilogue(
             _less_zero_points(
@@ -208,7 +208,7 @@ def quantised_matmul(
 ) -> Tensor:
     factor = _parameter(plan, a_scale, a, -2) * _parameter(plan, b_scale, b, -1) / _parameter(plan, y_scale, a, -2)
 
-    def requantise(sums: Term) -> Term:
+    def requantise(sums: Expr) -> Expr:
         return quantised(sums.cast(FLOAT32) * factor, _parameter(plan, y_zero_point, a, -2), y_zero_point.dtype)
 
     return integer_matmul(plan, a, b, a_zero_point, b_zero_point, epilogue=requantise)
@@ -234,11 +234,11 @@ def quantised_convolve(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    def requantise(sums: Term) -> Term:
-        filters = term(w_scale.split(())) if w_scale.size == 1 else per_channel(w_scale, sums)
-        factor = term(x_scale.split(())) * filters / term(y_scale.split(()))
+    def requantise(sums: Expr) -> Expr:
+        filters = expr(w_scale.split(())) if w_scale.size == 1 else per_channel(w_scale, sums)
+        factor = expr(x_scale.split(())) * filters / expr(y_scale.split(()))
         biased = sums if bias is None else sums + per_channel(bias, sums)
-        return quantised(biased.cast(FLOAT32) * factor, term(y_zero_point.split(())), y_zero_point.dtype)
+        return quantised(biased.cast(FLOAT32) * factor, expr(y_zero_point.split(())), y_zero_point.dtype)
 
     window: dict[str, Any] = {
         "auto_pad": auto_pad,

@@ -8,8 +8,8 @@ from atc_det.runtime.ir.element_types import COMPUTED_TYPES, EXACT_TYPES, FLOATS
 from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.arithmetic import declare_binary, declare_unary
 from atc_det.runtime.operators.registry import operator
+from atc_det.runtime.planning.expressions import Expr, where
 from atc_det.runtime.planning.tensor import BOOL
-from atc_det.runtime.planning.terms import Term, where
 
 for _prefix in "", "Bitwise":
     declare_binary(f"{_prefix}And", formulas.bitwise_and, EXACT_TYPES)
@@ -19,48 +19,48 @@ for _prefix in "", "Bitwise":
 
 
 @operator("Equal", COMPUTED_TYPES, delegable=True)
-def equal(a: Term, b: Term) -> Term:
+def equal(a: Expr, b: Expr) -> Expr:
     return a.equals(b)
 
 
 @operator("Less", COMPUTED_TYPES)
-def less(a: Term, b: Term) -> Term:
+def less(a: Expr, b: Expr) -> Expr:
     return a < b
 
 
 @operator("LessOrEqual", COMPUTED_TYPES)
-def less_or_equal(a: Term, b: Term) -> Term:
+def less_or_equal(a: Expr, b: Expr) -> Expr:
     return a <= b
 
 
 @operator("Greater", COMPUTED_TYPES)
-def greater(a: Term, b: Term) -> Term:
+def greater(a: Expr, b: Expr) -> Expr:
     return a > b
 
 
 @operator("GreaterOrEqual", COMPUTED_TYPES)
-def greater_or_equal(a: Term, b: Term) -> Term:
+def greater_or_equal(a: Expr, b: Expr) -> Expr:
     return a >= b
 
 
 @operator("IsNaN", FLOATS | {BOOL})
-def is_nan(x: Term) -> Term:
+def is_nan(x: Expr) -> Expr:
     return x.is_nan()
 
 
 @operator("IsInf", FLOATS | {BOOL})
-def is_infinite(x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+def is_infinite(x: Expr, *, detect_negative: int = 1, detect_positive: int = 1) -> Expr:
     # Nothing equals NaN, so it switches a side off.
     return x.equals(-np.inf if detect_negative else np.nan) | x.equals(np.inf if detect_positive else np.nan)
 
 
 @operator("Where", COMPUTED_TYPES, moves=range(1, 3))
-def select(condition: Term, a: Term, b: Term) -> Term:
+def select(condition: Expr, a: Expr, b: Expr) -> Expr:
     return where(condition, a, b)
 
 
 @operator("BitShift", INTEGERS)
-def shift(x: Term, distance: Term, *, direction: Literal["LEFT", "RIGHT"]) -> Term:
+def shift(x: Expr, distance: Expr, *, direction: Literal["LEFT", "RIGHT"]) -> Expr:
     """A distance outside the type's width shifts every bit out."""
     last = 8 * x.dtype.itemsize - 1
     formula = formulas.shift_left if direction == "LEFT" else formulas.shift_right

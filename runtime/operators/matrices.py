@@ -11,10 +11,10 @@ from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.registry import Weight, operator
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import assign, evaluate
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, unchanged
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, contract
+from atc_det.runtime.planning.products import PackedOperand, contract
 from atc_det.runtime.planning.tensor import FLOAT64, DType, Shape, Tensor, broadcast
-from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged
 from atc_det.runtime.planning.thin_products import FEW_OUTPUTS, is_thin, split_product
 
 
@@ -39,7 +39,7 @@ def matmul(
     rank = len(b.shape)
     require(a.rank and rank and a.shape[-1] == b.shape[-min(rank, 2)], _mismatch(a, b))
     columns = b.shape[-1:] if rank > 1 else ()
-    if isinstance(b, Panelled):
+    if isinstance(b, PackedOperand):
         b.require_layout(_panels(False))
     elif rank == 1:
         b = b.split([*b.shape, 1])
@@ -96,17 +96,17 @@ def gemm(
     a = a.pick([*range(a.rank - 2), -1, -2]) if transA and a.rank > 1 else a
     depth, columns = b.shape[::-1] if transB else b.shape
     require(a.shape[-1] == depth, _mismatch(a, b))
-    if isinstance(b, Panelled):
+    if isinstance(b, PackedOperand):
         b.require_layout(_panels(transB))
     elif transB:
         b = b.pick([1, 0])
     shape = *a.shape[:-1], columns
 
-    def finish(product: Term) -> Term:
+    def finish(product: Expr) -> Expr:
         product = product if alpha == 1 else product * alpha
         if c is not None and beta != 0:
             require(broadcast(c.shape, shape) == shape, f"the bias of shape {list(c.shape)} does not fit {list(shape)}")
-            product += term(c) if beta == 1 else term(c) * beta
+            product += expr(c) if beta == 1 else expr(c) * beta
         return epilogue(product)
 
     if summation is TREE_SUM and is_thin(a, b):
@@ -118,9 +118,9 @@ def gemm(
 def det(plan: Plan, x: Tensor) -> Tensor:
     require(x.rank >= 2 and x.shape[-1] == x.shape[-2], f"{list(x.shape)} holds no square matrices")
     work, out = plan.empty(x.shape, FLOAT64), plan.empty(x.shape[:-2], FLOAT64)
-    assign(plan, work, term(x).cast(FLOAT64))
+    assign(plan, work, expr(x).cast(FLOAT64))
     plan.call(determinant.eliminate, out.size, out, work, x.shape[-1])
-    return evaluate(plan, term(out).cast(x.dtype))
+    return evaluate(plan, expr(out).cast(x.dtype))
 
 
 def _mismatch(a: Tensor, b: Weight) -> str:

@@ -1,4 +1,4 @@
-"""The random operators. A value is a pure function of the run's words, the node, the sample id and the coordinates."""
+"""The random operators. A value is a pure function of the RNG state, the node, the sample id and the coordinates."""
 
 import math
 import struct
@@ -9,7 +9,8 @@ from atc_det.runtime.kernels.interface.names import float64, formulas, philox
 from atc_det.runtime.operators.extents import require_shape
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import Ints, Noise, Shaped, operator
-from atc_det.runtime.planning.evaluation import evaluate, positions
+from atc_det.runtime.planning.evaluation import arange, evaluate
+from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import (
     BOOL,
@@ -23,19 +24,18 @@ from atc_det.runtime.planning.tensor import (
     constant,
     replaced,
 )
-from atc_det.runtime.planning.terms import Term, term, where
 
 _SOURCE = "from Philox4x32-10, keyed by the seed, stream, node, iteration, sample id and coordinates"
 
 
-def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
+def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Expr:
     """64 random bits for each element."""
     require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
     own_seed = 0 if seed is None else 1 + int.from_bytes(struct.pack("<d", seed), "little") % (2**64 - 1)
     require_shape(shape)
-    key = term(constant(0, UINT64)).map(philox.mix, noise.place).map(philox.mix, own_seed)
-    for index in range(noise.words.size):
-        key = key.map(philox.mix, term(noise.words.at(0, index)))
+    key = expr(constant(0, UINT64)).map(philox.mix, noise.place).map(philox.mix, own_seed)
+    for index in range(noise.rng_state.size):
+        key = key.map(philox.mix, expr(noise.rng_state.at(0, index)))
     for axis, size in enumerate(shape):
         if axis == 0 and noise.sample_ids.size:
             require(
@@ -43,23 +43,23 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Term:
             )
             coordinates = noise.sample_ids.split(replaced((1,) * len(shape), 0, size))
         else:
-            coordinates = positions(plan, size, axis, len(shape)).as_bits()
-        key = term(evaluate(plan, key)).map(philox.mix, term(coordinates))
+            coordinates = arange(plan, size, axis, len(shape)).as_bits()
+        key = expr(evaluate(plan, key)).map(philox.mix, expr(coordinates))
     return key
 
 
-def _uniform(keys: Term, dtype: DType = FLOAT64) -> Term:
+def _uniform(keys: Expr, dtype: DType = FLOAT64) -> Expr:
     """In [0, 1), with as many bits as the type holds."""
     precision = 53 if dtype == FLOAT64 else 24
     return keys.map(formulas.shift_right, 64 - precision).cast(INT64).cast(dtype) * 2.0**-precision
 
 
-def _between(plan: Plan, keys: Term, dtype: DType, low: float, high: float) -> Tensor:
+def _between(plan: Plan, keys: Expr, dtype: DType, low: float, high: float) -> Tensor:
     unit = _uniform(keys, FLOAT64 if dtype == FLOAT64 else FLOAT32).cast(FLOAT64)
     return evaluate(plan, (unit * (high - low) + low).cast(dtype))
 
 
-def _normal(plan: Plan, keys: Term, dtype: DType, mean: float, scale: float) -> Tensor:
+def _normal(plan: Plan, keys: Expr, dtype: DType, mean: float, scale: float) -> Tensor:
     """Box and Muller's transform."""
     first, second = _uniform(keys), _uniform(keys.map(philox.mix, 0))
     radius = ((first.like(1) - first).map(float64.log) * -2).sqrt()
@@ -124,7 +124,7 @@ def normal_like(
 
 @operator("Bernoulli", recipe=f"u < p, with u {_SOURCE}")
 def bernoulli(plan: Plan, p: Tensor, *, dtype: int = 0, seed: float | None = None, noise: Noise) -> Tensor:
-    is_one = _uniform(_keys(plan, noise, seed, p.shape)) < term(p).cast(FLOAT64)
+    is_one = _uniform(_keys(plan, noise, seed, p.shape)) < expr(p).cast(FLOAT64)
     return evaluate(plan, is_one.cast(DTYPE_OF_NUMBER.get(dtype, p.dtype)))
 
 
@@ -133,12 +133,12 @@ def multinomial(
     plan: Plan, x: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, noise: Noise
 ) -> Tensor:
     require(x.rank == 2 and x.shape[1] > 0, "the input must be [batch, classes]")
-    (batch, classes), logits = x.shape, term(x).cast(FLOAT64)
+    (batch, classes), logits = x.shape, expr(x).cast(FLOAT64)
     weights = evaluate(plan, (logits - Over(plan, [1]).max(logits)).map(float64.exp))
     ends = running_sum(plan, weights, [1]).split([batch, 1, classes])
     draws = evaluate(plan, _uniform(_keys(plan, noise, seed, [batch, sample_size]))).split([batch, sample_size, 1])
     over = Over(plan, [2])
-    passed = over.sum((term(ends) <= term(draws) * term(ends.narrow(2, classes - 1, 1))).cast(INT32))
+    passed = over.sum((expr(ends) <= expr(draws) * expr(ends.narrow(2, classes - 1, 1))).cast(INT32))
     return over.result(passed.clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]), keepdims=0)
 
 
@@ -160,7 +160,7 @@ def dropout(
 ) -> list[Tensor]:
     """Only a Dropout that may be training gets here."""
     require(x.dtype in FLOATS, "the input must be floats")
-    rate = where(term(training_mode.split(())), term(ratio.split(()) if ratio else constant(0.5)).cast(FLOAT64), 0)
+    rate = where(expr(training_mode.split(())), expr(ratio.split(()) if ratio else constant(0.5)).cast(FLOAT64), 0)
     is_kept = evaluate(plan, _uniform(_keys(plan, noise, seed, x.shape)) >= rate)
     factor = (rate.like(1) / (rate.like(1) - rate)).cast(x.dtype)
-    return [evaluate(plan, where(term(is_kept), term(x) * factor, 0)), is_kept][:outputs]
+    return [evaluate(plan, where(expr(is_kept), expr(x) * factor, 0)), is_kept][:outputs]

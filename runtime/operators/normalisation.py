@@ -12,11 +12,11 @@ from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import Ints, operator
-from atc_det.runtime.planning.evaluation import evaluate, pad, positions, reshape
+from atc_det.runtime.planning.evaluation import arange, evaluate, pad, reshape
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_channel, unchanged, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import by_rows, has_dense_rows
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, Tensor, constant, replaced, wrap_axes, wrap_axis
-from atc_det.runtime.planning.terms import Epilogue, Term, per_channel, term, unchanged, where
 
 _EPSILON = 1e-5
 _NORMALISED, _CENTRED = "d / sqrt(MEAN(d * d) + epsilon)", "with d = x - MEAN(x)"
@@ -40,13 +40,13 @@ def softmax(
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
     if has_dense_rows(x, over.axes):
         return by_rows(plan, rows.softmax, x, over.axes, epilogue)
-    powers = term(evaluate(plan, (term(x) - over.max(term(x))).map(float32.exp)))
+    powers = expr(evaluate(plan, (expr(x) - over.max(expr(x))).map(float32.exp)))
     return evaluate(plan, epilogue(powers / over.sum(powers)))
 
 
-def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
+def _is_first_maximum(over: Over, x: Expr, largest: Expr) -> Expr:
     shape = [size if axis in over.axes else 1 for axis, size in enumerate(x.shape)]
-    labels = term(positions(over.plan, over.count(x)).split(shape))
+    labels = expr(arange(over.plan, over.count(x)).split(shape))
     return labels.equals(over.find(x, largest, labels))
 
 
@@ -56,21 +56,21 @@ def _is_first_maximum(over: Over, x: Term, largest: Term) -> Term:
 def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer) -> Tensor:
     """The maximum's own term is 1 and goes into log1p, which keeps a result near 0 accurate."""
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
-    largest = over.max(term(x))
-    shifted = term(x) - largest
-    others = where(~_is_first_maximum(over, term(x), largest), shifted.map(float32.exp), 0)
+    largest = over.max(expr(x))
+    shifted = expr(x) - largest
+    others = where(~_is_first_maximum(over, expr(x), largest), shifted.map(float32.exp), 0)
     return evaluate(plan, shifted - over.sum(others).map(float32.log1p))
 
 
 @operator("Hardmax", FLOATS, recipe="1 at the lowest index of the maximum")
 def hardmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     over = Over(plan, softmax_axes(x.rank, axis, opset))
-    return evaluate(plan, _is_first_maximum(over, term(x), over.max(term(x))).cast(x.dtype))
+    return evaluate(plan, _is_first_maximum(over, expr(x), over.max(expr(x))).cast(x.dtype))
 
 
-def _moments(over: Over, x: Term, centres: bool = True) -> tuple[Term, Term]:
+def _moments(over: Over, x: Expr, centres: bool = True) -> tuple[Expr, Expr]:
     """The mean, and the variance as the mean of squared deviations."""
-    mean = term(evaluate(over.plan, over.mean(x))) if centres else x.like(0)
+    mean = expr(evaluate(over.plan, over.mean(x))) if centres else x.like(0)
     deviation = x - mean
     return mean, over.mean(deviation * deviation)
 
@@ -79,8 +79,8 @@ def _standardise(over: Over, x: Tensor, epsilon: float, epilogue: Epilogue, cent
     if has_dense_rows(x, over.axes):
         arguments = constant(epsilon, FLOAT32), centres
         return by_rows(over.plan, rows.standardise, x, over.axes, epilogue, *arguments)
-    mean, variance = _moments(over, term(x), centres)
-    return evaluate(over.plan, epilogue((term(x) - mean) / (variance + epsilon).sqrt()))
+    mean, variance = _moments(over, expr(x), centres)
+    return evaluate(over.plan, epilogue((expr(x) - mean) / (variance + epsilon).sqrt()))
 
 
 @operator(
@@ -95,9 +95,9 @@ def standardise(plan: Plan, x: Tensor, *, epsilon: float, summation: Reducer, ep
     return _standardise(Over(plan, [x.axis(-1)], summation), x, epsilon, epilogue)
 
 
-def _scaled(x: Term, scale: Tensor, bias: Tensor | None = None) -> Term:
-    x *= term(scale.broadcast_to(x.shape))
-    return x if bias is None else x + term(bias.broadcast_to(x.shape))
+def _scaled(x: Expr, scale: Tensor, bias: Tensor | None = None) -> Expr:
+    x *= expr(scale.broadcast_to(x.shape))
+    return x if bias is None else x + expr(bias.broadcast_to(x.shape))
 
 
 @operator("LayerNormalization", FLOATS, recipe=f"{_NORMALISED} * scale + B, {_CENTRED}", outputs=(1, 3))
@@ -117,7 +117,7 @@ def layer_normalisation(
     over = Over(plan, range(x.axis(axis), x.rank), summation)
     results = [_standardise(over, x, epsilon, lambda y: epilogue(_scaled(y, scale, bias)))]
     if outputs > 1:
-        mean, variance = _moments(over, term(x))
+        mean, variance = _moments(over, expr(x))
         results += (evaluate(plan, v.cast(FLOAT32)) for v in (mean, variance.like(1) / (variance + epsilon).sqrt()))
     return results[:outputs]
 
@@ -135,7 +135,7 @@ def rms_normalisation(
     epilogue: Epilogue = unchanged,
 ) -> Tensor:
     over = Over(plan, range(x.axis(axis), x.rank), summation)
-    wide = evaluate(plan, term(x).cast(FLOAT64)) if stash_type == 11 else x
+    wide = evaluate(plan, expr(x).cast(FLOAT64)) if stash_type == 11 else x
     return _standardise(over, wide, epsilon, lambda y: epilogue(_scaled(y.cast(scale.dtype), scale)), centres=False)
 
 
@@ -171,12 +171,12 @@ def group_normalisation(
     groups = x.split([x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]])
     scale, bias = (v.split([num_groups, v.size // num_groups, *[1] * (x.rank - 2)]) for v in (scale, bias))
     normalised = _standardise(Over(plan, range(2, groups.rank), summation), groups, epsilon, unchanged)
-    return reshape(plan, evaluate(plan, _scaled(term(normalised), scale, bias)), x.shape)
+    return reshape(plan, evaluate(plan, _scaled(expr(normalised), scale, bias)), x.shape)
 
 
 @operator("BatchNormalization", FLOATS, recipe="(x - mean) * (scale / sqrt(var + epsilon)) + B")
 def batch_normalisation(
-    x: Term,
+    x: Expr,
     scale: Tensor,
     bias: Tensor,
     mean: Tensor,
@@ -186,11 +186,11 @@ def batch_normalisation(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: Literal[0] = 0,
-) -> Term:
+) -> Expr:
     """`momentum` concerns only training. Without `spatial`, each element of a sample has values of its own."""
 
-    def spread(values: Tensor) -> Term:
-        return (per_channel(values, x) if spatial and len(x.shape) > 1 else term(values)).cast(x.dtype)
+    def spread(values: Tensor) -> Expr:
+        return (per_channel(values, x) if spatial and len(x.shape) > 1 else expr(values)).cast(x.dtype)
 
     return (x - spread(mean)) * (spread(scale) / (spread(variance) + epsilon).sqrt()) + spread(bias)
 
@@ -218,12 +218,12 @@ def batch_normalisation_in_training(
     outputs: int,
 ) -> list[Tensor]:
     over = Over(plan, [0, *range(2, x.rank)], summation)
-    moments = [over.result(moment, keepdims=0) for moment in _moments(over, term(x))]
+    moments = [over.result(moment, keepdims=0) for moment in _moments(over, expr(x))]
     running = (
-        term(old) * momentum + term(new).cast(old.dtype) * (1 - momentum)
+        expr(old) * momentum + expr(new).cast(old.dtype) * (1 - momentum)
         for old, new in zip((mean, variance), moments, strict=True)
     )
-    y = batch_normalisation(term(x), scale, bias, moments[0], moments[1], epsilon=epsilon)
+    y = batch_normalisation(expr(x), scale, bias, moments[0], moments[1], epsilon=epsilon)
     return [evaluate(plan, result) for result in (y, *running)][:outputs]
 
 
@@ -236,14 +236,14 @@ def batch_normalisation_in_training(
 def mean_variance_normalisation(
     plan: Plan, x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9, summation: Reducer
 ) -> Tensor:
-    mean, variance = _moments(Over(plan, wrap_axes(axes or range(x.rank), x.rank), summation), term(x))
-    return evaluate(plan, (term(x) - mean) / (variance.sqrt() + epsilon))
+    mean, variance = _moments(Over(plan, wrap_axes(axes or range(x.rank), x.rank), summation), expr(x))
+    return evaluate(plan, (expr(x) - mean) / (variance.sqrt() + epsilon))
 
 
 @operator("LpNormalization", FLOATS, recipe="x / SUM(abs(x)) or x / sqrt(SUM(x * x)), and 0 where that norm is 0")
 def lp_normalisation(plan: Plan, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2, summation: Reducer) -> Tensor:
-    over, values = Over(plan, [x.axis(axis)], summation), term(x)
-    norm = term(evaluate(plan, over.sum(abs(values)) if p == 1 else over.sum(values * values).sqrt()))
+    over, values = Over(plan, [x.axis(axis)], summation), expr(x)
+    norm = expr(evaluate(plan, over.sum(abs(values)) if p == 1 else over.sum(values * values).sqrt()))
     return evaluate(plan, where(~norm.equals(0), values / norm, 0))
 
 
@@ -258,6 +258,6 @@ def local_response_normalisation(
     widths = [min(width, x.shape[1]) for width in ((size - 1) // 2, size // 2)]
     require_steps(sum(widths), "taps")
     before, after = (replaced((0,) * x.rank, 1, width) for width in widths)
-    squares = pad(plan, evaluate(plan, term(x) * term(x)), before, after, constant(0, x.dtype), x.order)
-    window = total(*(term(squares.narrow(1, start, x.shape[1])) for start in range(sum(widths) + 1)))
-    return evaluate(plan, term(x) / (window / size * alpha + bias).map(float32.power, beta))
+    squares = pad(plan, evaluate(plan, expr(x) * expr(x)), before, after, constant(0, x.dtype), x.order)
+    window = total(*(expr(squares.narrow(1, start, x.shape[1])) for start in range(sum(widths) + 1)))
+    return evaluate(plan, expr(x) / (window / size * alpha + bias).map(float32.power, beta))

@@ -10,10 +10,10 @@ from atc_det.runtime.operators.convolution import AutoPad, by_group
 from atc_det.runtime.operators.extents import require_steps, window_axes
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
+from atc_det.runtime.planning.expressions import Epilogue, expr, per_channel, unchanged
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import contract
 from atc_det.runtime.planning.tensor import Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue, per_channel, term, unchanged
 from atc_det.runtime.planning.windows import Axis, channels_last, spacing
 
 
@@ -27,7 +27,7 @@ def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis]) -> Tensor:
         target, source = out.split([samples, groups, channels, *shape[2:]]), columns
         for index, (tap, axis) in enumerate(zip(taps, axes, strict=True)):
             target, source = target.narrow(3 + index, tap * axis.dilation, axis.outputs, axis.stride), source.at(3, tap)
-        assign(plan, target, term(target) + term(source))
+        assign(plan, target, expr(target) + expr(source))
     for index, axis in enumerate(axes):
         out = out.narrow(2 + index, axis.before, axis.size)
     return out
@@ -87,7 +87,7 @@ def convolve_transposed(
     )
     columns = product.split([*left.shape[:-1], *taps, filters])
     columns = columns.pick([1, 0, -1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
-    result = term(_overlap_add(plan, columns, axes))
+    result = expr(_overlap_add(plan, columns, axes))
     return evaluate(plan, epilogue(result if bias is None else result + per_channel(bias, result)))
 
 

@@ -14,10 +14,10 @@ from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.extents import claim_window_tables, window_axes
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import Ints, operator
-from atc_det.runtime.planning.evaluation import evaluate, positions
+from atc_det.runtime.planning.evaluation import arange, evaluate
+from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, DType, Tensor, constant, dense_strides
-from atc_det.runtime.planning.terms import Term, term, where
 from atc_det.runtime.planning.windows import Axis, slide, window_view
 
 
@@ -38,7 +38,7 @@ def max_pool(
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     claim_window_tables(plan, axes)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
-    floats = x if x.dtype in FLOATS else evaluate(plan, term(x).cast(FLOAT32))
+    floats = x if x.dtype in FLOATS else evaluate(plan, expr(x).cast(FLOAT32))
     result = slide(plan, floats, axes, -np.inf, sliding.largest, lambda maxima: maxima.cast(x.dtype))
     return [result, _indices_of(plan, floats, axes, storage_order)] if outputs > 1 else [result]
 
@@ -47,10 +47,10 @@ def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], is_column_major: in
     """Where each maximum lies in the flattened input. Of equal ones, the first in row-major order counts."""
     axes = [axis.trimmed() for axis in axes]
     windows = window_view(plan, x, axes, -np.inf)
-    labels = window_view(plan, positions(plan, x.size).split(x.shape), axes, np.iinfo(INT64).max)
+    labels = window_view(plan, arange(plan, x.size).split(x.shape), axes, np.iinfo(INT64).max)
     over = Over(plan, range(x.rank - 1, windows.rank - 1))
-    found = over.result(over.find(term(windows), over.max(term(windows)), term(labels)), keepdims=0)
-    index = term(found.pick([0, x.rank - 1, *range(1, x.rank - 1)]))
+    found = over.result(over.find(expr(windows), over.max(expr(windows)), expr(labels)), keepdims=0)
+    index = expr(found.pick([0, x.rank - 1, *range(1, x.rank - 1)]))
     moved, rest = index, index
     if is_column_major:
         moved, strides = index.like(0), dense_strides(x.shape, [0, 1, *range(x.rank - 1, 1, -1)])
@@ -88,7 +88,7 @@ def average_pool(
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     claim_window_tables(plan, axes)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
-    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / term(constant(counts, x.dtype)))
+    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / expr(constant(counts, x.dtype)))
 
 
 def _counted_taps(axis: Axis, include_pad: int) -> Array:
@@ -97,12 +97,12 @@ def _counted_taps(axis: Axis, include_pad: int) -> Array:
     return np.asarray(np.maximum(counted.sum(axis=1), 1))
 
 
-def _powers(x: Tensor, p: float) -> Term:
+def _powers(x: Tensor, p: float) -> Expr:
     require(p > 0, f"p is {p}, not positive")
-    return abs(term(x)).map(float32.power, p)
+    return abs(expr(x)).map(float32.power, p)
 
 
-def _root(sums: Term, p: float) -> Term:
+def _root(sums: Expr, p: float) -> Expr:
     return sums.sqrt() if p == 2 else sums.map(float32.power, 1 / p)
 
 
@@ -126,12 +126,12 @@ def lp_pool(
 
 @operator("GlobalAveragePool", FLOATS, recipe="MEAN(x)")
 def global_average_pool(plan: Plan, x: Tensor, *, summation: Reducer) -> Tensor:
-    return evaluate(plan, Over(plan, range(2, x.rank), summation).mean(term(x)))
+    return evaluate(plan, Over(plan, range(2, x.rank), summation).mean(expr(x)))
 
 
 @operator("GlobalMaxPool", FLOATS, recipe="the maximum; NaN wins, and +0 is above -0")
 def global_max_pool(plan: Plan, x: Tensor) -> Tensor:
-    return evaluate(plan, Over(plan, range(2, x.rank)).max(term(x)))
+    return evaluate(plan, Over(plan, range(2, x.rank)).max(expr(x)))
 
 
 @operator("GlobalLpPool", FLOATS, recipe="the root of SUM(power(abs(x), p))")

@@ -11,28 +11,28 @@ from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import operator
-from atc_det.runtime.planning.evaluation import assign, evaluate, positions
+from atc_det.runtime.planning.evaluation import arange, assign, evaluate
+from atc_det.runtime.planning.expressions import Expr, Operand, expr, where
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import has_dense_rows
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, UINT8, DType, Tensor, replaced
-from atc_det.runtime.planning.terms import Operand, Term, term, where
 
 
-def spread(plan: Plan, values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Term:
+def spread(plan: Plan, values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Expr:
     """A scale or zero point for the whole of `x`, for each index of an axis, or for each block along it."""
     if values.size == 1:
-        return term(values.split(()))
+        return expr(values.split(()))
     axis = x.axis(axis)
     wanted = replaced(x.shape, axis, ceil_div(x.shape[axis], block_size)) if block_size > 0 else (x.shape[axis],)
     require(values.shape == wanted, f"a scale or zero point has the shape {list(values.shape)}, not {list(wanted)}")
     if block_size > 0:
-        return term(gather(plan, values, evaluate(plan, term(positions(plan, x.shape[axis])) / block_size), axis=axis))
-    return term(values.split(replaced((1,) * x.rank, axis, values.size)))
+        return expr(gather(plan, values, evaluate(plan, expr(arange(plan, x.shape[axis])) / block_size), axis=axis))
+    return expr(values.split(replaced((1,) * x.rank, axis, values.size)))
 
 
-def quantised(steps: Term, zero_point: Operand, dtype: DType) -> Term:
+def quantised(steps: Expr, zero_point: Operand, dtype: DType) -> Expr:
     """The cast saturates."""
-    return (steps.round() + (zero_point.cast(steps.dtype) if isinstance(zero_point, Term) else zero_point)).cast(dtype)
+    return (steps.round() + (zero_point.cast(steps.dtype) if isinstance(zero_point, Expr) else zero_point)).cast(dtype)
 
 
 @operator("QuantizeLinear", recipe="x / scale rounded to even, plus the zero point, saturated")
@@ -51,7 +51,7 @@ def quantise(
     """`saturate` concerns only the 8-bit floats, which are refused."""
     narrow = DTYPE_OF_NUMBER.get(precision, FLOAT64 if scale.dtype in INTEGERS else scale.dtype)
     wide = FLOAT64 if narrow == FLOAT64 else FLOAT32
-    a, b = (value.cast(narrow).cast(wide) for value in (term(x), spread(plan, scale, x, axis, block_size)))
+    a, b = (value.cast(narrow).cast(wide) for value in (expr(x), spread(plan, scale, x, axis, block_size)))
     dtype = zero_point.dtype if zero_point else DTYPE_OF_NUMBER.get(output_dtype, UINT8)
     offset = spread(plan, zero_point, x, axis, block_size) if zero_point else 0
     return evaluate(plan, quantised((a / b).cast(narrow).cast(wide), offset, dtype))
@@ -68,7 +68,7 @@ def dequantise(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    steps = term(x).cast(FLOAT32)
+    steps = expr(x).cast(FLOAT32)
     if zero_point:
         steps -= spread(plan, zero_point, x, axis, block_size).cast(FLOAT32)
     result = steps * spread(plan, scale, x, axis, block_size).cast(FLOAT32)
@@ -92,7 +92,7 @@ def quantise_dynamically(
     work = None
     if x.rank and x.size and has_dense_rows(x, spread_axes):
         length = math.prod(x.shape[axis] for axis in spread_axes)
-        work = abi.Rows(x, y, x.size // length, length, plan.share(x.size // length, length))
+        work = abi.Rows(x, y, x.size // length, length, plan.grain_size(x.size // length, length))
     if work and per != "tensor":
         kept = [1 if axis in over.axes else size for axis, size in enumerate(x.shape)]
         scale, zero_point = plan.empty(kept, FLOAT32), plan.empty(kept, UINT8)
@@ -102,12 +102,12 @@ def quantise_dynamically(
     if work:
         ends = plan.empty([*x.shape[:-1], 2], FLOAT32)
         plan.call(rows.measure, ceil_div(work.total, work.share), work._replace(out=ends))
-    low, high = over.min(term(ends)).map(formulas.minimum, 0), over.max(term(ends)).map(formulas.maximum, 0)
+    low, high = over.min(expr(ends)).map(formulas.minimum, 0), over.max(expr(ends)).map(formulas.maximum, 0)
     step = (high - low) / 255
     scale = evaluate(plan, where(step.equals(0), step.like(1), step))
-    zero_point = evaluate(plan, quantised(-low / term(scale), 0, UINT8))
+    zero_point = evaluate(plan, quantised(-low / expr(scale), 0, UINT8))
     if work:
         plan.call(rows.quantise, ceil_div(work.total, work.share), work, scale, zero_point, True)
     else:
-        assign(plan, y, quantised(term(x) / term(scale), term(zero_point), UINT8))
+        assign(plan, y, quantised(expr(x) / expr(scale), expr(zero_point), UINT8))
     return [y, *(part.split(()) if per == "tensor" else part for part in (scale, zero_point))]

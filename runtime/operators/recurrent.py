@@ -13,10 +13,10 @@ from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import within
 from atc_det.runtime.operators.registry import OPERATORS, Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, evaluate
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, unchanged, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled, as_panels, columns_of, contract
+from atc_det.runtime.planning.products import PackedOperand, as_panels, columns_of, contract
 from atc_det.runtime.planning.tensor import DType, Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue, Term, term, unchanged, where
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 
@@ -27,7 +27,7 @@ _PARAMETERS = {
     **dict.fromkeys(["HardSigmoid", "Affine", "ScaledTanh"], 2),
 }
 _NAMES = {name.lower(): name for name in _PARAMETERS}
-_OWN: dict[str, Callable[..., Term]] = {
+_OWN: dict[str, Callable[..., Expr]] = {
     "Affine": lambda x, alpha=1, beta=0: x * alpha + beta,
     "ScaledTanh": lambda x, alpha=1, beta=1: (x * beta).map(float32.tanh) * alpha,
 }
@@ -69,33 +69,33 @@ class _Cell:
         bias = self.bias and self.gate(self.bias, index, count)
         return lambda h: _affine(self.plan, h, panels, bias, self.chain_length)
 
-    def activate(self, function: int, x: Term) -> Term:
+    def activate(self, function: int, x: Expr) -> Expr:
         return self.functions[function](x if self.clip is None else x.clip(-self.clip, self.clip))
 
 
-Step: TypeAlias = Callable[[Tensor, Sequence[Tensor]], Sequence[Term]]
+Step: TypeAlias = Callable[[Tensor, Sequence[Tensor]], Sequence[Expr]]
 
 
-def _affine(plan: Plan, x: Tensor, w: Tensor | Panelled, bias: Tensor | None, chain_length: int) -> Tensor:
+def _affine(plan: Plan, x: Tensor, w: Tensor | PackedOperand, bias: Tensor | None, chain_length: int) -> Tensor:
     shape = (*x.shape[:-1], columns_of(w))
-    epilogue = (lambda product: product + term(bias)) if bias else unchanged
+    epilogue = (lambda product: product + expr(bias)) if bias else unchanged
     return contract(plan, x, w, batch_axes=0, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=epilogue)
 
 
 def _rnn_step(cell: _Cell) -> Step:
     product = cell.product(0, 1)
-    return lambda x, states: [cell.activate(0, term(x) + term(product(states[0])))]
+    return lambda x, states: [cell.activate(0, expr(x) + expr(product(states[0])))]
 
 
 def _gru_step(cell: _Cell, linear_before_reset: int = 0) -> Step:
     gates, candidate = cell.product(0, 2), cell.product(2, 1)
 
-    def step(x: Tensor, states: Sequence[Tensor]) -> list[Term]:
+    def step(x: Tensor, states: Sequence[Tensor]) -> list[Expr]:
         (h,) = states
-        opened = evaluate(cell.plan, cell.activate(0, term(cell.gate(x, 0, 2)) + term(gates(h))))
-        z, r = term(cell.gate(opened, 0)), term(cell.gate(opened, 1))
-        recalled = r * term(candidate(h)) if linear_before_reset else term(candidate(evaluate(cell.plan, r * term(h))))
-        return [(z.like(1) - z) * cell.activate(1, term(cell.gate(x, 2)) + recalled) + z * term(h)]
+        opened = evaluate(cell.plan, cell.activate(0, expr(cell.gate(x, 0, 2)) + expr(gates(h))))
+        z, r = expr(cell.gate(opened, 0)), expr(cell.gate(opened, 1))
+        recalled = r * expr(candidate(h)) if linear_before_reset else expr(candidate(evaluate(cell.plan, r * expr(h))))
+        return [(z.like(1) - z) * cell.activate(1, expr(cell.gate(x, 2)) + recalled) + z * expr(h)]
 
     return step
 
@@ -103,16 +103,16 @@ def _gru_step(cell: _Cell, linear_before_reset: int = 0) -> Step:
 def _lstm_step(cell: _Cell, input_forget: int = 0) -> Step:
     product = cell.product(0, 4)
 
-    def step(x: Tensor, states: Sequence[Tensor]) -> list[Term]:
-        recalled, old = product(states[0]), term(states[1])
+    def step(x: Tensor, states: Sequence[Tensor]) -> list[Expr]:
+        recalled, old = product(states[0]), expr(states[1])
 
-        def gate(index: int, seen: Term | None) -> Term:
-            total = term(cell.gate(x, index)) + term(cell.gate(recalled, index))
-            return total + term(cell.gate(cell.peepholes, index)) * seen if cell.peepholes and seen else total
+        def gate(index: int, seen: Expr | None) -> Expr:
+            total = expr(cell.gate(x, index)) + expr(cell.gate(recalled, index))
+            return total + expr(cell.gate(cell.peepholes, index)) * seen if cell.peepholes and seen else total
 
         i = cell.activate(0, gate(0, old))
         f = i.like(1) - i if input_forget else cell.activate(0, gate(2, old))
-        c = term(evaluate(cell.plan, f * old + i * cell.activate(1, gate(3, None))))
+        c = expr(evaluate(cell.plan, f * old + i * cell.activate(1, gate(3, None))))
         return [cell.activate(0, gate(1, c)) * cell.functions[2](c), c]
 
     return step
@@ -172,7 +172,7 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
         require(len(functions) >= each * count, f"it needs {each * count} activations")
         option = {"GRU": [linear_before_reset], "LSTM": [input_forget]}.get(name, [])
 
-        lengths = sequence_lens and within(plan, term(sequence_lens), length + 1)
+        lengths = sequence_lens and within(plan, expr(sequence_lens), length + 1)
         y, finals = plan.empty((length, *state_shape), x.dtype), [plan.empty(state_shape, x.dtype) for _ in initials]
         for side in range(count):
             input_bias, own_bias = (b and b.at(0, side).split([2, gates * hidden]).at(0, half) for half in (0, 1))
@@ -185,7 +185,7 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
             times = range(length)[:: -1 if direction == "reverse" or side else 1]
             states = _unroll(plan, make_step(cell, *option), fed, states, times, lengths, y.at(1, side))
             for final, state in zip(finals, states, strict=True):
-                assign(plan, final.at(0, side), term(state))
+                assign(plan, final.at(0, side), expr(state))
         return [y.pick([2, 0, 1, 3]) if layout else y, *(final.pick(swap) for final in finals)][:outputs]
 
 
@@ -199,9 +199,9 @@ def _unroll(
             assign(plan, out, new[0])
             states = [out, *(evaluate(plan, state) for state in new[1:])]
         else:
-            is_real = term(evaluate(plan, term(lengths.split([lengths.size, 1])) > time))
-            states = [evaluate(plan, where(is_real, a, term(b))) for a, b in zip(new, states, strict=True)]
-            assign(plan, out, where(is_real, term(states[0]), 0))
+            is_real = expr(evaluate(plan, expr(lengths.split([lengths.size, 1])) > time))
+            states = [evaluate(plan, where(is_real, a, expr(b))) for a, b in zip(new, states, strict=True)]
+            assign(plan, out, where(is_real, expr(states[0]), 0))
     return states
 
 

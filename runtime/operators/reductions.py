@@ -12,11 +12,11 @@ from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODU
 from atc_det.runtime.kernels.interface.names import float32, formulas, scans
 from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.registry import Ints, operator
-from atc_det.runtime.planning.evaluation import copy, evaluate, positions
+from atc_det.runtime.planning.evaluation import arange, copy, evaluate
+from atc_det.runtime.planning.expressions import Expr, Formula, expr, where
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import reduce
 from atc_det.runtime.planning.tensor import BOOL, FLOAT64, INT64, Tensor, constant, wrap_axes
-from atc_det.runtime.planning.terms import Formula, Term, term, where
 
 
 @dataclass(frozen=True)
@@ -27,47 +27,47 @@ class Over:
     axes: Sequence[int]
     summation: Reducer = TREE_SUM
 
-    def _reduce(self, x: Term, reducer: Reducer, neutral: float) -> Term:
-        return term(reduce(self.plan, evaluate(self.plan, x), self.axes, reducer, neutral)) if self.axes else x
+    def _reduce(self, x: Expr, reducer: Reducer, neutral: float) -> Expr:
+        return expr(reduce(self.plan, evaluate(self.plan, x), self.axes, reducer, neutral)) if self.axes else x
 
-    def count(self, x: Term) -> int:
+    def count(self, x: Expr) -> int:
         return math.prod(x.shape[axis] for axis in self.axes)
 
-    def sum(self, x: Term) -> Term:
+    def sum(self, x: Expr) -> Expr:
         return self._reduce(x, self.summation, 0)
 
-    def mean(self, x: Term) -> Term:
+    def mean(self, x: Expr) -> Expr:
         wide = x.cast(INT64) if x.dtype in INTEGERS and x.dtype.itemsize < 8 else x
         return (self.sum(wide) / self.count(x)).cast(x.dtype)
 
-    def product(self, x: Term) -> Term:
+    def product(self, x: Expr) -> Expr:
         return self._reduce(x, PRODUCT, 1)
 
-    def max(self, x: Term) -> Term:
+    def max(self, x: Expr) -> Expr:
         numbers = x.cast(np.dtype(np.uint8)) if x.dtype == BOOL else x
         return self._reduce(numbers, MAXIMUM, extremes(numbers.dtype)[0]).cast(x.dtype)
 
-    def min(self, x: Term) -> Term:
+    def min(self, x: Expr) -> Expr:
         numbers = x.cast(np.dtype(np.uint8)) if x.dtype == BOOL else x
         return self._reduce(numbers, MINIMUM, extremes(numbers.dtype)[1]).cast(x.dtype)
 
-    def log_sum_exp(self, x: Term) -> Term:
+    def log_sum_exp(self, x: Expr) -> Expr:
         largest = self.max(x)
         shift = where(abs(largest) < np.inf, largest, 0)
         return self.sum((x - shift).map(float32.exp)).map(float32.log) + shift
 
-    def find(self, x: Term, extreme: Term, labels: Term, *, last: bool = False) -> Term:
+    def find(self, x: Expr, extreme: Expr, labels: Expr, *, last: bool = False) -> Expr:
         """The lowest, or highest, label among the elements that equal `extreme`. NaN counts as equal."""
         matches = x.equals(extreme) | x.is_nan() if x.dtype.kind == "f" else x.equals(extreme)
         lowest, highest = extremes(labels.dtype)
         return self.max(where(matches, labels, lowest)) if last else self.min(where(matches, labels, highest))
 
-    def result(self, x: Term, keepdims: int) -> Tensor:
+    def result(self, x: Expr, keepdims: int) -> Tensor:
         out = evaluate(self.plan, x)
         return out if keepdims else out.pick(axis for axis in range(out.rank) if axis not in self.axes)
 
 
-def _declare(name: str, types: Types, formula: Callable[[Over, Term], Term], recipe: str) -> None:
+def _declare(name: str, types: Types, formula: Callable[[Over, Expr], Expr], recipe: str) -> None:
     @operator(name, types, recipe=recipe)
     def reduction(
         plan: Plan,
@@ -79,10 +79,10 @@ def _declare(name: str, types: Types, formula: Callable[[Over, Term], Term], rec
         summation: Reducer,
     ) -> Tensor:
         over = Over(plan, wrap_axes(axes or ([] if noop_with_empty_axes else range(data.rank)), data.rank), summation)
-        return over.result(formula(over, term(data)), keepdims)
+        return over.result(formula(over, expr(data)), keepdims)
 
 
-def _on_floats(formula: Callable[[Over, Term], Term]) -> Callable[[Over, Term], Term]:
+def _on_floats(formula: Callable[[Over, Expr], Expr]) -> Callable[[Over, Expr], Expr]:
     return lambda over, x: formula(over, x if x.dtype in FLOATS else x.cast(FLOAT64)).cast(x.dtype)
 
 
@@ -103,7 +103,7 @@ _declare(
 )
 
 
-def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
+def _declare_search(name: str, extreme: Callable[[Over, Expr], Expr]) -> None:
     @operator(
         name,
         COMPUTED_TYPES,
@@ -112,7 +112,7 @@ def _declare_search(name: str, extreme: Callable[[Over, Term], Term]) -> None:
     def search(plan: Plan, data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
         axis = data.axis(axis)
         require(data.shape[axis] > 0, "the axis to search is empty")
-        over, x, labels = Over(plan, [axis]), term(data), term(positions(plan, data.shape[axis], axis, data.rank))
+        over, x, labels = Over(plan, [axis]), expr(data), expr(arange(plan, data.shape[axis], axis, data.rank))
         return over.result(over.find(x, extreme(over, x), labels, last=bool(select_last_index)), keepdims)
 
 

@@ -6,8 +6,8 @@ parameter, or with a value outside its `Literal`, is refused when the model is c
 the attributes' types against the annotations, and planning checks each input's element type against `types`. The
 function itself must `require` the ranks, shapes and equal types that its kernels rely on.
 
-An input's annotation says how it arrives: `Tensor`; `Term`, in an elementwise operator, which takes no plan and
-returns a `Term`; `Weight`, which may be packed; `Indices`, a tensor of integers whatever the operator's types;
+An input's annotation says how it arrives: `Tensor`; `Expr`, in an elementwise operator, which takes no plan and
+returns a `Expr`; `Weight`, which may be packed; `Indices`, a tensor of integers whatever the operator's types;
 `Shaped`, whose elements are not read; `Known` or `Ints`, whose values are read while planning. An operator that takes
 a `host` in place of the plan runs in Python between segments, on arrays. These keywords are not attributes:
 
@@ -31,12 +31,12 @@ from atc_det.runtime.errors import OperandError
 from atc_det.runtime.ir.declarations import Operator, Registry, Role
 from atc_det.runtime.ir.element_types import ANY_TYPE, Types, dtype_name
 from atc_det.runtime.ir.graph import Graph
+from atc_det.runtime.planning.expressions import Expr
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled
+from atc_det.runtime.planning.products import PackedOperand
 from atc_det.runtime.planning.tensor import Array, Tensor
-from atc_det.runtime.planning.terms import Term
 
-Weight: TypeAlias = Annotated[Tensor | Panelled, Role.WEIGHT]
+Weight: TypeAlias = Annotated[Tensor | PackedOperand, Role.WEIGHT]
 Indices: TypeAlias = Annotated[Tensor, Role.INDICES]
 Shaped: TypeAlias = Annotated[Tensor, Role.SHAPED]
 Known: TypeAlias = Annotated[Array, Role.KNOWN]
@@ -52,10 +52,10 @@ class Host(Protocol):
 
 
 class Noise(NamedTuple):
-    """`words` are the seed, the stream and the iteration of each enclosing loop. No `sample_ids` means row numbers."""
+    """`rng_state` is the seed, the stream and each enclosing loop's iteration. No `sample_ids` means row numbers."""
 
     place: int
-    words: Tensor
+    rng_state: Tensor
     sample_ids: Tensor
 
 
@@ -64,7 +64,7 @@ OPERATORS = Registry()
 find = OPERATORS.find
 
 
-def require_one_type(*operands: Tensor | Panelled | None) -> None:
+def require_one_type(*operands: Tensor | PackedOperand | None) -> None:
     """A copy moves bytes, and trusts its source to be as wide as its target."""
     types = {x.dtype for x in operands if x is not None}
     if len(types) > 1:
@@ -75,7 +75,7 @@ def operator(op_type: str, types: Types = ANY_TYPE, **traits: Any) -> Callable[[
     """`Operator` in ir/declarations.py lists the traits."""
 
     def register(function: F) -> F:
-        OPERATORS.add(Operator(function, Term, op_type, types, **traits))
+        OPERATORS.add(Operator(function, Expr, op_type, types, **traits))
         return function
 
     return register

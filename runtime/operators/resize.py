@@ -14,9 +14,9 @@ from atc_det.runtime.operators.extents import claim_table, require_steps
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, Known, operator
 from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT64, Array, Tensor, constant, replaced, wrap_axes
-from atc_det.runtime.planning.terms import Term, term, where
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -125,7 +125,7 @@ def resize(
     crops, dtype, outside = transform == "tf_crop_and_resize", x.dtype, []
     require(roi is not None or not crops, "tf_crop_and_resize needs a roi")
     if mode != "nearest" and dtype.kind != "f":
-        x = evaluate(plan, term(x).cast(FLOAT64))
+        x = evaluate(plan, expr(x).cast(FLOAT64))
     chosen = sorted(
         zip(
             numbers := wrap_axes(axes or range(x.rank), x.rank),
@@ -156,15 +156,15 @@ def resize(
             sums = reduce(np.add, weights)
             weights = weights / np.where(sums == 0, 1, sums)
         taps = zip(indices, weights.astype(x.dtype), strict=True)
-        x = evaluate(plan, total(*(term(_take(plan, x, number, at)) * _along(x, number, w) for at, w in taps)))
-    result = term(x) if x.dtype == dtype else term(x).round().cast(dtype)
+        x = evaluate(plan, total(*(expr(_take(plan, x, number, at)) * _along(x, number, w) for at, w in taps)))
+    result = expr(x) if x.dtype == dtype else expr(x).round().cast(dtype)
     for is_outside in outside if crops else ():
-        result = where(is_outside, term(constant(extrapolation_value)).cast(dtype), result)
+        result = where(is_outside, expr(constant(extrapolation_value)).cast(dtype), result)
     return evaluate(plan, result)
 
 
-def _along(x: Tensor, axis: int, values: Array) -> Term:
-    return term(constant(values).split(replaced((1,) * x.rank, axis, len(values))))
+def _along(x: Tensor, axis: int, values: Array) -> Expr:
+    return expr(constant(values).split(replaced((1,) * x.rank, axis, len(values))))
 
 
 def _take(plan: Plan, x: Tensor, axis: int, indices: Array) -> Tensor:

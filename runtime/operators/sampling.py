@@ -15,10 +15,10 @@ from atc_det.runtime.operators.convolution import by_group, grouped_filters, mul
 from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.indexing import gather_nd
 from atc_det.runtime.operators.registry import Indices, Ints, operator
-from atc_det.runtime.planning.evaluation import assign, dense, evaluate, positions, reshape
+from atc_det.runtime.planning.evaluation import arange, assign, dense, evaluate, reshape
+from atc_det.runtime.planning.expressions import Expr, expr, per_channel, unchanged, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT32, INT64, Tensor
-from atc_det.runtime.planning.terms import Term, per_channel, term, unchanged, where
 from atc_det.runtime.planning.windows import channels_last
 
 Padding: TypeAlias = Literal["zeros", "border", "reflection"]
@@ -26,7 +26,7 @@ _CUBIC = -0.75
 _MOST_NEIGHBOURS, _HIGHEST_SAMPLING_RATIO = 4096, 1024
 
 
-def _taps(place: Term, mode: str) -> list[tuple[Term, Term]]:
+def _taps(place: Expr, mode: str) -> list[tuple[Expr, Expr]]:
     """The indices and weights along one axis."""
     base = place.round() if mode == "nearest" else place.map(formulas.floor)
     index, t = base.cast(INT32).cast(INT64), place - base  # Saturated well short of overflow.
@@ -40,20 +40,20 @@ def _taps(place: Term, mode: str) -> list[tuple[Term, Term]]:
     return [(index - 1, far[0]), (index, near[0]), (index + 1, near[1]), (index + 2, far[1])]
 
 
-def _reflected(index: Term, size: int, align_corners: int) -> Term:
+def _reflected(index: Expr, size: int, align_corners: int) -> Expr:
     period = 2 * (size - 1 if align_corners else size)
     turn = index % period
     return where(turn < size, turn, turn.like(period if align_corners else period - 1) - turn)
 
 
 def _sample(
-    plan: Plan, image: Tensor, places: Sequence[Term], mode: str, padding: Padding, align_corners: int = 0
-) -> Term:
+    plan: Plan, image: Tensor, places: Sequence[Expr], mode: str, padding: Padding, align_corners: int = 0
+) -> Expr:
     """Reads [sample, sizes..., channel] at places of shape [sample, ..., 1], which gives [sample, ..., channel]."""
     sizes = image.shape[1:-1]
     require(min(sizes) > 0, "an empty image cannot be sampled")
     pixels = dense(plan, image).split([image.shape[0], math.prod(sizes), image.shape[-1]])
-    axes = [_taps(term(evaluate(plan, place)), mode) for place in places]
+    axes = [_taps(expr(evaluate(plan, place)), mode) for place in places]
     require(math.prod(map(len, axes)) <= _MOST_NEIGHBOURS, f"{len(sizes)} axes are too many for {mode} sampling")
     parts = []
     for taps in itertools.product(*axes):
@@ -62,9 +62,9 @@ def _sample(
             moved = _reflected(index, size, align_corners) if padding == "reflection" else index.clip(0, size - 1)
             flat = flat * size + moved
             is_inside.append(moved.equals(index))
-        values = term(gather_nd(plan, pixels, evaluate(plan, flat), batch_dims=1))
-        part = values * reduce(Term.__mul__, (weight for _, weight in taps))
-        parts.append(where(reduce(Term.__and__, is_inside), part, 0) if padding == "zeros" else part)
+        values = expr(gather_nd(plan, pixels, evaluate(plan, flat), batch_dims=1))
+        part = values * reduce(Expr.__mul__, (weight for _, weight in taps))
+        parts.append(where(reduce(Expr.__and__, is_inside), part, 0) if padding == "zeros" else part)
     return total(*parts)
 
 
@@ -85,7 +85,7 @@ def grid_sample(
     )
     places = []
     for axis, size in enumerate(x.shape[2:]):
-        shifted = term(grid.narrow(x.rank - 1, rank - 1 - axis, 1)).cast(x.dtype) + 1
+        shifted = expr(grid.narrow(x.rank - 1, rank - 1 - axis, 1)).cast(x.dtype) + 1
         places.append(shifted / 2 * (size - 1) if align_corners else (shifted * size - 1) / 2)
     order = channels_last(x.rank)
     return evaluate(plan, _sample(plan, x.pick(order), places, mode, padding_mode, align_corners)).unpick(order)
@@ -120,14 +120,14 @@ def convolve_deformed(
     offset, places = reshape(plan, offset, [images, *taps, rank, *outputs, 1]), []
     for index, axis in enumerate(axes):
         tap, output = (
-            term(positions(plan, n, at + index, 2 + 2 * rank)) for n, at in ((axis.taps, 1), (axis.outputs, 1 + rank))
+            expr(arange(plan, n, at + index, 2 + 2 * rank)) for n, at in ((axis.taps, 1), (axis.outputs, 1 + rank))
         )
         regular = output * axis.stride + tap * axis.dilation - axis.before
-        places.append(regular.cast(x.dtype) + term(offset.at(1 + rank, index)))
+        places.append(regular.cast(x.dtype) + expr(offset.at(1 + rank, index)))
     image = reshape(plan, x, [images, channels // offset_group, *x.shape[2:]]).pick(order)
     values = _sample(plan, image, places, "linear", "zeros")
     if mask:
-        values *= term(reshape(plan, mask, [images, *taps, *outputs, 1]))
+        values *= expr(reshape(plan, mask, [images, *taps, *outputs, 1]))
     split = evaluate(plan, values).split([samples, offset_group, *values.shape[1:]])
     split = split.pick([0, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank), 1, -1])
     windows = by_group(reshape(plan, split, [samples, *outputs, *taps, channels]), group)
@@ -136,7 +136,7 @@ def convolve_deformed(
 
 
 def _pool_regions(
-    plan: Plan, kernel: Callable[..., int], x: Tensor, images: Term, corners: Term, bins: Ints, *options: int
+    plan: Plan, kernel: Callable[..., int], x: Tensor, images: Expr, corners: Expr, bins: Ints, *options: int
 ) -> Tensor:
     require(
         x.rank == 4 and min(x.shape[2:]) > 0 and len(bins) == 2 and min(bins) > 0, "it pools 2-D images into 2-D bins"
@@ -172,14 +172,14 @@ def align_regions(
     )
     require(sampling_ratio <= _HIGHEST_SAMPLING_RATIO, f"sampling_ratio is above {_HIGHEST_SAMPLING_RATIO}")
     is_centred = opset >= 16 and coordinate_transformation_mode == "half_pixel"
-    corners = term(rois) * spatial_scale - (0.5 if is_centred else 0)
+    corners = expr(rois) * spatial_scale - (0.5 if is_centred else 0)
     options = max(sampling_ratio, 0), not is_centred, mode == "max"
-    return _pool_regions(plan, regions.align, x, term(batch_indices), corners, (output_height, output_width), *options)
+    return _pool_regions(plan, regions.align, x, expr(batch_indices), corners, (output_height, output_width), *options)
 
 
 @operator("MaxRoiPool", FLOATS, recipe="the maximum of bins cut in integers, and 0 for an empty one")
 def max_pool_regions(plan: Plan, x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Tensor:
     require(rois.rank == 2 and rois.shape[1] == 5, "each region needs an index and 4 numbers")
-    scaled = (term(rois.narrow(1, 1, 4)) * spatial_scale).cast(FLOAT64)
+    scaled = (expr(rois.narrow(1, 1, 4)) * spatial_scale).cast(FLOAT64)
     corners = (abs(scaled) + 0.5).map(formulas.floor) * scaled.map(formulas.sign)
-    return _pool_regions(plan, regions.pool, x, term(rois.at(1, 0)), corners, pooled_shape)
+    return _pool_regions(plan, regions.pool, x, expr(rois.at(1, 0)), corners, pooled_shape)

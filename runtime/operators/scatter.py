@@ -13,11 +13,11 @@ from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.assembly import concatenate
 from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
 from atc_det.runtime.operators.registry import Indices, Ints, operator, require_one_type
-from atc_det.runtime.planning.evaluation import copy, dense, evaluate, positions, reshape
+from atc_det.runtime.planning.evaluation import arange, copy, dense, evaluate, reshape
+from atc_det.runtime.planning.expressions import expr
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.reductions import for_type
 from atc_det.runtime.planning.tensor import BOOL, INT64, UINT8, Tensor, constant, replaced
-from atc_det.runtime.planning.terms import term
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -69,8 +69,8 @@ def scatter_into_cache(
         and starts.shape == cache.shape[:1],
         f"an update of shape {list(update.shape)} does not fit a cache of shape {list(cache.shape)} and its indices",
     )
-    first = term(starts.split(replaced((1,) * (axis + 1), 0, starts.size)))
-    steps = first + term(positions(plan, update.shape[axis], axis, axis + 1))
+    first = expr(starts.split(replaced((1,) * (axis + 1), 0, starts.size)))
+    steps = first + expr(arange(plan, update.shape[axis], axis, axis + 1))
     indices = within(plan, steps % cache.shape[axis] if mode == "circular" else steps, cache.shape[axis])
     places = _numbered(plan, cache.shape[: axis + 1])
     targets = gather_elements(plan, places, indices.broadcast_to(update.shape[: axis + 1]), axis=axis)
@@ -96,12 +96,12 @@ def max_unpool(
     shape = tuple(output_shape or (*x.shape[:2], *sizes))
     require(min(shape) >= 0, f"no tensor can have the shape {list(shape)}")
     zeros = constant(0, x.dtype).broadcast_to(shape)
-    return _overwritten(plan, zeros, zeros.size, within(plan, term(indices), zeros.size), x)
+    return _overwritten(plan, zeros, zeros.size, within(plan, expr(indices), zeros.size), x)
 
 
 def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
     """Looking indices up in this checks their range and turns them into row numbers."""
-    return positions(plan, math.prod(shape)).split(shape)
+    return arange(plan, math.prod(shape)).split(shape)
 
 
 def _overwritten(plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: Tensor) -> Tensor:
@@ -127,19 +127,19 @@ def _scatter(
     dtype = INT64 if reduction == "mean" and data.dtype.kind in "iu" and data.dtype.itemsize < 8 else data.dtype
     if dtype == BOOL:
         dtype, reduction = UINT8, "max" if reduction in ("add", "max") else "min"
-    terms = dense(plan, evaluate(plan, term(gather(plan, pooled, order)).cast(dtype)))
+    terms = dense(plan, evaluate(plan, expr(gather(plan, pooled, order)).cast(dtype)))
     lowest, highest = extremes(dtype)
     reducer, neutral = {"mul": (PRODUCT, 1), "max": (MAXIMUM, lowest), "min": (MINIMUM, highest)}.get(
         reduction, (summation, 0)
     )
     out, vectors = plan.empty([rows, width], dtype), rows * ceil_div(width, LANES)
-    share = plan.share(vectors, LANES * (1 + count // rows))
+    share = plan.grain_size(vectors, LANES * (1 + count // rows))
     arguments = for_type(reducer, dtype), out, terms, starts, constant(neutral, dtype), width, vectors, share
     plan.call(scans.reduce_groups, ceil_div(vectors, share), *arguments)
 
-    result = term(out)
+    result = expr(out)
     if reduction == "mean":
-        ends, firsts = (term(starts.narrow(0, shift, rows).split([rows, 1])) for shift in (1, 0))
+        ends, firsts = (expr(starts.narrow(0, shift, rows).split([rows, 1])) for shift in (1, 0))
         sizes = (ends - firsts).cast(dtype)
         result = (result if dtype.kind == "f" else result - result % sizes) / sizes
     return reshape(plan, evaluate(plan, result.cast(data.dtype)), data.shape)

@@ -9,9 +9,9 @@ from atc_det.runtime.operators.control_flow import scalar, whole
 from atc_det.runtime.operators.indexing import gather_elements
 from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
+from atc_det.runtime.planning.expressions import Expr, expr
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
-from atc_det.runtime.planning.terms import Term, term
 
 
 @operator("NonZero", COMPUTED_TYPES, delegable=True)
@@ -48,7 +48,7 @@ def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, ou
 
 def _keys(plan: Plan, x: Tensor, largest: bool) -> Tensor:
     """Dense integers, the highest for the most wanted element."""
-    keys = term(x).map(ranking.float_key, dtype=INT64) if x.dtype.kind == "f" else term(x).cast(INT64)
+    keys = expr(x).map(ranking.float_key, dtype=INT64) if x.dtype.kind == "f" else expr(x).cast(INT64)
     if x.dtype == UINT64:
         keys = keys.map(formulas.bitwise_xor, -(2**63))
     out = plan.empty(x.shape, INT64)
@@ -73,7 +73,7 @@ def top_k(
     indices = plan.empty((*keys.shape[:-1], counts[0]), INT64)
     if indices.size:
         rows = indices.size // counts[0]
-        share = plan.share(rows, 4 * x.shape[axis])
+        share = plan.grain_size(rows, 4 * x.shape[axis])
         plan.call(ranking.top_k, ceil_div(rows, share), indices, keys, rows, x.shape[axis], counts[0], share)
     indices = indices.unpick(order)
     return [gather_elements(plan, x, indices, axis=axis), indices]
@@ -111,14 +111,14 @@ def non_max_suppression(
     corners, kept = plan.empty((len(found), 4), FLOAT32), plan.empty((len(found),), INT64)
     chosen = constant(boxes[found[:, 0], found[:, 2]])
     for start, corner in zip(
-        (0, 2), _corners(term(chosen.narrow(1, 0, 2)), term(chosen.narrow(1, 2, 2)), center_point_box), strict=True
+        (0, 2), _corners(expr(chosen.narrow(1, 0, 2)), expr(chosen.narrow(1, 2, 2)), center_point_box), strict=True
     ):
         assign(plan, corners.narrow(1, start, 2), corner)
     plan.call(ranking.suppress, max(len(starts) - 1, 0), kept, corners, constant(starts), limit, overlap)
     return np.asarray(found[kept.value()[kept.value() >= 0]], np.int64)
 
 
-def _corners(first: Term, second: Term, is_centred: int) -> tuple[Term, Term]:
+def _corners(first: Expr, second: Expr, is_centred: int) -> tuple[Expr, Expr]:
     if is_centred:
         return first - second * 0.5, first + second * 0.5
     return first.map(formulas.minimum, second), first.map(formulas.maximum, second)

@@ -7,7 +7,7 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import FIRST_INPUT
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.operators.registry import Ints, Shaped, operator
-from atc_det.runtime.planning.evaluation import publish, reshape
+from atc_det.runtime.planning.evaluation import materialise, reshape
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, constant, wrap_axes
 
@@ -135,4 +135,4 @@ def reinterpret(plan: Plan, x: Tensor, *, to: int) -> Tensor:
     """A NaN is first given the one pattern, since the one that arithmetic made depends on the processor."""
     dtype = DTYPE_OF_NUMBER[to]
     require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
-    return publish(plan, x)._replace(dtype=dtype)
+    return materialise(plan, x)._replace(dtype=dtype)

@@ -1,4 +1,4 @@
-"""Turns a term into the table that `kernels/program.py` interprets."""
+"""Turns an expression into the table that `kernels/program.py` interprets."""
 
 import math
 from collections import Counter
@@ -11,9 +11,9 @@ from atc_det.runtime.ir.element_types import HALVES
 from atc_det.runtime.kernels.interface import cache
 from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
 from atc_det.runtime.kernels.interface.names import elementwise
+from atc_det.runtime.planning.expressions import Expr, Formula, post_order
 from atc_det.runtime.planning.peephole import combine
 from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
-from atc_det.runtime.planning.terms import Formula, Term, post_order
 
 Program = list[int | Tensor]
 
@@ -33,7 +33,7 @@ class _Operand(NamedTuple):
     row_strides: list[int]
 
 
-def assemble(root: Term, out: Tensor | None, leaves: Mapping[Term, Tensor]) -> Program:
+def assemble(root: Expr, out: Tensor | None, leaves: Mapping[Expr, Tensor]) -> Program:
     """`out` and `leaves` have one shape. Its last axis is the columns, and the others count the rows.
 
     With no `out`, the result replaces the block.
@@ -60,15 +60,15 @@ class _Assembler:
         self._no_strides = [0] * rank
         self._free = list(reversed(range(REGISTERS)))
 
-    def store(self, root: Term, target: _Operand, leaves: dict[Term, _Operand]) -> None:
+    def store(self, root: Expr, target: _Operand, leaves: dict[Expr, _Operand]) -> None:
         root = combine(root, leaves)
-        terms = list(post_order(root, leaves.__contains__))
+        nodes = list(post_order(root, leaves.__contains__))
         places = {
             x: leaves.get(x) or _Operand(IN_BLOCK, 0, x.dtype, 1, self._no_strides)
-            for x in terms
+            for x in nodes
             if x in leaves or x.formula is None
         }
-        steps = [x for x in terms if x not in places]
+        steps = [x for x in nodes if x not in places]
         uses = Counter(argument for x in steps for argument in x.arguments)
         for x in steps:
             for argument in x.arguments:

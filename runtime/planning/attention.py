@@ -8,11 +8,11 @@ from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.kernels.interface.names import attention
 from atc_det.runtime.planning.assembler import OutOfRegistersError, Program
 from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
+from atc_det.runtime.planning.expressions import Epilogue, Expr
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.products import as_panels, left_operand, right_operand
 from atc_det.runtime.planning.repeats import read_in_place
 from atc_det.runtime.planning.tensor import FLOAT32, Tensor, broadcast
-from atc_det.runtime.planning.terms import Epilogue, Term
 
 # A task's scores, in elements: few enough to share the second-level cache with a head's keys and values.
 _TASK_SCORES = 64 << 10
@@ -30,7 +30,7 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
     if any(x.dtype != FLOAT32 or x.rank < 2 or x.size == 0 for x in (q, k, v)):
         return None
     batch, (rows, depth), (length, width) = broadcast(q.shape[:-2], k.shape[:-2]), q.shape[-2:], v.shape[-2:]
-    scores = Term((*batch, rows, length), FLOAT32)
+    scores = Expr((*batch, rows, length), FLOAT32)
     results = []
     for epilogue in keys.epilogue, after_softmax:  # The second may not take `scores` if the first changes their type.
         results.append(epilogue(scores))

@@ -1,20 +1,20 @@
-"""Plans terms: on their own, as copies, or as the epilogue of another kernel."""
+"""Plans expressions: on their own, as copies, or as the epilogue of another kernel."""
 
 import math
 from collections.abc import Callable, Sequence
 
 from atc_det.runtime.kernels.interface.names import formulas, program, scans
 from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, post_order, unchanged
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, merge_axes, replaced
-from atc_det.runtime.planning.terms import Epilogue, Term, post_order, term, unchanged
 
 _SMALL_TILE = 256
 _TRANSPOSED_ROWS = 16
 
 
-def evaluate(plan: Plan, x: Term) -> Tensor:
+def evaluate(plan: Plan, x: Expr) -> Tensor:
     """The result keeps the memory order of its first full-size input, so channels-last data stays so."""
     if x.tensor is not None:
         return x.tensor
@@ -27,35 +27,35 @@ def evaluate(plan: Plan, x: Term) -> Tensor:
     return out
 
 
-def _evaluate_once(plan: Plan, x: Term, leaves: dict[Term, Tensor]) -> Tensor | None:
-    """A function of scalars and one postponed copy is computed on the copy's source, and postponed in its turn."""
+def _evaluate_once(plan: Plan, x: Expr, leaves: dict[Expr, Tensor]) -> Tensor | None:
+    """A function of scalars and one lazy copy is computed on the copy's source, and is itself copied lazily."""
     varying = [leaf for leaf in leaves if math.prod(leaf.shape) != 1]
     view = leaves[varying[0]] if len(varying) == 1 else None
     if view is None or (source := source_of(plan, view)) is None or view.size != source.size:
         return None
-    made = {old: term(distinct(source) if old in varying else leaf.pick(())) for old, leaf in leaves.items()}
+    made = {old: expr(distinct(source) if old in varying else leaf.pick(())) for old, leaf in leaves.items()}
     for old in post_order(x, leaves.__contains__):
         if old not in leaves:
-            made[old] = Term(
+            made[old] = Expr(
                 made[varying[0]].shape, old.dtype, None, old.formula, tuple(made[each] for each in old.arguments)
             )
-    return _postponed_copy(plan, evaluate(plan, made[x]).broadcast_to(source.shape)).view(view.shape, view.strides)
+    return _lazy_copy(plan, evaluate(plan, made[x]).broadcast_to(source.shape)).view(view.shape, view.strides)
 
 
-def _postponed_copy(plan: Plan, x: Tensor) -> Tensor:
+def _lazy_copy(plan: Plan, x: Tensor) -> Tensor:
     out = plan.empty(x.shape, x.dtype)
-    plan.postpone(out.buffer, x, lambda: assign(plan, out, term(x)))
+    plan.copy_lazily(out.buffer, x, lambda: assign(plan, out, expr(x)))
     return out
 
 
-def assign(plan: Plan, out: Tensor, x: Term) -> None:
+def assign(plan: Plan, out: Tensor, x: Expr) -> None:
     """Writes `x`, broadcast, through the view `out`."""
     _run(plan, x, out, {source: leaf.broadcast_to(out.shape) for source, leaf in _leaves(plan, x).items()})
 
 
 def copy(plan: Plan, x: Tensor, order: Sequence[int] | None = None) -> Tensor:
     out = plan.empty(x.shape, x.dtype, order)
-    assign(plan, out, term(x))
+    assign(plan, out, expr(x))
     return out
 
 
@@ -64,17 +64,17 @@ def dense(plan: Plan, x: Tensor) -> Tensor:
 
 
 def reshape(plan: Plan, x: Tensor, shape: Sequence[int]) -> Tensor:
-    return x.reshaped(shape) or (_postponed_copy if repeats_itself(x) else copy)(plan, x).split(shape)
+    return x.reshaped(shape) or (_lazy_copy if repeats_itself(x) else copy)(plan, x).split(shape)
 
 
-def positions(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
+def arange(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
     """0, 1, 2... along one axis of a tensor whose other axes have size 1."""
-    out, share = plan.empty(replaced((1,) * rank, axis, size), INT64), plan.share(size, 1)
+    out, share = plan.empty(replaced((1,) * rank, axis, size), INT64), plan.grain_size(size, 1)
     plan.call(scans.count_up, ceil_div(size, share), out, size, share)
     return out
 
 
-def publish(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
+def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
     is_whole = x.buffer.array is None and x.is_dense and x.offset == 0 and x.buffer.nbytes == x.size * x.dtype.itemsize
     out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
@@ -84,10 +84,10 @@ def publish(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
 
 
 def join(plan: Plan, out: Tensor, parts: Sequence[Tensor], axis: int) -> None:
-    """Fills the new tensor `out`. Settling NaNs on the way is free, and saves publishing a KV cache a pass."""
+    """Fills the new tensor `out`. Canonicalising NaNs on the way is free, and saves a pass over a KV cache."""
     start, is_free = 0, out.dtype == FLOAT32 and all(x.strides[out.order[-1]] == 1 for x in parts)
     for x in parts:
-        assign(plan, out.narrow(axis, start, x.shape[axis]), _canonical(x) if is_free else term(x))
+        assign(plan, out.narrow(axis, start, x.shape[axis]), _canonical(x) if is_free else expr(x))
         start += x.shape[axis]
     if is_free:
         plan.canonical.add(out.buffer)
@@ -97,8 +97,8 @@ def _computes_nans(dtype: DType) -> bool:
     return dtype.kind == "f" and dtype.itemsize >= 4
 
 
-def _canonical(x: Tensor) -> Term:
-    return term(x).map(formulas.canonical) if _computes_nans(x.dtype) else term(x)
+def _canonical(x: Tensor) -> Expr:
+    return expr(x).map(formulas.canonical) if _computes_nans(x.dtype) else expr(x)
 
 
 def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], value: Tensor, order: Shape) -> Tensor:
@@ -106,9 +106,9 @@ def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], valu
     for axis, size in enumerate(x.shape):
         for start, count in (0, before[axis]), (before[axis] + size, after[axis]):
             if count:  # `value` may vary along an axis that is not padded.
-                assign(plan, inner.narrow(axis, start, count), term(value))
+                assign(plan, inner.narrow(axis, start, count), expr(value))
         inner = inner.narrow(axis, before[axis], size)
-    assign(plan, inner, term(x))
+    assign(plan, inner, expr(x))
     return out
 
 
@@ -131,9 +131,9 @@ def with_epilogue(
 
     def unfused() -> Tensor:
         plain = with_epilogue(plan, shape, dtype, unchanged, arrange, launch, order=order, in_place=in_place)
-        return evaluate(plan, epilogue(term(plain)))
+        return evaluate(plan, epilogue(expr(plain)))
 
-    block = Term(shape, dtype)
+    block = Expr(shape, dtype)
     result = epilogue(block)
     if result.shape != shape or (in_place and result.dtype != dtype):
         return unfused()
@@ -149,22 +149,22 @@ def with_epilogue(
     return out
 
 
-def program_on_block(plan: Plan, result: Term) -> Program:
+def program_on_block(plan: Plan, result: Expr) -> Program:
     """Computes `result` in the place of the block that it is made from."""
     return assemble(result, None, _leaves(plan, result))
 
 
-def _leaves(plan: Plan, root: Term) -> dict[Term, Tensor]:
+def _leaves(plan: Plan, root: Expr) -> dict[Expr, Tensor]:
     """The tensors that `root` reads, in its shape. Parts that would be repeated by broadcasting are computed first."""
     size = math.prod(root.shape)
 
-    def is_leaf(x: Term) -> bool:
+    def is_leaf(x: Expr) -> bool:
         return x.tensor is not None or math.prod(x.shape) < size
 
     return {x: evaluate(plan, x).broadcast_to(root.shape) for x in post_order(root, is_leaf) if is_leaf(x)}
 
 
-def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> None:
+def _run(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> None:
     if out.size == 0:
         return
     tensors, order = [out, *leaves.values()], out.order
@@ -180,7 +180,7 @@ def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> Non
     target, *sources = (x.view(shape, steps) for x, steps in zip(tensors, strides, strict=True))
 
     height, width = target.size // shape[-1], shape[-1]
-    elements = plan.share(target.size, 1)
+    elements = plan.grain_size(target.size, 1)
     task_columns = min(width, elements // min(height, _TRANSPOSED_ROWS) if is_transposing else elements)
     task_columns = min(width, ceil_div(task_columns, 64) * 64)
     task_rows = ceil_div(elements, task_columns)
@@ -193,7 +193,7 @@ def _run(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> Non
         plan.call(program.evaluate, tasks, table, (height, width, task_rows, task_columns))
 
 
-def _run_unfused(plan: Plan, root: Term, out: Tensor, leaves: dict[Term, Tensor]) -> None:
+def _run_unfused(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> None:
     """One pass over memory for each formula. The roundings are the same."""
     stored = dict(leaves)
     for x in post_order(root, leaves.__contains__):

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Container
 
 from atc_det.runtime.kernels.interface.names import combined, float32, formulas
+from atc_det.runtime.planning.expressions import Expr, Formula, post_order
 from atc_det.runtime.planning.tensor import FLOAT32, INT32
-from atc_det.runtime.planning.terms import Formula, Term, post_order
 
 # For other types the extra kernels are not worth compiling.
 _COMBINED_TYPES = FLOAT32, INT32
@@ -38,19 +38,19 @@ GATED: dict[Formula | None, Formula] = {
 }
 
 
-def combine(root: Term, leaves: Container[Term]) -> Term:
+def combine(root: Expr, leaves: Container[Expr]) -> Expr:
     """The same roundings in fewer instructions."""
-    terms = [x for x in post_order(root, leaves.__contains__) if x not in leaves and x.formula]
-    uses, made = Counter(argument for x in terms for argument in x.arguments), dict[Term, Term]()
-    for x in terms:
-        new = Term(x.shape, x.dtype, None, x.formula, tuple(made.get(argument, argument) for argument in x.arguments))
+    nodes = [x for x in post_order(root, leaves.__contains__) if x not in leaves and x.formula]
+    uses, made = Counter(argument for x in nodes for argument in x.arguments), dict[Expr, Expr]()
+    for x in nodes:
+        new = Expr(x.shape, x.dtype, None, x.formula, tuple(made.get(argument, argument) for argument in x.arguments))
         while x.dtype in _COMBINED_TYPES and (merged := _merged(new, uses, leaves)):
             new = merged
         made[x], uses[new] = new, uses[x]
     return made.get(root, root)
 
 
-def _merged(x: Term, uses: Counter[Term], leaves: Container[Term]) -> Term | None:
+def _merged(x: Expr, uses: Counter[Expr], leaves: Container[Expr]) -> Expr | None:
     """`x` and an argument that nothing else uses, as one formula."""
     for index, inner in enumerate(x.arguments):
         if inner in leaves or uses[inner] != 1 or (index > 0 and x.formula not in _COMMUTATIVE):
@@ -58,7 +58,7 @@ def _merged(x: Term, uses: Counter[Term], leaves: Container[Term]) -> Term | Non
         others = x.arguments[:index] + x.arguments[index + 1 :]
         if x.formula is formulas.multiply and inner.formula in GATED and others == inner.arguments[:1]:
             uses[others[0]] -= 1
-            return Term(x.shape, x.dtype, None, GATED[inner.formula], inner.arguments)
+            return Expr(x.shape, x.dtype, None, GATED[inner.formula], inner.arguments)
         if formula := COMBINED.get((x.formula, inner.formula)):
-            return Term(x.shape, x.dtype, None, formula, inner.arguments + others)
+            return Expr(x.shape, x.dtype, None, formula, inner.arguments + others)
     return None

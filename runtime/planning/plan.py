@@ -32,7 +32,7 @@ class Plan:
         self.threads = threads
         # Buffers in which every NaN already has the one pattern.
         self.canonical: set[Buffer] = set()
-        self._postponed: dict[Buffer, tuple[Tensor, Callable[[], None]]] = {}
+        self._lazy_copies: dict[Buffer, tuple[Tensor, Callable[[], None]]] = {}
         self._clear()
 
     def _clear(self) -> None:
@@ -58,22 +58,22 @@ class Plan:
     def _allocate(self, nbytes: int) -> Buffer:
         return Buffer(nbytes)
 
-    def postpone(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
+    def copy_lazily(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
         """`fill` copies `source` to `buffer` in row-major order. It is called when the buffer is first needed."""
-        self._postponed[buffer] = source, fill
+        self._lazy_copies[buffer] = source, fill
 
-    def postponed_source(self, buffer: Buffer) -> Tensor | None:
-        return self._postponed[buffer][0] if buffer in self._postponed else None
+    def lazy_source(self, buffer: Buffer) -> Tensor | None:
+        return self._lazy_copies[buffer][0] if buffer in self._lazy_copies else None
 
-    def need(self, buffer: Buffer) -> None:
-        if buffer in self._postponed:
-            self._postponed.pop(buffer)[1]()
+    def force(self, buffer: Buffer) -> None:
+        if buffer in self._lazy_copies:
+            self._lazy_copies.pop(buffer)[1]()
 
     def reserve(self, nbytes: int) -> None:
         """Call it before NumPy builds a table whose size the model chooses."""
         claim(nbytes)
 
-    def share(self, items: int, elements_each: int) -> int:
+    def grain_size(self, items: int, elements_each: int) -> int:
         """How many of `items` independent pieces of work one task should take."""
         elements_each = max(elements_each, 1)
         elements = min(max(items * elements_each // (4 * self.threads), _SMALLEST_TASK), _LARGEST_TASK)
@@ -95,8 +95,8 @@ class Plan:
             for word in table:
                 self._words.append(word) if type(word) is int else self._write(word, tables)
         touched = [buffer for _, buffer in self._links[first_link:] if buffer]
-        for buffer in touched if self._postponed else ():
-            self.need(buffer)
+        for buffer in touched if self._lazy_copies else ():
+            self.force(buffer)
         step = self.step_count
         for buffer in touched:
             self._lifetimes[buffer] = self._lifetimes.get(buffer, (step,))[0], step

@@ -11,9 +11,9 @@ from atc_det.runtime.kernels.interface.target import has_int8x4_dot
 from atc_det.runtime.packing import INT8X4_BYTES, PANEL_WIDTH, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import evaluate, pad, with_epilogue
+from atc_det.runtime.planning.expressions import Epilogue, expr
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, INT64, UINT8, DType, Shape, Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue, term
 
 # Multiply-adds below which a task is not worth a second thread.
 _SMALLEST_TASK = 1 << 17
@@ -22,7 +22,7 @@ _FEWEST_TASK_ROWS = 30
 _CACHED_WEIGHTS, _WIDEST_ROWS, _STRETCH = 1 << 18, 1024, 1 << 15
 
 
-class Panelled(NamedTuple):
+class PackedOperand(NamedTuple):
     """A right operand of the logical `shape` and `dtype`, as [batch, panel, k, 16]. Bytes come with `column_sums`."""
 
     panels: Tensor
@@ -34,7 +34,7 @@ class Panelled(NamedTuple):
     has_int8x4_dot: bool = False
 
     @classmethod
-    def of(cls, weight: PackedWeight) -> "Panelled":
+    def of(cls, weight: PackedWeight) -> "PackedOperand":
         plain = cls(constant(weight.panels), None, weight.columns, weight.shape, weight.dtype, weight.layout)
         if weight.dtype == FLOAT32:
             return plain
@@ -45,8 +45,8 @@ class Panelled(NamedTuple):
         require(self.layout == layout, f"the weight is packed as {self.layout}, not as {layout}")
 
 
-def columns_of(b: Tensor | Panelled) -> int:
-    return b.columns if isinstance(b, Panelled) else b.shape[-1]
+def columns_of(b: Tensor | PackedOperand) -> int:
+    return b.columns if isinstance(b, PackedOperand) else b.shape[-1]
 
 
 def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> abi.Left:
@@ -59,17 +59,17 @@ def left_operand(a: Tensor, batch_axes: int, depth_axes: int) -> abi.Left:
     )
 
 
-def right_operand(b: Tensor | Panelled, batch_axes: int) -> abi.Right:
-    if isinstance(b, Panelled):
+def right_operand(b: Tensor | PackedOperand, batch_axes: int) -> abi.Right:
+    if isinstance(b, PackedOperand):
         return abi.Right(b.panels, b.panels.stride_table([0]), b.panels.stride_table([2]), 1, b.panels.strides[1], 1)
     depth_strides = b.stride_table(range(batch_axes, b.rank - 1))
     return abi.Right(b, b.stride_table(range(batch_axes)), depth_strides, b.strides[-1], PANEL_WIDTH * b.strides[-1], 0)
 
 
-def as_panels(plan: Plan, b: Tensor) -> Panelled:
+def as_panels(plan: Plan, b: Tensor) -> PackedOperand:
     """[batch..., k, columns]. Worth it for a matrix that many tasks read."""
     *batch, depth, columns = b.shape
-    count, share = ceil_div(columns, PANEL_WIDTH), plan.share(b.size, depth * PANEL_WIDTH)
+    count, share = ceil_div(columns, PANEL_WIDTH), plan.grain_size(b.size, depth * PANEL_WIDTH)
     out = plan.empty([math.prod(batch), count, depth, PANEL_WIDTH], b.dtype)
     plan.call(
         panels.pack_whole,
@@ -80,10 +80,10 @@ def as_panels(plan: Plan, b: Tensor) -> Panelled:
         columns,
         share,
     )
-    return Panelled(out, None, columns, b.shape, b.dtype)
+    return PackedOperand(out, None, columns, b.shape, b.dtype)
 
 
-def as_int8x4(plan: Plan, x: Tensor, weight: Panelled) -> Tensor:
+def as_int8x4(plan: Plan, x: Tensor, weight: PackedOperand) -> Tensor:
     """Unsigned bytes for `weight`, with four along the last axis in each element. Zeros fill that axis up."""
     missing = -x.shape[-1] % INT8X4_BYTES
     if missing or x.strides[-1] != 1 or any(step % INT8X4_BYTES for step in (x.offset, *x.strides[:-1])):
@@ -93,13 +93,13 @@ def as_int8x4(plan: Plan, x: Tensor, weight: Panelled) -> Tensor:
         (*(step // INT8X4_BYTES for step in x.strides[:-1]), 1),
     )
     packed = Tensor(x.buffer, INT32, shape, strides, x.offset // INT8X4_BYTES)
-    return packed if weight.has_int8x4_dot else evaluate(plan, term(packed).map(formulas.widen_int8x4, dtype=INT64))
+    return packed if weight.has_int8x4_dot else evaluate(plan, expr(packed).map(formulas.widen_int8x4, dtype=INT64))
 
 
 def contract(
     plan: Plan,
     a: Tensor,
-    b: Tensor | Panelled,
+    b: Tensor | PackedOperand,
     *,
     batch_axes: int,
     depth_axes: int,
@@ -123,7 +123,7 @@ def contract(
     first_depth, columns, dtype = a.rank - depth_axes, columns_of(b), INT32 if is_int8x4 else a.dtype
     rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
     if depth == 0:
-        return evaluate(plan, epilogue(term(constant(0, dtype).broadcast_to(shape))))
+        return evaluate(plan, epilogue(expr(constant(0, dtype).broadcast_to(shape))))
 
     def launch(program: Program, out: Tensor) -> None:
         batches = math.prod(a.shape[:batch_axes])

@@ -9,9 +9,9 @@ from atc_det.runtime.kernels.interface.abi import LANES, Reducer
 from atc_det.runtime.kernels.interface.names import reduction
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import reshape, with_epilogue
+from atc_det.runtime.planning.expressions import Epilogue
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, DType, Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue
 
 _SHORTEST_ROW = LANES // 2
 # Within one chunk of every reducer.
@@ -44,7 +44,7 @@ def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutr
     else:
         kernel = reduction.reduce_short_rows if is_along else reduction.reduce_across
         size, elements = out.size // width * ceil_div(width, LANES), count * LANES
-    share = plan.share(size, elements)
+    share = plan.grain_size(size, elements)
     plan.call(kernel, ceil_div(size, share), for_type(reducer, x.dtype), out, terms, size, share)
     return out
 
@@ -64,7 +64,7 @@ def by_rows(
     count, length = math.prod(x.shape[:first]), math.prod(x.shape[first:])
 
     def launch(program: Program, out: Tensor) -> None:
-        share = plan.share(count, 4 * length)
+        share = plan.grain_size(count, 4 * length)
         plan.call(kernel, ceil_div(count, share), abi.Rows(x, out, count, length, share), program, *arguments)
 
     def arrange(tensor: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Looks through a copy that only repeats its source, as exporters make of the keys that several heads share.
 
-Such a copy is postponed, and never made if its readers can do with the source.
+Such a copy is lazy, and never made if its readers can do with the source.
 """
 
 from atc_det.runtime.planning.plan import Plan
@@ -17,8 +17,8 @@ def distinct(x: Tensor) -> Tensor:
 
 
 def source_of(plan: Plan, x: Tensor) -> Tensor | None:
-    """What a postponed copy would be made from, if `x` is the whole of that copy, in any shape and order of axes."""
-    source = plan.postponed_source(x.buffer)
+    """What a lazy copy would be made from, if `x` is the whole of that copy, in any shape and order of axes."""
+    source = plan.lazy_source(x.buffer)
     if source is None or x.offset or x.dtype != source.dtype:
         return None
     once = distinct(x)

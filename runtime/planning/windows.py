@@ -13,9 +13,9 @@ from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import sliding
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import pad, with_epilogue
+from atc_det.runtime.planning.expressions import Epilogue, Formula
 from atc_det.runtime.planning.plan import Plan, ceil_div
 from atc_det.runtime.planning.tensor import INT64, Array, Shape, Tensor, constant
-from atc_det.runtime.planning.terms import Epilogue, Formula
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def slide(
 
     def launch(program: Program, out: Tensor) -> None:
         rows, task_columns = out.size // channels, min(channels, abi.MAX_WINDOW_COLUMNS)
-        task_rows = min(ceil_div(plan.share(rows, 2 * task_columns), 4) * 4, abi.MAX_WINDOW_ROWS)
+        task_rows = min(ceil_div(plan.grain_size(rows, 2 * task_columns), 4) * 4, abi.MAX_WINDOW_ROWS)
         tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
         plan.call(sliding.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
 

@@ -13,14 +13,14 @@ import numpy as np
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.dispatch import plan_node
-from atc_det.runtime.planning.evaluation import publish
+from atc_det.runtime.planning.evaluation import materialise
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled
+from atc_det.runtime.planning.products import PackedOperand
 from atc_det.runtime.planning.tape import Tape
 from atc_det.runtime.planning.tensor import Buffer, DType, Shape, Tensor
 from atc_det.runtime.segments.partition import Segment
 
-Stored: TypeAlias = Tensor | Panelled
+Stored: TypeAlias = Tensor | PackedOperand
 
 # Operators take short cuts for some constants of this size, such as an index or an exponent.
 _SMALL_BYTES = 64
@@ -125,7 +125,7 @@ def _groups(segment: Segment, constants: Mapping[str, Stored]) -> Iterator[list[
             group, fed_here = [], set()
         group.append(node)
         fed_here |= joining
-        is_product = any(isinstance(constants.get(name), Panelled) for name in node.inputs)
+        is_product = any(isinstance(constants.get(name), PackedOperand) for name in node.inputs)
         has_residual = "epilogue" in node.attributes and node.inputs[-1] not in constants
         if is_product and len(group) >= (_SHORT_BLOCK if has_residual else _LONG_BLOCK):
             yield group
@@ -137,7 +137,7 @@ def _groups(segment: Segment, constants: Mapping[str, Stored]) -> Iterator[list[
 def _stored_form(stored: Stored, is_known: bool, slots: dict[Buffer, int]) -> Any:
     if isinstance(stored, Tensor):
         return form_of(stored, is_known, slots)
-    return Panelled(*(form_of(part, is_known, slots) if isinstance(part, Tensor) else part for part in stored))  # type: ignore[arg-type]
+    return PackedOperand(*(form_of(part, is_known, slots) if isinstance(part, Tensor) else part for part in stored))  # type: ignore[arg-type]
 
 
 def _node_key(node: Node, numbers: Mapping[str, int]) -> Hashable:
@@ -161,8 +161,8 @@ def plan_block(
     buffers = [Buffer(0) for _ in range(slot_count)]
 
     def stand_in(form: Any) -> Any:
-        if isinstance(form, Panelled):
-            return Panelled(*map(stand_in, form))
+        if isinstance(form, PackedOperand):
+            return PackedOperand(*map(stand_in, form))
         if not isinstance(form, Form):
             return form
         if form.contents is None:
@@ -184,11 +184,11 @@ def plan_block(
     slots = {buffer: slot for slot, buffer in enumerate(buffers)}
     outputs = []
     for name in pattern.outputs:
-        outputs.append(publish(plan, values[name], may_keep=values[name].buffer not in slots))
+        outputs.append(materialise(plan, values[name], may_keep=values[name].buffer not in slots))
         slots[outputs[-1].buffer] = len(slots)
     results = [*(values[name] for name in pattern.exports), *outputs]
     for result in results:
-        plan.need(result.buffer)
+        plan.force(result.buffer)
         if result.buffer.array is None:
             slots.setdefault(result.buffer, len(slots))
     touched = [slot for buffer, slot in slots.items() if plan.touches(buffer)]

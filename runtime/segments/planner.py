@@ -13,7 +13,7 @@ from atc_det.runtime.ir.graph import Constant, Node
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.planning.linker import Part, link
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import Panelled
+from atc_det.runtime.planning.products import PackedOperand
 from atc_det.runtime.planning.tape import Tape
 from atc_det.runtime.planning.tensor import Buffer, DType, Shape, Tensor, constant, dense_strides
 from atc_det.runtime.segments.blocks import Block, BlockPlan, NodeError, blocks_of, form_of, plan_block
@@ -77,9 +77,9 @@ class SegmentPlanner:
         )
 
 
-def _as_operand(stored: Constant) -> Tensor | Panelled:
+def _as_operand(stored: Constant) -> Tensor | PackedOperand:
     if isinstance(stored, PackedWeight):
-        return Panelled.of(stored)
+        return PackedOperand.of(stored)
     if stored.ndim == stored.itemsize == 1 and stored.size > 1 and (stored == stored[0]).all():
         return constant(stored[0]).broadcast_to(stored.shape)  # So that planning can see a zero point of all zeros.
     return constant(stored)

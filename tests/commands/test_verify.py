@@ -16,7 +16,7 @@ from atc_det.data.receipts import read_receipt, write_receipt
 from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate
-from atc_det.runtime.planning.terms import term
+from atc_det.runtime.planning.expressions import expr
 from tests.command_line import LEVEL_2, assert_refused
 from tests.support import compile_model, large, level_options, named_model, parse
 
@@ -233,7 +233,7 @@ def test_a_kernel_that_rounds_by_the_batch_size_fails(named, monkeypatch):
 
     def broken(plan, a, *others, **attributes):
         nudge = 1 + 2**-22 * (a.shape[0] == 1)
-        return declared.function(plan, evaluate(plan, term(a) * nudge), *others, **attributes)
+        return declared.function(plan, evaluate(plan, expr(a) * nudge), *others, **attributes)
 
     monkeypatch.setattr(dispatch, "find", lambda *name: swapped(find(*name), declared, broken))
     result = atc_det.verify(path, checks=BATCH)

@@ -18,30 +18,30 @@ _NARROW = {FLOAT16: halves.to_float16, BFLOAT16: halves.to_bfloat16}
 
 
 @dataclass(eq=False, slots=True)
-class Term:
-    """A tensor, a formula of other terms, or, with neither, the block that a kernel hands to its epilogue.
+class Expr:
+    """A tensor, a formula of other expressions, or, with neither, the block that a kernel hands to its epilogue.
 
-    Each operator is one rounding, in the order that Python evaluates it. A number takes the term's type.
+    Each operator is one rounding, in the order that Python evaluates it. A number takes the expression's type.
     """
 
     shape: Shape
     dtype: DType
     tensor: Tensor | None = None
     formula: Formula | None = None
-    arguments: tuple["Term", ...] = ()
+    arguments: tuple["Expr", ...] = ()
 
-    def like(self, other: "Operand") -> "Term":
-        if not isinstance(other, Term):
-            return term(constant(other, self.dtype))
+    def like(self, other: "Operand") -> "Expr":
+        if not isinstance(other, Expr):
+            return expr(constant(other, self.dtype))
         require(other.dtype == self.dtype, f"operands of types {self.dtype} and {other.dtype} do not match")
         return other
 
-    def map(self, formula: Formula, *others: "Operand", dtype: DType | None = None) -> "Term":
+    def map(self, formula: Formula, *others: "Operand", dtype: DType | None = None) -> "Expr":
         arguments = (self, *map(self.like, others))
         formula = _FLOAT64_TWINS.get(formula, formula) if self.dtype == FLOAT64 else formula
-        return Term(broadcast(*(a.shape for a in arguments)), dtype or self.dtype, None, formula, arguments)
+        return Expr(broadcast(*(a.shape for a in arguments)), dtype or self.dtype, None, formula, arguments)
 
-    def cast(self, dtype: DType) -> "Term":
+    def cast(self, dtype: DType) -> "Expr":
         if dtype == self.dtype:
             return self
         if self.dtype in _WIDEN:
@@ -51,70 +51,70 @@ class Term:
             return single.map(_NARROW[dtype], dtype=dtype)
         return self.map(formulas.identity, dtype=dtype)
 
-    def clip(self, low: "Operand", high: "Operand") -> "Term":
+    def clip(self, low: "Operand", high: "Operand") -> "Expr":
         return self.map(formulas.clip, low, high)
 
-    def round(self) -> "Term":
+    def round(self) -> "Expr":
         return self.map(formulas.round_to_even)
 
-    def equals(self, other: "Operand") -> "Term":
+    def equals(self, other: "Operand") -> "Expr":
         return self.map(formulas.equal, other, dtype=BOOL)
 
-    def is_nan(self) -> "Term":
+    def is_nan(self) -> "Expr":
         return self.map(formulas.is_nan, dtype=BOOL)
 
-    def sqrt(self) -> "Term":
+    def sqrt(self) -> "Expr":
         return self.map(formulas.sqrt)
 
-    def __add__(self, other: "Operand") -> "Term":
+    def __add__(self, other: "Operand") -> "Expr":
         return self.map(formulas.add, other)
 
-    def __sub__(self, other: "Operand") -> "Term":
+    def __sub__(self, other: "Operand") -> "Expr":
         return self.map(formulas.subtract, other)
 
-    def __mul__(self, other: "Operand") -> "Term":
+    def __mul__(self, other: "Operand") -> "Expr":
         return self.map(formulas.multiply, other)
 
-    def __truediv__(self, other: "Operand") -> "Term":
+    def __truediv__(self, other: "Operand") -> "Expr":
         return self.map(formulas.divide if self.dtype.kind == "f" else formulas.quotient, other)
 
-    def __mod__(self, other: "Operand") -> "Term":
+    def __mod__(self, other: "Operand") -> "Expr":
         return self.map(formulas.float_modulo if self.dtype.kind == "f" else formulas.modulo, other)
 
-    def __neg__(self) -> "Term":
+    def __neg__(self) -> "Expr":
         return self.map(formulas.negate)
 
-    def __abs__(self) -> "Term":
+    def __abs__(self) -> "Expr":
         return self.map(formulas.absolute)
 
-    def __lt__(self, other: "Operand") -> "Term":
+    def __lt__(self, other: "Operand") -> "Expr":
         return self.map(formulas.less, other, dtype=BOOL)
 
-    def __le__(self, other: "Operand") -> "Term":
+    def __le__(self, other: "Operand") -> "Expr":
         return self.map(formulas.less_or_equal, other, dtype=BOOL)
 
-    def __gt__(self, other: "Operand") -> "Term":
+    def __gt__(self, other: "Operand") -> "Expr":
         return self.like(other) < self
 
-    def __ge__(self, other: "Operand") -> "Term":
+    def __ge__(self, other: "Operand") -> "Expr":
         return self.like(other) <= self
 
-    def __and__(self, other: "Operand") -> "Term":
+    def __and__(self, other: "Operand") -> "Expr":
         return self.map(formulas.bitwise_and, other)
 
-    def __or__(self, other: "Operand") -> "Term":
+    def __or__(self, other: "Operand") -> "Expr":
         return self.map(formulas.bitwise_or, other)
 
-    def __invert__(self) -> "Term":
+    def __invert__(self) -> "Expr":
         return self.map(formulas.bitwise_not)
 
 
-Operand: TypeAlias = Term | float
-Epilogue: TypeAlias = Callable[[Term], Term]
+Operand: TypeAlias = Expr | float
+Epilogue: TypeAlias = Callable[[Expr], Expr]
 
 
-def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
-    """Each term once, after its arguments. A loop, since a Sum of many inputs is a deep term."""
+def post_order(root: Expr, is_leaf: Callable[[Expr], bool]) -> Iterator[Expr]:
+    """Each node once, after its arguments. Not recursive, since a Sum of many inputs is deep."""
     seen, pending = set(), [(root, False)]
     while pending:
         current, is_expanded = pending.pop()
@@ -127,24 +127,24 @@ def post_order(root: Term, is_leaf: Callable[[Term], bool]) -> Iterator[Term]:
                 pending.extend((argument, False) for argument in reversed(current.arguments))
 
 
-def term(tensor: Tensor) -> Term:
-    return Term(tensor.shape, tensor.dtype, tensor)
+def expr(tensor: Tensor) -> Expr:
+    return Expr(tensor.shape, tensor.dtype, tensor)
 
 
-def where(condition: Term, a: Term, b: Operand) -> Term:
+def where(condition: Expr, a: Expr, b: Operand) -> Expr:
     require(condition.dtype == BOOL, f"a condition must be bool, not {condition.dtype}")
     arguments = condition, a, a.like(b)
-    return Term(broadcast(*(x.shape for x in arguments)), a.dtype, None, formulas.select, arguments)
+    return Expr(broadcast(*(x.shape for x in arguments)), a.dtype, None, formulas.select, arguments)
 
 
-def unchanged(x: Term) -> Term:
+def unchanged(x: Expr) -> Expr:
     return x
 
 
-def per_channel(values: Tensor, x: Term) -> Term:
+def per_channel(values: Tensor, x: Expr) -> Expr:
     """A list with an entry for each index of axis 1, shaped to broadcast against `x`."""
     require(
         len(x.shape) >= 2 and values.shape == x.shape[1:2],
         f"{list(values.shape)} is not one value for each channel of {list(x.shape)}",
     )
-    return term(values.split([*values.shape, *[1] * (len(x.shape) - 2)]))
+    return expr(values.split([*values.shape, *[1] * (len(x.shape) - 2)]))
