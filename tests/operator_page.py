@@ -5,6 +5,7 @@ import onnx
 from atc_det.passes.expand import EXPANDED
 from atc_det.passes.support.refusals import ROUND_NOTHING
 from atc_det.runtime.operators.registry import NEWEST_OPSET, OLDEST_OPSET, OPERATORS
+from tests import node_cases
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "operators.md"
@@ -13,7 +14,9 @@ REWRITTEN = {"CastLike": "as Cast", "Constant": "as a weight"}
 HEADING = f"""# Operators
 
 ONNX's default domain, opsets {OLDEST_OPSET} to {NEWEST_OPSET}. `make docs` generates this page.
-Level 0 runs whatever ONNX Runtime does.
+
+Level 0 hands the whole model to ONNX Runtime, so it takes that program's operators, of other domains too. Unlike ONNX
+Runtime, it refuses a model that has maps or sparse tensor values, such as a default export from skl2onnx.
 
 | Entry | Meaning |
 | --- | --- |
@@ -29,7 +32,7 @@ implemented goes to ONNX Runtime at level 1, as do other domains' operators. Lev
 compares strings. AveragePool with `dilations`, `ceil_mode` and `count_include_pad` together is refused at both levels,
 because ONNX and ONNX Runtime disagree on its divisor.
 
-Of ONNX's own node tests, each level passes 90% and refuses the rest: `pytest tests/test_node_cases.py -rP` counts them.
+## The operators
 
 | Operator | Level 1 | Level 2 |
 | --- | --- | --- |
@@ -44,10 +47,30 @@ def entries(name):
     return "ONNX Runtime", "ONNX Runtime" if name in ROUND_NOTHING else "refused"
 
 
+def node_tests():
+    kinds = {
+        "refused": node_cases.REFUSED,
+        "refused at level 2": node_cases.REFUSED_AT_LEVEL_2,
+        "left out": node_cases.LEFT_OUT,
+    }
+    rows = [f"| {group.description} | {group.count} | {kind} |\n" for kind, groups in kinds.items() for group in groups]
+    passing = node_cases.TOTAL - sum(group.count for groups in kinds.values() for group in groups)
+    return f"""
+## ONNX's node tests
+
+Level 2 passes {passing:,} of the {node_cases.TOTAL:,} in onnx {node_cases.COUNTED_IN}. These are the others, which \
+`tests/node_cases.py` names. Those left out run,
+but give other values than the test expects.
+
+| Cases | Count | Result |
+| --- | --- | --- |
+{"".join(rows)}"""
+
+
 def page():
     schemas = onnx.defs.get_all_schemas_with_history()
     names = sorted({schema.name for schema in schemas if schema.domain == "" and schema.since_version <= NEWEST_OPSET})
-    return HEADING + "".join(f"| {name} | {' | '.join(entries(name))} |\n" for name in names)
+    return HEADING + "".join(f"| {name} | {' | '.join(entries(name))} |\n" for name in names) + node_tests()
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ where a configuration file stands as what it says, never as its path.
 
 NOTES = {
     Group.FILES: """
-The model must have opset 7 or later. External data must lie in its folder, or be linked to where the model itself is
+The model must have opset 7 or later, or only operators that were the same in opset 7.
+External data must lie in its folder, or be linked to where the model itself is
 linked, as in a Hugging Face cache.
 """,
     Group.DETERMINISM: """

@@ -1,6 +1,5 @@
-"""ONNX's own node tests: each is right or refused, and enough are right."""
+"""ONNX's own node tests: each is right, except the listed ones that are refused or left out."""
 
-import re
 import warnings
 from functools import cache
 
@@ -11,19 +10,19 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
 
 import atc_det
-from tests.support import level_options
-
-# No honest runtime passes these: they expect NumPy's random numbers, or digits that their own formulas lose.
-LEFT_OUT = re.compile(
-    r"test_(bernoulli.*|training_dropout(_default)?(_mask)?|.*small_log_probability.*expanded.*|dft_inverse(_opset19)?)"
-)
+from tests.node_cases import COUNTED_IN, LEFT_OUT, NEEDS_A_LOCALE, REFUSED, REFUSED_AT_LEVEL_2, TOTAL
+from tests.support import ROOT, level_options
 
 
 @cache
 def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Some cases overflow on purpose.
-        return [case for case in collect_testcases(None) if not LEFT_OUT.fullmatch(case.name)]
+        return {case.name: case for case in collect_testcases(None)}
+
+
+def names_in(*groups):
+    return {name for name in cases() if any(group.includes(name) for group in groups)}
 
 
 def plain(value):
@@ -39,27 +38,38 @@ def flat(values):
     return [x for value in values for x in ([np.array(len(value)), *value] if isinstance(value, list) else [value])]
 
 
+def results(case, level):
+    """The expected and the actual outputs, for each set of inputs."""
+    prepared = atc_det.backend.prepare(case.model, threads=1, log="null", **level_options(level))
+    return [(flat(plain(list(outputs))), flat(prepared.run(plain(list(inputs))))) for inputs, outputs in case.data_sets]
+
+
 def outcome(case, level):
     try:
-        prepared = atc_det.backend.prepare(case.model, threads=1, log="null", **level_options(level))
-    except atc_det.AtcError as error:
-        if error.code != "E21003":
-            raise
-        return f"refused: {error}"
-    for inputs, expected in case.data_sets:
-        actual = prepared.run(plain(list(inputs)))
-        Runner.assert_similar_outputs(flat(plain(list(expected))), flat(actual), case.rtol, case.atol)
+        for expected, actual in results(case, level):
+            Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
+    except Exception as error:
+        return "refused" if isinstance(error, atc_det.AtcError) and error.code == "E21003" else repr(error)[:300]
     return "right"
 
 
-@pytest.mark.parametrize(("level", "share"), [(1, 0.85), (2, 0.80)])
-def test_node_cases(level, share):
-    right, wrong = 0, {}
-    for case in cases():
-        try:
-            right += outcome(case, level) == "right"
-        except Exception as error:
-            wrong[case.name] = repr(error)[:300]
-    print(f"level {level}: {right} of {len(cases())} right")
-    assert not wrong
-    assert right >= share * len(cases())
+@pytest.mark.parametrize("level", [1, 2])
+def test_node_cases(level):
+    refused = names_in(*REFUSED, *(REFUSED_AT_LEVEL_2 if level == 2 else ()))
+    outcomes = {name: outcome(cases()[name], level) for name in sorted(cases().keys() - names_in(*LEFT_OUT))}
+    refused |= {name for name in names_in(NEEDS_A_LOCALE) if outcomes[name] == "refused"}
+    assert dict(outcomes.items() - {(name, "refused" if name in refused else "right") for name in outcomes}) == {}
+
+
+def test_the_cases_left_out_run_and_differ_only_in_their_values():
+    for name in sorted(names_in(*LEFT_OUT)):
+        for expected, actual in results(cases()[name], 2):
+            assert [(x.dtype, x.shape) for x in actual] == [(x.dtype, x.shape) for x in expected], name
+        assert outcome(cases()[name], 2).startswith("AssertionError"), f"{name} need not be left out"
+
+
+@pytest.mark.skipif(not onnx.__version__.startswith(f"{COUNTED_IN}."), reason=f"the counts are onnx {COUNTED_IN}'s")
+def test_the_manual_has_the_true_counts():
+    groups = *REFUSED, *REFUSED_AT_LEVEL_2, *LEFT_OUT
+    assert [len(names_in(group)) for group in groups] == [group.count for group in groups] and len(cases()) == TOTAL
+    assert f"passes {TOTAL - len(names_in(*groups)):,} of ONNX's {TOTAL:,} node" in (ROOT / "README.md").read_text()

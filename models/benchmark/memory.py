@@ -41,6 +41,7 @@ def main() -> None:
     heading("Workload", "Level 2, MiB", "ONNX Runtime", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
         floor = peaks(*graphs.write(folder, "y = Relu(x)", {"x": (1,)}))
+        row("the baseline: a model of one node", *floor, f"{floor[0] / floor[1]:.2f}")
         for title, workload in WORKLOADS.items():
             strict, peer = peaks(*real_model(workload.model), title) - floor
             row(title, strict, peer, f"{strict / peer:.2f}")

@@ -1,0 +1,53 @@
+"""The node tests of ONNX that are refused or left out. Every other one must pass. docs/operators.md lists these."""
+
+import re
+from typing import NamedTuple
+
+
+class Group(NamedTuple):
+    """`pattern` matches whole names, less `test_`. `count` is the number of them in onnx 1.24."""
+
+    pattern: str
+    count: int
+    description: str
+
+    def includes(self, name):
+        return re.fullmatch(f"test_({self.pattern})", name) is not None
+
+
+COUNTED_IN, TOTAL = "1.24", 2228
+
+REFUSED = (
+    Group("cast(like)?_.*(FLOAT8|FLOAT4|INT4|INT2).*", 148, "Cast and CastLike of float8, float4, int4 and int2"),
+    Group("(de)?quantizelinear_(e4m3fn.*|e5m2|u?int[24]|float4e2m1)", 16, "Quantisation of fed tensors in those types"),
+    Group("dequantizepacked_(q4_0|q5_1|iq4_nl_float16|mxfp4|empty)", 5, "DequantizePacked"),
+    Group("flexattention(?!.*_expanded).*", 11, "FlexAttention, of `ai.onnx.preview`"),
+    Group("adagrad.*|adam.*|(nesterov_)?momentum.*", 7, "The optimisers of `ai.onnx.preview.training`"),
+    Group("image_decoder_.*", 9, "ImageDecoder"),
+    Group("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", 1, "The AveragePool above"),
+)
+# ONNX Runtime runs these for level 1 only where the locale en_US.UTF-8 is installed.
+NEEDS_A_LOCALE = Group(
+    "strnormalizer_export_monday_(casesensintive_(lower|upper)|empty_output|insensintive_upper_twodim)",
+    4,
+    "StringNormalizer changing case; at level 1 too, without the locale `en_US.UTF-8`",
+)
+REFUSED_AT_LEVEL_2 = (
+    Group("ai_onnx_ml_.*", 8, "The operators of `ai.onnx.ml`"),
+    Group("tfidfvectorizer_.*", 7, "TfIdfVectorizer"),
+    Group("strnormalizer_.*_nochangecase", 2, "StringNormalizer keeping case"),
+    NEEDS_A_LOCALE,
+)
+LEFT_OUT = (
+    Group(
+        "bernoulli.*|training_dropout(_default)?(_mask)?",
+        10,
+        "Bernoulli, and Dropout in training: they expect NumPy's random numbers",
+    ),
+    Group(
+        "logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?",
+        12,
+        "LogSoftmax spelled out, near zero: they expect digits that their own formula loses",
+    ),
+    Group("dft_inverse(_opset19)?", 2, "The inverse DFT: they expect NumPy's rounding errors where the result is 0"),
+)
