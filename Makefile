@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 export ORT_DISABLE_TELEMETRY ?= 1
+# Without a network, the tests that need a model are skipped. In CI the download must work.
+FETCH := -m models.fetch || test -z "$$CI"
+LONG_TESTS := --timeout=7200 -o faulthandler_timeout=7300
 
 .PHONY: demo test lint docs models test-processors test-browser test-lowest test-large test-sweep test-arm bench
 
@@ -10,12 +13,12 @@ demo: $(READY)
 	$(BIN)/python -m models.demo
 
 test: $(READY)
-	$(BIN)/python -m models.fetch
+	$(BIN)/python $(FETCH)
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 # The golden cases and the models, on kernels compiled for AVX2 and for SSE2.
 test-processors: $(READY)
-	$(BIN)/python -m models.fetch
+	$(BIN)/python $(FETCH)
 	$(BIN)/python -m pytest -m "processors and not large" -n 2
 
 # Needs chromium and chromedriver on PATH.
@@ -25,7 +28,7 @@ test-browser: $(READY)
 
 # TESTS names files or folders; the default is what `test` runs.
 test-lowest: .venv-lowest/.ready
-	.venv-lowest/bin/python -m models.fetch
+	.venv-lowest/bin/python $(FETCH)
 	.venv-lowest/bin/python -m pytest -n 2 --dist loadfile $(TESTS)
 
 lint: $(READY)
@@ -43,10 +46,10 @@ models: .venv-export/.ready
 	.venv-export/bin/python -m models.export
 
 test-large: $(READY) models
-	$(BIN)/python -m pytest -m large
+	$(BIN)/python -m pytest -m large $(LONG_TESTS)
 
 test-sweep: $(READY)
-	$(BIN)/python -m pytest -m sweep -n 2 -rP
+	$(BIN)/python -m pytest -m sweep -n 2 -rP $(LONG_TESTS)
 
 # CASES names some of the golden cases; the default is all of them.
 test-arm: .venv-arm/.ready

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from filelock import FileLock
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -88,13 +90,17 @@ PUBLISHED: dict[str, Builder] = {
 def build(name: str, builders: dict[str, Builder]) -> Path:
     """Returns the model's folder, which appears only once it is whole."""
     folder = FOLDER / name
-    if not folder.exists():
-        if name not in builders:
-            sys.exit(f"{folder} is missing. `make models` builds all the real models; this builds {list(builders)}.")
-        partial = FOLDER / f"{name}.partial"
-        partial.mkdir(parents=True, exist_ok=True)
-        np.savez(partial / "inputs.npz", allow_pickle=False, **builders[name](partial))
-        partial.rename(folder)
+    if folder.exists():
+        return folder
+    if name not in builders:
+        sys.exit(f"{folder} is missing. `make models` builds all the real models; this builds {list(builders)}.")
+    partial = FOLDER / f"{name}.partial"
+    FOLDER.mkdir(exist_ok=True)
+    with FileLock(FOLDER / f"{name}.lock"):  # Parallel tests may ask for one model at once.
+        if not folder.exists():
+            partial.mkdir(exist_ok=True)
+            np.savez(partial / "inputs.npz", allow_pickle=False, **builders[name](partial))
+            partial.rename(folder)
     return folder
 
 
@@ -105,4 +111,7 @@ def real_model(name: str) -> tuple[Path, Feeds]:
 
 if __name__ == "__main__":
     for wanted in sys.argv[1:] or PUBLISHED:
-        print(build(wanted, PUBLISHED))
+        try:
+            print(build(wanted, PUBLISHED))
+        except LocalEntryNotFoundError as error:
+            sys.exit(f"Cannot download {wanted}: {error}")

@@ -1,12 +1,15 @@
 """Builds small models, runs them, and compares results by their bytes."""
 
+import os
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
 from onnx import helper, numpy_helper
 
 import atc_det
@@ -98,10 +101,30 @@ def rows(feeds, index):
     return {name: array[index] for name, array in feeds.items()}
 
 
+def give_up_download(what, error):
+    """Skips the test, except in CI, where a skip would hide that it never runs."""
+    if os.environ.get("CI"):
+        pytest.fail(f"cannot download {what}: {error}")
+    pytest.skip(f"cannot download {what}")
+
+
+@cache
+def _download_error(name):
+    """Cached, so that only the first test waits for the retries."""
+    try:
+        real_model(name)
+    except LocalEntryNotFoundError as error:
+        return error
+    return None
+
+
 def named_model(name):
     """The path and the feeds of an example or of a real model."""
-    path = EXAMPLES / f"{name}.onnx"
-    return (path, dict(np.load(path.with_suffix(".npz")))) if path.exists() else real_model(name)
+    if (path := EXAMPLES / f"{name}.onnx").exists():
+        return path, dict(np.load(path.with_suffix(".npz")))
+    if error := _download_error(name):
+        give_up_download(f"the model {name}", error)
+    return real_model(name)
 
 
 def open_named(name, level=2, threads=2, **options):

@@ -3,12 +3,12 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.processes import call
 from tests.support import EXAMPLES, ROOT
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -28,8 +28,7 @@ def test_a_pages_examples_run_in_order(name, tmp_path):
     environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
     for language, code in examples(PAGES[name]):
         command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert result.returncode == 0, code + result.stdout + result.stderr
+        call(*command, cwd=tmp_path, env=environment)
 
 
 def anchors(page):

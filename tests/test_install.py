@@ -4,7 +4,6 @@ The package goes into a new environment; its dependencies are borrowed from this
 """
 
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tomllib
@@ -15,13 +14,17 @@ import onnx
 import pytest
 
 from atc_det.data.digests import digest_array
-from tests.support import EXAMPLES, ROOT, open_session
+from tests.processes import call
+from tests.support import EXAMPLES, ROOT, give_up_download, open_session
 
 
-def call(*command, cwd):
-    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+@pytest.fixture(scope="module")
+def package_index(tmp_path_factory):
+    """An isolated build downloads its backend."""
+    download = "download", "--retries=1", "--timeout=30", "--no-deps", "setuptools"
+    result = call(sys.executable, "-m", "pip", *download, check=False, cwd=tmp_path_factory.mktemp("download"))
+    if result.returncode:
+        give_up_download("setuptools", result.stderr)
 
 
 @pytest.fixture
@@ -44,7 +47,7 @@ def git_url(checkout):
 
 
 @pytest.mark.parametrize("requirement", [wheel_from_sdist, git_url])
-def test_installed_copy(requirement, checkout, tmp_path, monkeypatch):
+def test_installed_copy(requirement, package_index, checkout, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     home = tmp_path / "environment"
     call(sys.executable, "-m", "venv", "--without-pip", home, cwd=tmp_path)
@@ -64,11 +67,12 @@ def test_installed_copy(requirement, checkout, tmp_path, monkeypatch):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
     where = call(home / "bin/python", "-c", "import atc_det.runtime as r; print(r.__file__)", cwd=tmp_path)
-    assert Path(where.strip()).is_relative_to(packages)
+    assert Path(where.stdout.strip()).is_relative_to(packages)
     model, feeds = EXAMPLES / "encoder.onnx", EXAMPLES / "encoder.npz"
     call(home / "bin/atc-det", "--model", model, "--deterministic=1", "--deterministic_level=2", cwd=tmp_path)
     printed = call(home / "bin/atc-det", "run", "encoder.om", "--input", feeds, cwd=tmp_path)
-    assert printed.split()[0] == digest_array(open_session(onnx.load(model)).run(None, dict(np.load(feeds)))[0]).sha256
+    (expected,) = open_session(onnx.load(model)).run(None, dict(np.load(feeds)))
+    assert printed.stdout.split()[0] == digest_array(expected).sha256
 
 
 def test_every_package_is_listed():

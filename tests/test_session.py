@@ -1,6 +1,5 @@
 """InferenceSession: its feeds, its results and its threads."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +7,7 @@ import onnx
 import pytest
 
 import atc_det
-from tests.processes import python
+from tests.processes import holds_in_a_child, python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model, open_session, rows
 
 MODEL, FEEDS = onnx.load(EXAMPLES / "convnet.onnx"), dict(np.load(EXAMPLES / "convnet.npz"))
@@ -44,12 +43,7 @@ def test_concurrent_calls(session):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_gets_the_same_bytes(session):
     expected = session.run(None, FEEDS)[0].tobytes()
-    if (child := os.fork()) == 0:
-        try:
-            os._exit(int(session.run(None, FEEDS)[0].tobytes() != expected))
-        finally:
-            os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0
+    assert holds_in_a_child(lambda: session.run(None, FEEDS)[0].tobytes() == expected)
 
 
 @pytest.mark.parametrize(

@@ -5,25 +5,16 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from distributed import Client
 
+from tests.processes import wait_until
 from tests.support import ROOT
 
 # Dask serves health checks over HTTP even with no dashboard.
 _LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
-
-
-def wait_until(condition, seconds=120):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "Waited in vain"
-        time.sleep(0.05)
-    return value
 
 
 class DaskCluster:

@@ -3,8 +3,8 @@
 import os
 import pty
 import signal
-import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +13,11 @@ import psutil
 from atc_det.batch import running
 from atc_det.batch.building import build
 from atc_det.batch.jobs import Outcome, Status
+from atc_det.commands.main import main
 from tests.commands.batches import artifacts, batch, statuses, write, write_models
-from tests.commands.cluster import ROOT, dask_cluster, wait_until
+from tests.commands.cluster import dask_cluster
+from tests.processes import started, wait_until
+from tests.support import ROOT
 
 
 def build_or_misbehave(options, force):
@@ -26,6 +29,8 @@ def build_or_misbehave(options, force):
         os.kill(os.getpid(), signal.SIGKILL)
     if name == "crowded" and is_first_try:
         raise MemoryError
+    if name == "stalls":
+        time.sleep(600)
     if name == "faulty":
         raise KeyError(name)
     return Outcome(Status.COMPILED, ending=b"new") if name == "unshared" else build(options, force)
@@ -41,33 +46,44 @@ def test_a_job_fails_only_by_its_own_fault(atc, monkeypatch):
 
 
 def test_ctrl_c_on_a_terminal_leaves_a_batch_that_resumes(atc):
-    write_models(*(f"m/{number:03}.onnx" for number in range(150)))
+    write_models(*(f"m/{name}.onnx" for name in (*"abcde", "stalls", "z")))
+    script = f"""
+import signal, sys
+from {main.__module__} import main
+from {__name__} import build_or_misbehave, running
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+running.build = build_or_misbehave
+sys.exit(main(["batch", "m", "--output=out", "--jobs=1"]))
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm"}
     screen, terminal = pty.openpty()
-    with subprocess.Popen(
-        [sys.executable, "-m", "atc_det", "batch", "m", "--output=out", "--jobs=1"],
-        env=os.environ | {"PYTHONPATH": str(ROOT), "TERM": "xterm"},
-        stderr=terminal,
-        process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
-    ) as command:
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def watch_until(condition):
+        """Keeps reading, since a full terminal would stop the command."""
+
+        def read_and_check():
+            is_met = condition()
+            with suppress(OSError):
+                while more := os.read(screen, 4096):
+                    shown.extend(more)
+            return is_met
+
+        wait_until(read_and_check)
+
+    with os.fdopen(screen), started([sys.executable, "-c", script], env=environment, stderr=terminal) as command:
         os.close(terminal)
-        wait_until(Path("out/002.om").exists)
-        children = psutil.Process(command.pid).children()
+        watch_until(Path("m/stalls.tried").exists)
+        assert psutil.Process(command.pid).children()
         os.killpg(command.pid, signal.SIGINT)
-        shown = b""
-        with (
-            os.fdopen(screen, "rb", buffering=0) as lines,
-            suppress(OSError),
-        ):  # Ends when no process holds the terminal.
-            while more := lines.read(4096):
-                shown += more
-    assert command.returncode == 255 and children
-    assert b"Compiling" in shown and b"/150" in shown and b"E20003" in shown and b"Traceback" not in shown
+        watch_until(lambda: command.poll() is not None)
+    assert command.returncode == 255
+    assert b"Compiling" in shown and b"/7" in shown and b"E20003" in shown and b"Traceback" not in shown
     assert set(statuses()) == {"compiled", "not_run"}
-    done = len(artifacts())
-    assert len(list(Path("out").iterdir())) == done + 1
+    assert len(list(Path("out").iterdir())) == len(artifacts()) + 1 == 6
     assert batch(atc, "m").status == 0
-    assert statuses() == ["up_to_date"] * done + ["compiled"] * (150 - done)
+    assert statuses() == ["up_to_date"] * 5 + ["compiled"] * 2
 
 
 def test_a_cluster_gives_the_same_bytes(atc):

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +15,7 @@ from atc_det.options import Options
 from atc_det.options.fields import Group
 from tests import option_page
 from tests.command_line import assert_refused
+from tests.processes import call
 from tests.support import ROOT
 
 
@@ -79,7 +79,7 @@ def test_the_installed_script_works_in_bash(atc, monkeypatch, tmp_path):
         '$(complete -p atc-det | grep -o "_[a-z_]*completion") ./program; echo "${COMPREPLY[@]}"'
     )
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    assert subprocess.check_output(["bash", "-c", script], env=environment, text=True) == "--out_nodes\n"
+    assert call("bash", "-c", script, env=environment).stdout == "--out_nodes\n"
 
 
 def test_a_command_gets_its_arguments_and_repeats_and_sets_its_status(atc, monkeypatch):

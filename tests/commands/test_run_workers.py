@@ -13,9 +13,9 @@ import pytest
 import atc_det
 from atc_det.data.digests import digest_array, result_digest
 from atc_det.data.running import run_files
-from tests.commands.cluster import dask_cluster, wait_until
+from tests.commands.cluster import dask_cluster
 from tests.commands.data_sets import NOISY, artifact, floats, whole_digest
-from tests.processes import python
+from tests.processes import python, wait_until
 from tests.support import assert_same_bytes
 
 SAMPLES, SEED = 2000, 11

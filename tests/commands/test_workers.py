@@ -4,7 +4,6 @@ import itertools
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 
@@ -15,13 +14,15 @@ from atc_det import AtcError, workers
 from atc_det.workers import cluster as cluster_backend
 from atc_det.workers import open_workers
 from tests.commands import worker_tasks
-from tests.commands.cluster import ROOT, dask_cluster, wait_until
+from tests.commands.cluster import dask_cluster
+from tests.processes import is_gone, started, wait_until
+from tests.support import ROOT
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with dask_cluster() as started:
-        yield started
+    with dask_cluster() as running:
+        yield running
 
 
 @pytest.fixture(scope="module", params=["here", "processes", "cluster"])
@@ -30,13 +31,6 @@ def any_workers(request):
     with open_workers(2 if request.param == "processes" else 0, address) as opened:
         assert opened.count == (1 if request.param == "here" else 2)
         yield opened
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def refusal(*arguments):
@@ -90,20 +84,21 @@ def test_the_second_try_has_the_machine_to_itself(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_workers_end_with_their_parent_and_leave_no_file(number, tmp_path):
+def test_workers_end_with_their_parent_and_leave_no_file(number, tmp_path, tmp_path_factory):
     script = (
-        "import pathlib, signal; from atc_det.workers import open_workers; from tests.commands.worker_tasks import *\n"
+        "import pathlib, signal, sys; from atc_det.workers import open_workers\n"
+        "from tests.commands.worker_tasks import write_for_ever\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "try:\n"
-        f"  with open_workers(2) as w: list(w.map(write_for_ever, [(pathlib.Path({str(tmp_path)!r}, 'x'),)] * 9))\n"
+        "  with open_workers(2) as w: list(w.map(write_for_ever, [(pathlib.Path(sys.argv[1]), sys.argv[2])] * 9))\n"
         "except KeyboardInterrupt: pass"
     )
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, process_group=0, **pipes) as parent:
-        pids = [int(parent.stdout.readline()) for _ in range(2)]
+    writers = tmp_path_factory.mktemp("writers")
+    with started([sys.executable, "-c", script, tmp_path / "x", writers], cwd=ROOT) as parent:
+        wait_until(lambda: len(list(writers.iterdir())) == 2)
         (os.killpg if number == signal.SIGINT else os.kill)(parent.pid, number)  # A terminal signals the group.
         assert parent.communicate(timeout=60) == (b"", b"")
-    wait_until(lambda: all(map(is_gone, pids)))
+        wait_until(lambda: all(is_gone(int(writer.name)) for writer in writers.iterdir()))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -134,12 +129,12 @@ def test_a_cluster_from_its_first_worker_to_its_end(monkeypatch):
         cluster.add_workers(1)
         with open_workers(0, cluster.address) as opened:
             results = opened.map(worker_tasks.identify, [({"value": opened.share("kept")},)] * 20)
-            before = [next(results)]
+            index, first = next(results)
             cluster.add_workers(1)
             os.kill(cluster.worker_pids[0], signal.SIGKILL)
-            after = dict([*before, *results])
+            after = {index: first} | dict(results)
         assert [after[index][2] for index in range(20)] == ["kept"] * 20
-        assert [after[0][0], after[19][0]] == cluster.worker_pids
+        assert [first[0], after[19][0]] == cluster.worker_pids
         with cluster.client() as client:
             wait_until(lambda: list(client.run(worker_tasks.held_values).values()) == [0])
 

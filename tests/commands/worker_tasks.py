@@ -37,9 +37,10 @@ def die_in_company(folder, name, needs_room):
     return die(9 if needs_room and has_company else 0, name)
 
 
-def write_for_ever(path):
+def write_for_ever(path, writers):
+    """Leaves its process id in the folder `writers` once it has begun."""
     with replacing(path):
-        print(os.getpid(), flush=True)
+        Path(writers, str(os.getpid())).touch()
         time.sleep(600)
 
 

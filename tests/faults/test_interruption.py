@@ -18,7 +18,7 @@ logging.disable()  # Kernels may have to be compiled.
 def interrupt(start):
     while time.process_time() < start + 0.3:
         time.sleep(0.01)
-    signal.alarm(30)
+    signal.alarm(120)
     os.kill(os.getpid(), signal.SIGINT)
 
 def run(n):
@@ -28,7 +28,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 session = atc_det.InferenceSession(sys.argv[1], 2)
 expected = run(2)
 for _ in range(2):
-    threading.Thread(target=interrupt, args=[time.process_time()]).start()
+    threading.Thread(target=interrupt, args=[time.process_time()], daemon=True).start()
     try:
         run(int(sys.argv[2]))
     except KeyboardInterrupt:

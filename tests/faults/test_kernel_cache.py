@@ -40,7 +40,8 @@ def run(model):
 def race(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with ThreadPoolExecutor(8) as pool:
-        return folder, list(pool.map(run, [folder] * 8))
+        # On a slow machine, a process that tired of waiting would compile a kernel a second time.
+        return folder, list(pool.map(run, [folder] * 8, ["waiting.LONGEST_WAIT = 600; print(run())"] * 8))
 
 
 @pytest.fixture
@@ -123,7 +124,7 @@ jit.object_code = held
 def test_ctrl_c_does_not_wait_for_the_compiler(run, cache):
     without_the_smallest_kernel(cache)
     script = """
-threading.Thread(target=lambda: started.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+threading.Thread(target=lambda: started.wait() and os.kill(os.getpid(), signal.SIGINT), daemon=True).start()
 try:
     run()
 except KeyboardInterrupt:
@@ -138,10 +139,10 @@ def test_a_fork_while_another_thread_compiles(run, cache):
     without_the_smallest_kernel(cache)
     script = """
 threading.Thread(target=run).start()
-started.wait()
+assert started.wait(120)
 threading.Timer(0.1, released.set).start()
 if os.fork() == 0:
-    signal.alarm(60)
+    signal.alarm(120)
     print(run())
 else:
     sys.exit(os.wait()[1] != 0)

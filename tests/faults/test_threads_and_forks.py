@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 import threading
 import time
@@ -15,6 +14,7 @@ import pytest
 from atc_det.runtime.execution.segments import PLANS_KEPT
 from atc_det.runtime.graph import Node
 from atc_det.runtime.planning import team
+from tests.processes import holds_in_a_child
 from tests.support import assert_same_bytes, open_session, parse
 
 WEIGHT = np.random.default_rng(0).standard_normal((128, 128), np.float32)
@@ -24,17 +24,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 def feeds(rows):
     return {"x": np.resize(WEIGHT, (rows, 128))}
-
-
-def holds_in_a_child(check):
-    if (child := os.fork()) == 0:
-        try:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(120)  # Ends a hang.
-            os._exit(0 if check() else 1)
-        finally:
-            os._exit(2)
-    return os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("level", [0, 1, 2])
@@ -102,8 +91,8 @@ def test_a_fork_while_another_thread_fills_a_cached_property():
             return ()
 
     threading.Thread(target=lambda: Node("Neg", "", ("x",), ("y",), Slow()).reads).start()
-    entered.wait()
     try:
+        assert entered.wait(120)
         assert holds_in_a_child(lambda: Node("Neg", "", ("x",), ("y",)).reads == ("x",))
     finally:
         forked.set()
