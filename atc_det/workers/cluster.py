@@ -8,7 +8,7 @@ import pkgutil
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -34,8 +34,9 @@ class Cluster(RemoteWorkers):
         self._deserted_since: float | None = None
         with ExitStack() as opened:
             opened.enter_context(_quiet_dask())
-            with self._talking("cannot be reached"):
-                asyncio.run(_greet(self._address))
+            with self._talking("cannot be reached"), ThreadPoolExecutor(1) as thread:
+                # This thread may be running an event loop already, as in Jupyter.
+                thread.submit(asyncio.run, _greet(self._address)).result()
                 self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
             opened.callback(self._client.close)
             with self._talking():

@@ -1,5 +1,6 @@
 """One digest from one process, from several and from a Dask cluster, whoever dies on the way."""
 
+import asyncio
 import multiprocessing
 import os
 import pickle
@@ -50,6 +51,10 @@ def digest_despite_a_kill(victim, **workers):
     return result.digest
 
 
+async def digest_in_an_event_loop(address):
+    return run_files("m.om", "data.npz", seed=SEED, batch_size=64, scheduler=address).digest
+
+
 def test_one_process(atc, expected):
     assert digest_with(atc) == expected
     for size in 1, 7, 64:
@@ -73,6 +78,7 @@ def test_a_dask_cluster(atc, expected):
     with dask_cluster(workers=2) as cluster:
         for words in [], ["--batch_size=1"], ["--batch_size=7"], ["--batch_size=64"]:
             assert digest_with(atc, *words, "--jobs=2", f"--scheduler={cluster.address}") == expected
+        assert asyncio.run(digest_in_an_event_loop(cluster.address)) == expected
         assert digest_despite_a_kill(lambda: cluster.worker_pids[0], scheduler=cluster.address) == expected
         with cluster.client() as client:
             wait_until(lambda: len(client.nthreads()) == 1)
