@@ -5,11 +5,13 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from itertools import count, pairwise
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from atc_det.data.batch_axes import Axes
+from atc_det.data.any_shape import run_at_any_shape
+from atc_det.data.batch_axes import Axes, take_rows
 from atc_det.data.batches import Batch, Batches
 from atc_det.data.bundles import Task, map_in_bundles
 from atc_det.data.data_set import DataSet
@@ -36,7 +38,9 @@ def run_batch(session: InferenceSession, feeds: Mapping[str, Array], randomness:
 
 
 class BatchedRun:
-    def __init__(self, session: InferenceSession, data: DataSet, settings: Settings) -> None:
+    def __init__(self, session: InferenceSession, data: DataSet, settings: Settings, artifact: Path | None) -> None:
+        """With `artifact`, the session's file, outputs whose batch axis is in doubt are tried past a fixed batch."""
+        self._artifact = artifact
         self._session, self._data, self._settings = session, data, settings
         self._batches = Batches(session, data, settings.batch_size)
         self._seen: dict[tuple[object, str], Shape] = {}
@@ -84,10 +88,8 @@ class BatchedRun:
         if reused:
             self._data.reader.notice(f"Resumed: {reused} of {self.rows} rows were done by an earlier run.")
 
-    def write(self, journal: Journal, folder: OutputFolder) -> dict[str, Digest]:
-        digests = {name: self._write_output(name, journal, folder) for name in journal.names()}
-        folder.publish(list(digests))
-        return digests
+    def stage(self, journal: Journal, folder: OutputFolder) -> dict[str, Digest]:
+        return {name: self._write_output(name, journal, folder) for name in journal.names()}
 
     def _write_output(self, name: str, journal: Journal, folder: OutputFolder) -> Digest:
         axis, series, digest = self.output_axes.get(name), Series(), None
@@ -116,7 +118,15 @@ class BatchedRun:
         if has_stray_noise:
             problem = "Axis 0 of a random tensor is not the batch, so --batch_size would change its numbers"
             raise AtcError(Code.BAD_OPTION, f"{problem}. Leave out --batch_size. {_NOISE_ADVICE}")
+        if self._artifact and (size := copies.doubtful_size()):
+            copies.add(size + 1, run_at_any_shape(session, self._artifact, take_rows(feeds, axes, [0] * (size + 1))))
         self.output_axes = copies.output_axes(settings.batch_axes)
+        for name, axis in self.output_axes.items():
+            if name not in settings.batch_axes and len(candidates := copies.candidates(name)) > 1:
+                self._data.reader.notice(
+                    f"Any of the axes {sorted(candidates)} of {name!r} could be its batch axis, and {axis} is taken. "
+                    f"To join its results on another, add --batch_axis='{name}:AXIS'."
+                )
         self._ranks = {name: copies.rank(name) for name in self.output_axes}
         if session.level == 2 and batch.rows > 1 and not (batch.is_whole and settings.batch_size is None):
             self._look_for_mixing(feeds, axes)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from atc_det.data.digests import Digest, Series, bytes_of, digest_chunks
 from atc_det.data.samples import Feed, SampleReader
-from atc_det.data.sources import Listing, files_of
+from atc_det.data.sources import Listing
 from atc_det.data.stored_arrays import Array, Shape
 from atc_det.runtime.errors import AtcError, Code
 
@@ -41,7 +41,7 @@ class DataSet:
         tallies: dict[str, _Tally] = {}
         for index in range(len(listing)):
             self._stamps.append(self._stamp(index))
-            with reader.open(listing.sample(index)) as feeds:
+            with reader.open(listing, index) as feeds:
                 for name in feeds.keys() - tallies.keys():
                     tallies[name] = _Tally(reader.axes.get(name))
                 rows, kind = self._classify(index, feeds, {name: tallies[name].add(x) for name, x in feeds.items()})
@@ -55,7 +55,7 @@ class DataSet:
         self._require_unchanged(index)
         if self._open[0] != index:
             self.close()
-            self._open = index, self._files.enter_context(self.reader.open(self.listing.sample(index)))
+            self._open = index, self._files.enter_context(self.reader.open(self.listing, index))
         axes = self.reader.axes if self.kinds[self.kind_of[index]].has_rows else {}
         arrays = {
             name: feed.whole() if (axis := axes.get(name)) is None else feed.rows(axis, rows.start, rows.stop)
@@ -99,7 +99,7 @@ class DataSet:
 
 
 def paths_of(listing: Listing, index: int) -> Iterator[Path]:
-    return (file.path for source in listing.sample(index) for file in files_of(source, listing.names))
+    return (file.path for file in listing.files(index))
 
 
 def stat_of(path: Path) -> os.stat_result | None:

@@ -1,13 +1,12 @@
 """Where a run writes. No output replaces an input, and none replaces an earlier one until all are whole."""
 
-import fcntl
 import os
 import shutil
 import tempfile
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -20,8 +19,11 @@ from atc_det.data.sources import Listing, is_folder
 from atc_det.data.stored_arrays import Array
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import is_same_file, replacing
+from atc_det.runtime.system.locks import LockHeldError, locked
 
 UNFINISHED = ".atc-det-unfinished"
+# One run at a time may use the unfinished folder, and one at a time may replace outputs.
+_UNFINISHED_LOCK, _OUTPUTS_LOCK = f"{UNFINISHED}.lock", ".atc-det-outputs.lock"
 _SYNCED_ONE_BY_ONE = 256
 
 
@@ -54,6 +56,10 @@ class OutputFolder:
             if os.path.lexists(folder) and not is_folder(folder):
                 raise AtcError(Code.CANNOT_WRITE, f"{str(folder)!r} is not a folder. Choose another --output.")
 
+    def exclusively(self) -> AbstractContextManager[None]:
+        """Waits until no other run is replacing outputs here, and keeps the others waiting."""
+        return locked(self.path / _OUTPUTS_LOCK) if self.path else nullcontext()
+
     def write_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Digest]:
         streams = {name: Streamed(each.dtype, each.shape, [each]) for name, each in arrays.items()}
         if not self.path:
@@ -73,6 +79,11 @@ class OutputFolder:
         try:
             with self._resumable(self.scratch, key) if self.scratch else tempfile.TemporaryFile() as file:
                 yield file
+        except LockHeldError:
+            raise AtcError(
+                Code.CANNOT_WRITE,
+                f"Another run is writing to {str(self.path)!r}. Wait for it, or choose another --output.",
+            ) from None
         except OSError as error:
             place = str(self.path or tempfile.gettempdir())
             raise AtcError(
@@ -104,11 +115,9 @@ class OutputFolder:
 
     @contextmanager
     def _resumable(self, scratch: Path, key: str) -> Iterator[IO[bytes]]:
-        scratch.mkdir(parents=True, exist_ok=True)
-        with (scratch / "lock").open("ab") as lock:
-            _lock(lock, scratch.parent)
+        with locked(scratch.parent / _UNFINISHED_LOCK, wait=False):
             shutil.rmtree(scratch / "staged", ignore_errors=True)
-            (scratch / "staged").mkdir()
+            (scratch / "staged").mkdir(parents=True)
             (journal := scratch / key).touch()
             try:
                 with journal.open("r+b") as file:
@@ -117,7 +126,7 @@ class OutputFolder:
                 shutil.rmtree(scratch / "staged", ignore_errors=True)
                 if not journal.stat().st_size or isinstance(error, CannotJoinError):
                     journal.unlink()
-                if [path.name for path in scratch.iterdir()] == ["lock"]:
+                if not any(scratch.iterdir()):
                     shutil.rmtree(scratch, ignore_errors=True)
                 raise
             shutil.rmtree(scratch, ignore_errors=True)
@@ -142,14 +151,3 @@ class OutputFolder:
 def _identity(path: Path) -> int | None:
     stat = stat_of(path)
     return hash((stat.st_dev, stat.st_ino)) if stat else None
-
-
-def _lock(file: IO[bytes], folder: Path) -> None:
-    with suppress(OSError):  # Some network file systems have no locks.
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise AtcError(
-                Code.CANNOT_WRITE,
-                f"Another run is writing to {str(folder)!r}. Wait for it, or choose another --output.",
-            ) from None

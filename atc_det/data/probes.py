@@ -22,6 +22,7 @@ class Copies:
         self._names = [value.name for value in session.get_outputs()]
         self._usual = next((axis for axis in input_axes.values() if axis is not None), 0)
         self._runs: dict[int, list[Any]] = {}
+        self._extra: dict[str, dict[int, Any]] = {}
         if not (rows := count_rows(feeds, input_axes)):
             return
         for size in dict.fromkeys((*_PROBED_SIZES, rows)):
@@ -37,19 +38,40 @@ class Copies:
         """The axis whose size follows the batch's."""
         return {name: (overrides or {}).get(name, self._following(name)) for name in self._names}
 
+    def doubtful_size(self) -> int | None:
+        """The only batch size that ran, if it leaves the batch axis of some output unsettled."""
+        is_unsettled = any(self._arrays(name) and len(self.candidates(name)) != 1 for name in self._names)
+        return next(iter(self._runs)) if len(self._runs) == 1 and is_unsettled else None
+
+    def add(self, size: int, results: Mapping[str, Any]) -> None:
+        """Takes results at a size that the model was not made for, where they differ just by a batch axis."""
+        for name, result in results.items():
+            for own_size, own in self._arrays(name).items():
+                candidates, shape = self.candidates(name), np.shape(result)
+                shapes = [(*own.shape[:axis], size, *own.shape[axis + 1 :]) for axis in candidates]
+                if own_size == 1 and not candidates:  # A Squeeze may have dropped it.
+                    shapes = [(*own.shape[:axis], size, *own.shape[axis:]) for axis in range(own.ndim + 1)]
+                if shape in shapes:
+                    self._extra[name] = {size: result}
+
     def rank(self, name: str) -> int:
         return max((result.ndim for result in self._arrays(name).values()), default=0)
 
-    def _arrays(self, name: str) -> dict[int, Any]:
-        results = {size: run[self._names.index(name)] for size, run in self._runs.items() if name in self._names}
-        return results if all(isinstance(result, np.ndarray) for result in results.values()) else {}
-
-    def _following(self, name: str) -> int | None:
+    def candidates(self, name: str) -> set[int]:
+        """The axes that could be the output's batch axis."""
         if not (results := self._arrays(name)):
-            return None
+            return set()
         each = ({axis for axis, length in enumerate(x.shape) if length == size} for size, x in results.items())
         if len(axes := set.intersection(*each)) > 1:  # As with a fixed batch. The copies are equal along the true one.
             axes = {axis for axis in axes if all(_is_uniform(x, axis) for x in results.values())} or axes
+        return axes
+
+    def _arrays(self, name: str) -> dict[int, Any]:
+        results = self._extra.get(name) or {size: run[self._names.index(name)] for size, run in self._runs.items()}
+        return results if all(isinstance(result, np.ndarray) for result in results.values()) else {}
+
+    def _following(self, name: str) -> int | None:
+        axes = self.candidates(name)
         return self._usual if self._usual in axes else min(axes, default=None)
 
 

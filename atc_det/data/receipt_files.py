@@ -14,6 +14,9 @@ from atc_det.data.stored_arrays import Shape
 from atc_det.runtime.system.files import replacing
 
 RECEIPT_FORMAT = 1
+# Of the rules by which files are paired with inputs and outputs are joined. A receipt is replayed under its own.
+# Revision 1 ignored most file names, and joined a fixed batch of 1 on the first axis that could be the batch.
+REVISION = 2
 _LABEL = "atc_det_receipt"
 
 
@@ -41,6 +44,7 @@ class Receipt:
     sources: tuple[Source, ...]
     inputs: dict[str, Digest]
     outputs: dict[str, Digest]
+    revision: int = REVISION
 
     @property
     def digest(self) -> str:
@@ -68,9 +72,12 @@ def read_receipt(path: str | os.PathLike[str]) -> Receipt:
     if document.pop("checksum", None) != _checksum(document):
         raise bad_config(path, "receipt", "was edited or damaged: its checksum does not match. Get the original")
     try:
-        return _receipt(document, path.parent)
+        receipt = _receipt(document, path.parent)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise bad_config(path, "receipt", f"is inconsistent ({error!r}). Get the original") from None
+    if receipt.revision > REVISION:
+        raise bad_config(path, "receipt", f"has revision {receipt.revision}, past {REVISION}. Upgrade atc-det")
+    return receipt
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -100,6 +107,7 @@ def _receipt(document: dict[str, Any], folder: Path) -> Receipt:
         tuple(Source(folder / entry["path"], _a(str | None, entry["name"])) for entry in document["sources"]),
         digests("inputs"),
         digests("outputs"),
+        _a(int, document.get("revision", 1)),
     )
     if receipt.digest != document["digest"]:
         raise ValueError("the digest is not that of the outputs")

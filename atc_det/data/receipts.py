@@ -49,7 +49,8 @@ def replay(
             raise AtcError(
                 Code.CANNOT_READ, f"The receipt's input {str(source.path)!r} is not there. Name the data with --input."
             )
-    run = Run(session, Path(artifact_path), inputs or receipt.sources, receipt.settings, Logistics(progress=progress))
+    spec, logistics = inputs or receipt.sources, Logistics(progress=progress)
+    run = Run(session, Path(artifact_path), spec, receipt.settings, logistics, receipt.revision)
     try:
         return run.perform()
     except AtcError as error:

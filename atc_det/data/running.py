@@ -18,7 +18,7 @@ from atc_det.data.journal import Journal
 from atc_det.data.output_files import checked_format
 from atc_det.data.output_folder import OutputFolder
 from atc_det.data.raw_shapes import parse_shapes
-from atc_det.data.receipt_files import Receipt, Settings, write_receipt
+from atc_det.data.receipt_files import REVISION, Receipt, Settings, write_receipt
 from atc_det.data.samples import SampleReader, notices
 from atc_det.data.sources import Listing, Spec, parse_sources
 from atc_det.data.stored_arrays import Array
@@ -96,12 +96,19 @@ def _threads(jobs: int, scheduler: str | None) -> int | None:
 
 class Run:
     def __init__(
-        self, session: InferenceSession, artifact: Path, spec: Spec, settings: Settings, logistics: Logistics
+        self,
+        session: InferenceSession,
+        artifact: Path,
+        spec: Spec,
+        settings: Settings,
+        logistics: Logistics,
+        revision: int = REVISION,
     ) -> None:
         self._session, self._settings, self._logistics = session, settings, logistics
+        self._artifact, self._revision = artifact, revision
         inputs, self.notice = session.get_inputs(), notices()
         names = [value.name for value in inputs]
-        self._listing = Listing(parse_sources(spec, names), names, self.notice)
+        self._listing = Listing(parse_sources(spec, names), names, self.notice, by_name=revision > 1)
         axes = {name: settings.batch_axes.get(name, axis) for name, axis in declared_axes(inputs).items()}
         self._reader = SampleReader(inputs, axes, settings.input_shapes, bool(self._listing.folders), self.notice)
         self._folder = OutputFolder(logistics.output, logistics.outfmt, artifact, self._listing, logistics.receipt)
@@ -114,11 +121,13 @@ class Run:
     def receipt(self, outputs: dict[str, Digest]) -> Receipt:
         session, sources = self._session, tuple(self._listing.sources)
         artifact = session.sha256, session.level, session.numerics
-        return Receipt(f"atc-det {__version__}", *artifact, self._settings, sources, self.inputs, outputs)
+        return Receipt(
+            f"atc-det {__version__}", *artifact, self._settings, sources, self.inputs, outputs, self._revision
+        )
 
     def _at_once(self) -> Receipt:
         session, settings, logistics = self._session, self._settings, self._logistics
-        with self._reader.open(self._listing.sample(0)) as opened:
+        with self._reader.open(self._listing, 0) as opened:
             feeds = {name: feed.whole() for name, feed in opened.items()}
         self.inputs = {name: digest_array(feed) for name, feed in feeds.items()}
         with open_workers(min(logistics.jobs, 1), logistics.scheduler) as workers:
@@ -130,7 +139,8 @@ class Run:
             raise AtcError(outcome.code, f"{outcome.message} To run the rows in batches, add --batch_size.")
         if isinstance(outcome, Exception):
             raise outcome
-        return self._finish(self._folder.write_arrays(outcome))
+        with self._folder.exclusively():
+            return self._finish(self._folder.write_arrays(outcome))
 
     def _has_refused_rows(self, feeds: dict[str, Array]) -> bool:
         return not fits(self._session, feeds) and bool(accepted_sizes(self._session, feeds, {**self._reader.axes}, [1]))
@@ -139,7 +149,7 @@ class Run:
         session, logistics = self._session, self._logistics
         with closing(DataSet(self._listing, self._reader, bool(self._settings.batch_size))) as data:
             self.inputs = data.digests
-            run = BatchedRun(session, data, self._settings)
+            run = BatchedRun(session, data, self._settings, self._artifact if self._revision > 1 else None)
             self._settings = replace(self._settings, batch_axes=run.output_axes | self._settings.batch_axes)
             if session.level < 2 and self._settings.batch_size:
                 self.notice(
@@ -154,7 +164,10 @@ class Run:
                     logistics.progress(run.rows, "Running") as advance,
                 ):
                     run.compute(workers, journal, advance)
-                return self._finish(run.write(journal, self._folder))
+                digests = run.stage(journal, self._folder)
+                with self._folder.exclusively():
+                    self._folder.publish(list(digests))
+                    return self._finish(digests)
 
     def _finish(self, outputs: dict[str, Digest]) -> Receipt:
         receipt = self.receipt(outputs)

@@ -1,19 +1,22 @@
 """Opens the files of one sample, and matches their arrays to a model's inputs."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from atc_det.data import conversion, stored_arrays
+from atc_det.data.input_roles import Role, role_of
 from atc_det.data.raw_shapes import raw_shape
-from atc_det.data.sources import Notice, Source, files_of
+from atc_det.data.sources import Listing, Notice, SampleFile, input_named
 from atc_det.data.stored_arrays import Array, Shape, StoredArray, bad_file
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.graph import ValueInfo
@@ -25,6 +28,10 @@ _UNNAMED = re.compile(r"arr_\d+")  # What numpy.savez calls arrays that it is gi
 def notices() -> Notice:
     """Logs each message once."""
     return cache(logging.getLogger("atc_det").warning)
+
+
+def _series(file: SampleFile) -> str:
+    return re.sub(r"[0-9]+", "0", (file.called or "").casefold())
 
 
 @dataclass(frozen=True)
@@ -59,30 +66,33 @@ class SampleReader:
     raw_shapes: Mapping[str, Shape] = field(default_factory=dict)
     in_folder: bool = False
     notice: Notice = field(default_factory=notices)
+    _sorted_inputs: set[tuple[str, ...]] = field(default_factory=set, init=False)
 
     @property
     def names(self) -> list[str]:
         return [value.name for value in self.inputs]
 
     @contextmanager
-    def open(self, sources: Sequence[Source]) -> Iterator[dict[str, Feed]]:
+    def open(self, listing: Listing, index: int) -> Iterator[dict[str, Feed]]:
         with ExitStack() as files:
-            stored = self._match(sources, files)
+            stored = self._match(listing, index, files)
             feeds = {value.name: self._feed(stored[value.name], value) for value in self.inputs if value.name in stored}
             yield self._with_batch_axis(feeds)
 
-    def _match(self, sources: Sequence[Source], files: ExitStack) -> dict[str, StoredArray]:
+    def _match(self, listing: Listing, index: int, files: ExitStack) -> dict[str, StoredArray]:
+        sources = listing.sample(index)
+        for doubt in listing.doubts:
+            self.notice(doubt)
         if self.inputs and not sources and not all(value.type.startswith("optional") for value in self.inputs):
             raise AtcError(Code.MISSING_OPTION, f"--input is missing. Add --input=FILE.npz. {self._expected()}")
         found = [
-            (name, content, file.path)
-            for source in sources
-            for file in files_of(source, self.names)
-            for name, content in self._contents(file, files, is_listed=file is source)
+            (name, content, file) for file in listing.files(index) for name, content in self._contents(file, files)
         ]
+        by_file_name = self._by_file_name([(name, file) for name, _, file in found])
+        found = [(by_file_name.get(file) if name is None else name, content, file) for name, content, file in found]
         named = [name for name, _, _ in found if name is not None]
         free = [name for name in self.names if name not in named]
-        matched = [(free.pop(0) if name is None and free else name, content, path) for name, content, path in found]
+        matched = [(free.pop(0) if name is None and free else name, content, file) for name, content, file in found]
         optional = [value.name for value in self.inputs if value.type.startswith("optional")]
         faults = [f"{name!r} is missing" for name in free if name not in optional]
         faults += [f"{name!r} is not an input" for name in named if name not in self.names]
@@ -92,17 +102,47 @@ class SampleReader:
         if faults:
             paths = ", ".join(repr(str(source.path)) for source in sources[:3]) + " and more" * (len(sources) > 3)
             raise AtcError(Code.BAD_FEED, f"The feeds in {paths} do not fit: {', '.join(faults)}. {self._expected()}")
+        unnamed = [(str(new), file) for (old, _, _), (new, _, file) in zip(found, matched, strict=True) if old is None]
+        self._notice_alphabetical({name: file.path for name, file in unnamed if file.called and not file.is_listed})
         return {
-            str(name): content if isinstance(content, StoredArray) else self._raw(str(name), content, path, files)
-            for name, content, path in matched
+            str(name): content if isinstance(content, StoredArray) else self._raw(str(name), content, file.path, files)
+            for name, content, file in matched
         }
+
+    def _by_file_name(self, arrays: Sequence[tuple[str | None, SampleFile]]) -> dict[SampleFile, str]:
+        """The inputs of the files that hold one nameless array and are named after an input that no other claims."""
+        free = [name for name in self.names if all(name != given for given, _ in arrays)]
+        files = [file for name, file in arrays if name is None]
+        wanted = [input_named(file.called, self.names) for file in files]
+        claims = {
+            file: name for file, name in zip(files, wanted, strict=True) if name in free and wanted.count(name) == 1
+        }
+        # For the inputs x1 and x2, the files x0 and x1 are numbered, not named.
+        series = {_series(file) for file, name in zip(files, wanted, strict=True) if name is None}
+        chosen = {file: str(name) for file, name in claims.items() if _series(file) not in series}
+        in_order = dict(zip(files, free, strict=False))
+        for file, name in claims.items() if len(chosen) < len(files) else ():
+            if file.is_listed and in_order.get(file) != name:
+                self.notice(
+                    f"{file.called!r} is named after the input {name!r}, but has another's place in --input. "
+                    f"It is paired by its {'name' if file in chosen else 'place'}. Write NAME=FILE to be sure."
+                )
+        return chosen
+
+    def _notice_alphabetical(self, paths: Mapping[str, Path]) -> None:
+        """Once for a data set, and only where the files of one folder could have gone to other inputs."""
+        if (
+            len({path.parent for path in paths.values()}) < len({*paths.values()})
+            and (*paths,) not in self._sorted_inputs
+        ):
+            self._sorted_inputs.add((*paths,))
+            pairs = ", ".join(f"{str(path)!r} with {name!r}" for name, path in paths.items())
+            self.notice(f"Only alphabetical order pairs {pairs}. Name the files after the inputs to be sure.")
 
     def _expected(self) -> str:
         return f"The model takes {'; '.join(f'{value.name!r} as {value}' for value in self.inputs) or 'nothing'}."
 
-    def _contents(
-        self, source: Source, files: ExitStack, is_listed: bool
-    ) -> list[tuple[str | None, StoredArray | IO[bytes]]]:
+    def _contents(self, source: SampleFile, files: ExitStack) -> list[tuple[str | None, StoredArray | IO[bytes]]]:
         """A .bin stays a file, since its type and shape are those of the input that it falls to."""
         file, label = files.enter_context(reading(source.path, "input file")), repr(str(source.path))
         kind = stored_arrays.kind_of(source.path, file)
@@ -112,7 +152,7 @@ class SampleReader:
             return [(source.name, stored_arrays.open_npy(label, file, files))]
         if kind == ".pb":
             own_name, array = stored_arrays.open_pb(label, file, files)
-            return [(own_name if own_name in self.names and not is_listed else source.name, array)]
+            return [(own_name if own_name in self.names and not source.is_listed else source.name, array)]
         arrays = stored_arrays.open_npz(label, file, files)
         if source.name is None:
             return [(None if _UNNAMED.fullmatch(n) and n not in self.names else n, a) for n, a in arrays.items()]
@@ -136,6 +176,8 @@ class SampleReader:
         dtype = conversion.fed_dtype(stored, value)
         if changes := conversion.changes(stored, dtype):
             self.notice(f"The feed {value.name!r} is converted {' and '.join(changes)}.")
+        if not math.prod(stored.shape) and role_of(value) is not Role.CACHE:
+            self.notice(f"{stored.label} is empty, so {value.name!r} gets the shape {list(stored.shape)}. Check it.")
         return Feed(stored, dtype, stored.shape)
 
     def _with_batch_axis(self, feeds: dict[str, Feed]) -> dict[str, Feed]:

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -66,13 +66,29 @@ def _missing(word: str, names: Sequence[str]) -> Source:
     return Source(Path(path), name) if path and (name in names or os.path.lexists(path)) else Source(Path(word))
 
 
-class Listing:
-    """The samples that some sources hold. A file beside folders is part of every sample."""
+@dataclass(frozen=True)
+class SampleFile:
+    """`name` is the input that it must go to. `called` is the file's or folder's name, which may be an input's."""
 
-    def __init__(self, sources: Sequence[Source], names: Sequence[str], notice: Notice) -> None:
-        self.sources = sources = [part for source in sources for part in _by_input(source, names)]
-        self.names = names
-        self._entries = {source: _samples_in(source, names, notice) for source in sources}
+    path: Path
+    name: str | None
+    called: str | None
+    # Whether the user gave its place among the files, or else ONNX's numbering or alphabetical order did.
+    is_listed: bool = False
+
+
+class Listing:
+    """The samples that some sources hold. A file beside folders is part of every sample.
+
+    Without `by_name`, as in the first receipts, only exact names inside a folder choose an input.
+    """
+
+    def __init__(self, sources: Sequence[Source], names: Sequence[str], notice: Notice, by_name: bool = True) -> None:
+        self.names, self._by_name = names, by_name
+        self.doubts: list[str] = []  # Notices for whoever reads the samples.
+        is_sole = by_name and len(sources) == 1
+        self.sources = sources = [part for source in sources for part in _by_input(source, names, is_sole)]
+        self._entries = {source: _samples_in(source, names, notice, is_sole) for source in sources}
         self.folders = [source.path for source in sources if self._entries[source]]
         self._leading, *others = [self._entries[source] for source in sources if self._entries[source]] or [[""]]
         for folder, entries in zip(self.folders[1:], others, strict=True):
@@ -95,6 +111,31 @@ class Listing:
             for source in self.sources
         ]
 
+    def files(self, index: int) -> list[SampleFile]:
+        """A sample's folder has ONNX's `input_K.pb`, or a file for each input."""
+        found = []
+        for listed, source in zip(self.sources, self.sample(index), strict=True):
+            is_file = listed is source and not is_folder(source.path)
+            called = listed.name or (_stem(listed.path.name) if is_file else listed.path.name)
+            if not is_folder(source.path):
+                found.append(SampleFile(source.path, source.name, called, is_listed=True))
+                continue
+            entries = _entries(source.path)
+            if protos := [entry for entry in entries if _ONNX_INPUT.fullmatch(entry)]:
+                found += [
+                    SampleFile(source.path / entry, source.name, called if len(protos) == 1 else None)
+                    for entry in protos
+                ]
+                continue
+            files = [entry for entry in entries if _is_array_file(entry)]
+            for entry in files:
+                stem = _stem(entry)
+                is_only = len(files) == 1 and not input_named(stem, self.names)
+                found.append(
+                    SampleFile(source.path / entry, stem if stem in self.names else None, called if is_only else stem)
+                )
+        return found if self._by_name else [replace(file, called=None) for file in found]
+
     def _check_pairing(self, folder: Path, entries: Sequence[str]) -> None:
         both = f"The folders {str(self.folders[0])!r} and {str(folder)!r}"
         if len(entries) != len(self):
@@ -105,33 +146,66 @@ class Listing:
                 raise AtcError(
                     Code.BAD_FEED, f"{both} would pair {ours!r} with {theirs!r}. Give them the same samples."
                 )
+        if pair := next(((a, b) for a, b in zip(self._leading, entries, strict=True) if _stem(a) != _stem(b)), None):
+            self.doubts.append(
+                f"{both} name their samples differently, so only alphabetical order pairs them, "
+                f"as {pair[0]!r} with {pair[1]!r}. Give them the same names to be sure."
+            )
 
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  # Unlike Path's, it never raises.
 
 
-def _by_input(source: Source, names: Sequence[str]) -> list[Source]:
-    """A folder that holds just a folder named after each input stands for those."""
-    if source.name is None and names and is_folder(source.path):
-        entries = [entry for entry in _entries(source.path) if entry.endswith("/") or _is_array_file(entry)]
-        if set(entries) == {f"{name}/" for name in names}:
-            return [Source(source.path / name, name) for name in names]
+def input_named(called: str | None, names: Sequence[str]) -> str | None:
+    """The input of exactly that name, or else the only one that has it in another letter case."""
+    if called is None or called in names:
+        return called
+    matches = [name for name in names if _folded(name) == _folded(called)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
+
+
+def _inputs_named(entries: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """The entries by input, if each is named after one of its own."""
+    found = {name: entry for entry in entries if (name := input_named(_stem(entry), names))}
+    return found if len(found) == len(entries) else {}
+
+
+def _by_input(source: Source, names: Sequence[str], is_sole: bool) -> list[Source]:
+    """A folder that holds just folders named after the inputs stands for those."""
+    if source.name is not None or not names or not is_folder(source.path):
+        return [source]
+    entries = [entry for entry in _entries(source.path) if entry.endswith("/") or _is_array_file(entry)]
+    folders = _inputs_named(entries, names) if all(entry.endswith("/") for entry in entries) else {}
+    is_exact = set(entries) == {f"{name}/" for name in names}
+    # For the inputs A and B, the folders a/ and b/ may also be two samples that each hold A.npy and B.npy.
+    if is_exact or (
+        is_sole
+        and len(folders) >= min(2, len(names))
+        and not any(
+            _is_one_sample(Source(source.path / entry), _entries(source.path / entry), names, True) for entry in entries
+        )
+    ):
+        return [Source(source.path / folders[name], name) for name in names if name in folders]
     return [source]
 
 
-def files_of(source: Source, names: Sequence[str]) -> list[Source]:
-    """A sample's folder has ONNX's `input_K.pb`, or a file named after each input."""
-    if not is_folder(source.path):
-        return [source]
-    entries = _entries(source.path)
-    if protos := [entry for entry in entries if _ONNX_INPUT.fullmatch(entry)]:
-        return [Source(source.path / entry, source.name) for entry in protos]
+def _is_one_sample(source: Source, entries: Sequence[str], names: Sequence[str], is_sole: bool) -> bool:
     files = [entry for entry in entries if _is_array_file(entry)]
-    return [Source(source.path / entry, _stem(entry) if _stem(entry) in names else None) for entry in files]
+    protos = sum(bool(_ONNX_INPUT.fullmatch(entry)) for entry in files)
+    if 0 < protos <= len(names) or (protos and "output_0.pb" in files):
+        return True
+    is_exact = bool(files) and sorted(map(_stem, files)) == sorted(names)
+    # An .npz can hold a whole sample, whatever it is called.
+    is_named = len(_inputs_named(files, names)) > 1 and not all(entry.lower().endswith(".npz") for entry in files)
+    return source.name is None and (is_exact or (is_sole and is_named))
 
 
-def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[str]:
+def _samples_in(source: Source, names: Sequence[str], notice: Notice, is_sole: bool) -> list[str]:
     """Nothing for a file, or for a folder that is itself one sample."""
     if not is_folder(source.path):
         return []
@@ -140,9 +214,7 @@ def _samples_in(source: Source, names: Sequence[str], notice: Notice) -> list[st
     files = [entry for entry in entries if _is_array_file(entry)]
     if onnx_sets := [entry for entry in folders if _ONNX_SET.fullmatch(entry[:-1])]:
         return onnx_sets
-    protos = sum(bool(_ONNX_INPUT.fullmatch(entry)) for entry in files)
-    is_onnx_set = 0 < protos <= len(names) or (protos and "output_0.pb" in files)
-    if is_onnx_set or (source.name is None and files and sorted(map(_stem, files)) == sorted(names)):
+    if _is_one_sample(source, entries, names, is_sole):
         return []
     samples = files or folders
     if not samples:

@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -18,14 +18,13 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from atc_det.data.transposition import TILE_BYTES, read_into, transpose_file
 from atc_det.runtime.errors import AtcError, Code
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 CHUNK_BYTES = 1 << 18
-# Rows that lie scattered over a file cost a read for each run of bytes, so many are fetched at once.
-_WINDOW_BYTES = 1 << 22
 _PLAIN_ARRAYS = "Save plain arrays of numbers or text with numpy.save or numpy.savez."
 
 
@@ -53,66 +52,48 @@ class StoredArray:
     ) -> None:
         self.label, self.dtype, self.shape, self.fortran = label, dtype, shape, fortran
         self._file, self._files, self._start = file, files, file.tell()
-        self._window: tuple[int, range, Array] | None = None
+        # The axes as the file has them, outermost first.
+        self._order = sorted(range(len(shape)), reverse=fortran)
 
     def whole(self) -> Array:
-        return self._elements(0, math.prod(self.shape)).reshape(self.shape, order="F" if self.fortran else "C")
+        return self._block(0, self.shape)
 
     def rows(self, axis: int, start: int, stop: int) -> Array:
-        count = self.shape[axis]
-        if stop - start == count:
-            return self.whole()
-        if math.prod(self.shape[axis + 1 :] if self.fortran else self.shape[:axis]) == 1:
-            return self._gather(axis, start, stop)
-        if not (self._window and self._window[0] == axis and start in self._window[1] and stop - 1 in self._window[1]):
-            row_bytes = max(1, math.prod(self.shape) // count * self.dtype.itemsize)
-            end, self._window = min(count, max(stop, start + _WINDOW_BYTES // row_bytes)), None
-            self._unpack()
-            self._window = axis, range(start, end), self._gather(axis, start, end)
-        _, held, window = self._window
-        return window[(slice(None),) * axis + (slice(start - held.start, stop - held.start),)].copy()
+        self._reorder([axis, *(other for other in range(len(self.shape)) if other != axis)])
+        before, after = self.shape[:axis], self.shape[axis + 1 :]
+        return self._block(start * math.prod(before) * math.prod(after), (*before, stop - start, *after))
 
     def chunks(self) -> Iterator[Array]:
         """All the elements, in row-major order."""
+        self._reorder(range(len(self.shape)))
         size, step = math.prod(self.shape), max(1, CHUNK_BYTES // max(1, self.dtype.itemsize))
-        if not self.fortran or len(self.shape) < 2 or not size:
-            return (self._elements(start, min(step, size - start)) for start in range(0, size, step))
-        count = self.shape[0]
-        step = max(1, step // (size // count))
-        return (self.rows(0, start, min(start + step, count)) for start in range(0, count, step))
+        return (self._elements(start, min(step, size - start)) for start in range(0, size, step))
 
-    def _gather(self, axis: int, start: int, stop: int) -> Array:
-        before, count, after = math.prod(self.shape[:axis]), self.shape[axis], math.prod(self.shape[axis + 1 :])
-        runs, width = (after, before) if self.fortran else (before, after)
-        gathered = np.empty((runs, (stop - start) * width), self.dtype)
-        with _decoding(self.label):
-            for index, run in enumerate(gathered):
-                self._fill(run, (index * count + start) * width)
-        shape = *self.shape[:axis], stop - start, *self.shape[axis + 1 :]
-        return gathered.reshape(-1).reshape(shape, order="F" if self.fortran else "C")
+    def _block(self, start: int, shape: Shape) -> Array:
+        elements = self._elements(start, math.prod(shape))
+        return elements.reshape([shape[axis] for axis in self._order]).transpose(np.argsort(self._order))
 
     def _elements(self, start: int, count: int) -> Array:
         with _decoding(self.label):
-            self._fill(elements := np.empty(count, self.dtype), start)
+            read_into(elements := np.empty(count, self.dtype), self._file, self._start + start * self.dtype.itemsize)
         return elements
 
-    def _fill(self, elements: Array, start: int) -> None:
-        self._file.seek(self._start + start * self.dtype.itemsize)
-        room = elements.view(np.uint8).data
-        while room:
-            if not (chunk := self._file.read(min(len(room), CHUNK_BYTES))):
-                raise EOFError("it ends early")
-            room[: len(chunk)] = chunk
-            room = room[len(chunk) :]
-
-    def _unpack(self) -> None:
-        """An archive's member can go back only by starting again."""
-        if isinstance(self._file, zipfile.ZipExtFile):
+    def _reorder(self, order: Sequence[int]) -> None:
+        """Goes on from a temporary copy with its axes in that order. Gathering scattered elements is far slower."""
+        old, new = ([axis for axis in axes if self.shape[axis] > 1] for axes in (self._order, order))
+        if old != new and 0 not in self.shape:
             with _decoding(self.label):
-                copy = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                self._file.seek(0)
-                shutil.copyfileobj(self._file, copy)
-            self._file = copy
+                if isinstance(source := self._file, zipfile.ZipExtFile):  # It can seek back only by starting again.
+                    source.seek(0)
+                    shutil.copyfileobj(self._file, source := self._temporary_file())
+                shape, axes = [self.shape[axis] for axis in old], [old.index(axis) for axis in new]
+                transpose_file(source, self._start, self.dtype.itemsize, shape, axes, copy := self._temporary_file())
+            self._file, self._start = copy, 0
+        self._order = list(order)
+
+    def _temporary_file(self) -> IO[bytes]:
+        is_small = math.prod(self.shape) * self.dtype.itemsize <= TILE_BYTES
+        return io.BytesIO() if is_small else self._files.enter_context(tempfile.TemporaryFile())
 
 
 def kind_of(path: Path, file: IO[bytes]) -> str:

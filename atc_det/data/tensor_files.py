@@ -38,7 +38,7 @@ def read_first_batch(spec: Spec, session: InferenceSession, axes: Axes, rows: in
     samples = _samples(listing, inputs, axes)
     batch = joined = next(samples)
     for sample in islice(samples, _MOST_SAMPLES_READ):
-        if (count_rows(joined, axes) or rows) >= rows:
+        if (count := count_rows(joined, axes)) is None or count >= rows:
             break
         if sample.keys() == joined.keys() and all(_can_join(joined[n], sample[n], axes[n]) for n in sample):
             joined = {n: x if axes[n] is None else np.concatenate([x, sample[n]], axes[n]) for n, x in joined.items()}
@@ -51,7 +51,7 @@ def read_first_batch(spec: Spec, session: InferenceSession, axes: Axes, rows: in
 def _samples(listing: Listing, inputs: Sequence[ValueInfo], axes: Axes) -> Iterator[dict[str, Array]]:
     reader = SampleReader(inputs, axes, {}, bool(listing.folders))
     for index in range(len(listing)):
-        with reader.open(listing.sample(index)) as feeds:
+        with reader.open(listing, index) as feeds:
             arrays = {name: feed.whole() for name, feed in feeds.items()}
         yield arrays
 

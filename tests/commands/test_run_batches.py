@@ -1,14 +1,16 @@
 """Data sets: batches, the digest of the whole result, and the files that are written."""
 
 import hashlib
+import io
 import tracemalloc
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import atc_det
-from atc_det.data import stored_arrays
+from atc_det.data import stored_arrays, transposition
 from atc_det.data.running import run_files
 from tests.command_line import LEVEL_2, assert_refused
 from tests.commands.data_sets import NOISY, artifact, floats, identity, run, save_samples, whole_digest
@@ -48,7 +50,7 @@ def test_batches_of_the_examples_give_the_bytes_of_one_call(atc, name):
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_any_axis_of_any_layout_is_split_and_joined(atc, monkeypatch, axis, order):
-    monkeypatch.setattr(stored_arrays, "_WINDOW_BYTES", 900)
+    monkeypatch.setattr(transposition, "TILE_BYTES", 200)
     monkeypatch.setattr(stored_arrays, "CHUNK_BYTES", 50)
     model, x = identity("float[P, Q, R]"), np.asarray(floats(7, 8, 9), order=order)
     np.save("x.npy", x)
@@ -269,6 +271,82 @@ def test_a_fixed_batch_is_joined_along_its_own_axis(atc):
     model = artifact("g (float[3, 3] x) => (float[3, 3] y) { y = Transpose(x) }")
     run(atc, model, "--input=x.npy", "--batch_size=3", "--output=out")
     assert_same_bytes(np.load("out/y.npy"), x.T)
+
+
+@pytest.mark.parametrize("level", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Unsqueeze(x, zero)", lambda x: x[None]),
+        ("y = Unsqueeze(x, one)", lambda x: x[:, None]),
+        ("t = Transpose(x)  y = Unsqueeze(t, zero)", lambda x: x.T[None]),
+        ("t = Transpose(x)  u = Unsqueeze(t, zero)  y = Squeeze(u)", lambda x: x.T),
+    ],
+    ids=["axis 1", "axis 0", "axis 2", "squeezed"],
+)
+def test_a_fixed_batch_of_1_is_joined_as_an_open_one_is(atc, level, body, expected):
+    np.save("x.npy", x := floats(7, 3))
+    save_samples("samples", x)
+    declared = ", ".join("?" * expected(x).ndim)
+    text = f"g (float[N, 3] x) => (float[{declared}] y) <int64[1] zero = {{0}}, int64[1] one = {{1}}> {{ {body} }}"
+    digests = set()
+    for shape in "x:-1,3", "x:1,3":
+        model = artifact(text, level, input_shape=shape)
+        assert "could be" not in run(atc, model, "--input=x.npy", "--batch_size=1", "--output=out").err
+        assert_same_bytes(np.load("out/y.npy"), expected(x))
+        digests |= {run_files(model, "x.npy", batch_size=1).digest, run_files(model, "samples").digest}
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize("shape", ["1, 1, 3", "1, 1, -1"])
+def test_a_batch_axis_that_stays_a_guess_gets_a_notice(atc, shape):
+    np.save("x.npy", x := floats(7, 3))
+    model = artifact(f"g (float[1, 3] x) => (float[1, 1, 3] y) <int64[3] s = {{{shape}}}> {{ y = Reshape(x, s) }}")
+    words = model, "--input=x.npy", "--batch_size=1", "--output=out"
+    assert "axes [0, 1] of 'y'" in run(atc, *words).err
+    assert_same_bytes(np.load("out/y.npy"), x[:, None])
+    assert "could be" not in run(atc, *words, "--batch_axis=y:1").err
+    assert_same_bytes(np.load("out/y.npy"), x[None])
+
+
+@pytest.mark.parametrize("words", [[], ["--batch_size=2"]], ids=str)
+@pytest.mark.parametrize("declared", ["N, 3", "N, T"])
+def test_an_empty_sample_is_named(atc, declared, words):
+    Path("set").mkdir()
+    for index, rows in enumerate([0, 1, 0, 1]):
+        floats(rows, 3).tofile(f"set/{index}.bin")
+    model = identity(f"float[{declared}]")
+    err = run(atc, model, "--input=set", "--output=out", *words).err
+    assert [f"'set/{index}.bin' is empty" in err for index in range(4)] == [True, False, True, False]
+    assert [np.load(f"out/y/{index}.npy").size for index in range(4)] == [0, 3, 0, 3]
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (0, 3), (33, 1, 17), (2, 300), (300, 2), (3, 4, 5, 6)], ids=str)
+@pytest.mark.parametrize("dtype", ["u1", ">f8", "U3"])
+def test_fortran_order_is_read_in_rows_along_every_axis(tmp_path, monkeypatch, shape, dtype):
+    monkeypatch.setattr(transposition, "TILE_BYTES", 100)
+    x = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype, order="F")
+    np.save(tmp_path / "x.npy", x)
+    with ExitStack() as files:
+        stored = stored_arrays.open_npy("x", files.enter_context((tmp_path / "x.npy").open("rb")), files)
+        assert stored.whole().tobytes() == x.tobytes()
+        for axis, size in enumerate(shape):
+            assert np.array_equal(stored.rows(axis, size // 2, size), x.take(range(size // 2, size), axis))
+        assert b"".join(chunk.tobytes() for chunk in stored.chunks()) == x.tobytes()
+
+
+def test_fortran_order_is_read_once_and_in_long_runs(monkeypatch):
+    class Counting(io.BytesIO):
+        def read(self, size):
+            sizes.append(size)
+            return super().read(size)
+
+    monkeypatch.setattr(transposition, "TILE_BYTES", 4 * 64 * 64)
+    x, sizes = floats(256, 2048), []
+    stored = stored_arrays.StoredArray("x", Counting(x.tobytes("F")), files := ExitStack(), x.dtype, x.shape, True)
+    with files:
+        assert_same_bytes(np.concatenate([stored.rows(0, row, row + 1) for row in range(256)]), x)
+    assert sum(sizes) == x.nbytes and min(sizes) == 4 * 64
 
 
 def test_a_model_that_mixes_its_rows_gets_a_notice(atc):

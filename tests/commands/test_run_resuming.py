@@ -90,7 +90,7 @@ def test_a_full_disk(atc, calls):
 
 def test_a_damaged_record_is_done_again(atc, calls):
     interrupt()
-    (journal,) = (path for path in Path("out", UNFINISHED).iterdir() if path.name != "lock")
+    (journal,) = Path("out", UNFINISHED).iterdir()
     contents = bytearray(journal.read_bytes())
     contents[-1] ^= 1
     journal.write_bytes(contents)
