@@ -1,4 +1,4 @@
-"""Finds LayerNormalization where exporters spell it out. Needs: folding.
+"""Fuses the decomposed LayerNormalization that exporters write. Needs: folding.
 
 The operator performs exactly these roundings: d = x - mean(x), then d / sqrt(mean(d * d) + epsilon). The scale and
 bias that follow become its epilogue.
@@ -7,31 +7,30 @@ bias that follow become its epilogue.
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.fuse import made_by, replace_group
-from atc_det.passes.support.graphs import constant_of, own_graphs
-from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES
+from atc_det.passes.fuse import produced_by, replace_group
+from atc_det.passes.support.graphs import constant_of, undelegated_graphs
+from atc_det.runtime.ir.graph import DOMAIN
+from atc_det.runtime.operators.registry import OPERATORS
 
 
 def fuse_norms(model: ir.Model, level: int) -> None:
-    for graph in own_graphs(model.graph):
+    for graph in undelegated_graphs(model.graph):
         for node in list(graph):
             if node.graph and (found := _match(node)):
                 nodes, x, epsilon = found
-                fused = ir.node(
-                    f"{LEVEL_PREFIXES[level]}Standardise", [x], {"epsilon": epsilon}, domain=DOMAIN, name=node.name
-                )
-                replace_group(graph, nodes, fused)
+                domain, op_type = OPERATORS[DOMAIN, "Standardise"].emitted_as(level)
+                replace_group(nodes, ir.node(op_type, [x], {"epsilon": epsilon}, domain=domain, name=node.name))
 
 
 def _scalar(value: ir.Value | None) -> float | None:
-    """A list of one would raise the rank of nothing here, since the mean keeps its axis."""
+    """Shape [1] counts too: the other operand has rank 1 or more, so broadcasting changes no shape."""
     array = constant_of(value)
     return float(array.item()) if array is not None and array.size == 1 and array.ndim <= 1 else None
 
 
 def _mean_of(value: ir.Value | None) -> ir.Node | None:
     """A mean over the last axis alone, which keeps that axis."""
-    node = made_by(value, "ReduceMean")
+    node = produced_by(value, "ReduceMean")
     if node is None or not node.attributes.get_int("keepdims", True):
         return None
     axes = constant_of(node.inputs[1]) if len(node.inputs) > 1 else node.attributes.get_ints("axes")
@@ -40,13 +39,13 @@ def _mean_of(value: ir.Value | None) -> ir.Node | None:
 
 
 def _match(divide: ir.Node) -> tuple[list[ir.Node], ir.Value, float] | None:
-    if not made_by(divide.outputs[0], "Div") or divide.outputs[0].dtype != ir.DataType.FLOAT:
+    if not produced_by(divide.outputs[0], "Div") or divide.outputs[0].dtype != ir.DataType.FLOAT:
         return None
-    centre, root = made_by(divide.inputs[0], "Sub"), made_by(divide.inputs[1], "Sqrt")
-    if not (centre and root and (mean := _mean_of(centre.inputs[1])) and (add := made_by(root.inputs[0], "Add"))):
+    centre, root = produced_by(divide.inputs[0], "Sub"), produced_by(divide.inputs[1], "Sqrt")
+    if not (centre and root and (mean := _mean_of(centre.inputs[1])) and (add := produced_by(root.inputs[0], "Add"))):
         return None
     variance, epsilon, x = _mean_of(add.inputs[0]), _scalar(add.inputs[1]), centre.inputs[0]
-    if not (variance and x and mean.inputs[0] is x and (square := made_by(variance.inputs[0], "Pow", "Mul"))):
+    if not (variance and x and mean.inputs[0] is x and (square := produced_by(variance.inputs[0], "Pow", "Mul"))):
         return None
     (deviation,), (base, other) = centre.outputs, square.inputs
     is_square = base is deviation and (other is deviation if square.op_type == "Mul" else _scalar(other) == 2)

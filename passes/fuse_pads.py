@@ -6,9 +6,9 @@ A convolution's own padded taps count, as +0, so no bit changes.
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.fuse import made_by
+from atc_det.passes.fuse import produced_by
 from atc_det.passes.support.editing import replace_nodes, uses_of
-from atc_det.passes.support.graphs import SOURCES, constant_of, own_graphs, sources_of
+from atc_det.passes.support.graphs import SOURCES, constant_of, sources_of, undelegated_graphs
 from atc_det.runtime.operators.extents import WIDEST_SPACING
 
 # Keeps the sum of two pads within what a convolution takes.
@@ -16,9 +16,9 @@ _WIDEST = WIDEST_SPACING // 2
 
 
 def fuse_pads(model: ir.Model, level: int) -> None:
-    for graph in own_graphs(model.graph):
+    for graph in undelegated_graphs(model.graph):
         for conv in list(graph):
-            pad = made_by(conv.inputs[0], "Pad") if conv.outputs and made_by(conv.outputs[0], "Conv") else None
+            pad = produced_by(conv.inputs[0], "Pad") if conv.outputs and produced_by(conv.outputs[0], "Conv") else None
             if pad and pad.graph is graph and (pads := _merged_attributes(pad, conv)):
                 kept = [each for each in conv.attributes.values() if each.name not in ("pads", "auto_pad")]
                 inputs, attributes = [pad.inputs[0], *conv.inputs[1:]], [*kept, *pads]

@@ -1,7 +1,7 @@
-"""Finds the type of every value. Needs: a checked graph. Leaves: types, except after an unknown operator.
+"""Finds the type of every value. Needs: a checked graph. Leaves: types, except downstream of an unknown operator.
 
 Shapes are left to the planner, which sees the real ones; those that exporters record are often wrong. Recorded types
-can be stale too, after a model was converted, so they count only where inference finds none.
+can be stale too, after a model was converted, so they are used only where inference finds none.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def infer_types(model: ir.Model, level: int) -> None:
     _infer(model, strict=False)
     untyped = [value for node in model.graph for value in node.outputs if value.name and value.type is None]
     if untyped and is_standard:
-        _infer(model, strict=True)  # For its message.
+        _infer(model, strict=True)  # Raises, with ONNX's explanation.
     elif untyped:
         _ask_onnx_runtime(model, untyped)
         _infer(model, strict=False)
@@ -52,9 +52,9 @@ def _apply_declaration(node: ir.Node) -> bool:
 
 
 def _correct_types(model: ir.Model) -> None:
-    """An output's type is a promise to the caller, so a wrong one is refused."""
+    """Replaces stale recorded types. Callers rely on an output's declared type, so a wrong one is an error."""
     proto = skeleton(model)
-    _forget_types(proto.graph)
+    _clear_types(proto.graph)
     for value, found in _paired(_inferred(proto, strict=False), model.graph):
         real = ir.serde.deserialize_type_proto_for_type(found)
         if value.producer() and value.type and real and type_name(real) != type_name(value.type):
@@ -63,14 +63,14 @@ def _correct_types(model: ir.Model) -> None:
             value.type = real
 
 
-def _forget_types(graph: onnx.GraphProto) -> None:
+def _clear_types(graph: onnx.GraphProto) -> None:
     del graph.value_info[:]
     made = {name for node in graph.node for name in node.output}
     for output in graph.output:
         if output.name in made:
             output.ClearField("type")
     for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        _forget_types(attribute.g)
+        _clear_types(attribute.g)
 
 
 def _infer(model: ir.Model, strict: bool) -> None:
@@ -101,7 +101,7 @@ def _paired(proto: onnx.GraphProto, graph: ir.Graph) -> Iterator[tuple[ir.Value,
 
 
 def _ask_onnx_runtime(model: ir.Model, untyped: list[ir.Value]) -> None:
-    """It has operators of its own, whose results only it can type."""
+    """Infers the result types of ONNX Runtime's contrib operators, which the onnx package does not know."""
     proto = skeleton(model)
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name_of(value)) for value in untyped)

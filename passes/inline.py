@@ -25,7 +25,7 @@ def inline(model: ir.Model, level: int) -> None:
 
 
 class _Numbering:
-    """Numbers a body's names before each call is inlined. Left to itself, the inliner counts up from 2 every time."""
+    """Makes a body's names unique before each call is inlined. The inliner's own search for free names is quadratic."""
 
     def __init__(self) -> None:
         self._written: dict[ir.Node | ir.Value, str] = {}
@@ -53,7 +53,7 @@ def _copy_returned_inputs(function: ir.Function) -> None:
 
 
 def _adopt_opsets(function: ir.Function, opsets: dict[str, int]) -> None:
-    """A function may name another opset than the model, if each of its operators is the same in both."""
+    """A function may import another opset than the model, if each of its operators is the same in both."""
     for domain in function.opset_imports.keys() & opsets.keys():
         pairs = ((schema_of(n, function.opset_imports), schema_of(n, opsets)) for n in function.all_nodes())
         if all((own and own.since_version) == (models and models.since_version) for own, models in pairs):

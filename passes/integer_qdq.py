@@ -1,4 +1,4 @@
-"""Multiplies the integers themselves where both operands of a MatMul, Gemm or Conv are dequantised bytes. Needs: types.
+"""Turns a MatMul, Gemm or Conv of two dequantised 8-bit operands (QDQ form) into an integer product. Needs: types.
 
 Leaves: an exact integer product, then `float32(sums) * (x_scale * w_scale) + bias`.
 """
@@ -19,7 +19,7 @@ _MOST_TERMS = 2**31 // 255**2
 
 
 class _Dequantised(NamedTuple):
-    steps: ir.Value
+    data: ir.Value
     scale: np.ndarray[Any, Any]
     zero_point: ir.Value | None
     axis: int
@@ -30,7 +30,7 @@ def integer_qdq(model: ir.Model, level: int) -> None:
         for node in list(graph):
             if node.domain == "" and node.op_type in ("MatMul", "Gemm", "Conv"):
                 x, w = map(_dequantised, node.inputs[:2])
-                if x and w and x.scale.size == 1 and _suits(node, w):
+                if x and w and x.scale.size == 1 and _is_eligible(node, w):
                     _rewrite(graph, node, x, w)
     make_names_unique(model)
     remove_unused(model)
@@ -40,19 +40,19 @@ def _dequantised(value: ir.Value | None) -> _Dequantised | None:
     node = value.producer() if value and value.dtype == ir.DataType.FLOAT else None
     if node is None or (node.domain, node.op_type) != ("", "DequantizeLinear") or node.attributes.get_int("block_size"):
         return None
-    steps, scale, zero_point = node.inputs[0], constant_of(node.inputs[1]), (*node.inputs, None)[2]
-    if steps is None or steps.dtype not in _BYTES or scale is None or scale.dtype != np.float32 or scale.ndim > 1:
+    data, scale, zero_point = node.inputs[0], constant_of(node.inputs[1]), (*node.inputs, None)[2]
+    if data is None or data.dtype not in _BYTES or scale is None or scale.dtype != np.float32 or scale.ndim > 1:
         return None
-    return _Dequantised(steps, scale, zero_point, node.attributes.get_int("axis", 1))
+    return _Dequantised(data, scale, zero_point, node.attributes.get_int("axis", 1))
 
 
 def _output_axis(node: ir.Node) -> int:
     return 0 if node.op_type == "Conv" or node.attributes.get_int("transB") else 1
 
 
-def _suits(node: ir.Node, w: _Dequantised) -> bool:
-    """The weight must be stored, and have one scale or one for each output channel."""
-    weight, axis = constant_of(w.steps), _output_axis(node)
+def _is_eligible(node: ir.Node, w: _Dequantised) -> bool:
+    """The weight must be a constant, and have one scale or one for each output channel."""
+    weight, axis = constant_of(w.data), _output_axis(node)
     if weight is None or (weight.ndim < 3 if node.op_type == "Conv" else weight.ndim != 2):
         return False
     is_plain = not node.attributes.get_int("transA") and all(
@@ -78,11 +78,11 @@ def _rewrite(graph: ir.Graph, node: ir.Node, x: _Dequantised, w: _Dequantised) -
         return value
 
     is_conv, bias = node.op_type == "Conv", (*node.inputs, None)[2]
-    assert w.steps.const_value is not None
-    by_channel = [-1, *[1] * (len(w.steps.const_value.shape) - 2)]
-    weight = add("Transpose", w.steps.dtype, w.steps) if node.attributes.get_int("transB") else w.steps
+    assert w.data.const_value is not None
+    by_channel = [-1, *[1] * (len(w.data.const_value.shape) - 2)]
+    weight = add("Transpose", w.data.dtype, w.data) if node.attributes.get_int("transB") else w.data
     product, attributes = ("ConvInteger", dict(node.attributes)) if is_conv else ("MatMulInteger", {})
-    sums = add(product, ir.DataType.INT32, x.steps, weight, x.zero_point, w.zero_point, **attributes)
+    sums = add(product, ir.DataType.INT32, x.data, weight, x.zero_point, w.zero_point, **attributes)
     scale = add("Mul", None, x.scale.reshape(()), w.scale.reshape(by_channel))
     result = add("Mul", None, add("Cast", None, sums, to=ir.DataType.FLOAT), scale)
     if bias:

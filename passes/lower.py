@@ -1,11 +1,10 @@
 """Chooses each node's arithmetic. This pass decides the bits; no later one changes them. Needs: types and weights.
 
-Leaves: Det* or Strict* nodes where the bits are our choice, standard nodes where IEEE 754 or data movement leaves
-none, and delegated nodes. If a level's promise cannot be kept, it refuses the model and names every node at fault.
+Leaves: Det* or Strict* nodes for operators with a recipe, standard nodes where ONNX and IEEE 754 allow only one
+result, and delegated nodes. If a level's promise cannot be kept, it refuses the model and names every node at fault.
 """
 
 from collections.abc import Iterator
-from itertools import chain
 
 import onnx
 import onnx_ir as ir
@@ -24,9 +23,9 @@ from atc_det.passes.support.graphs import (
 from atc_det.passes.support.refusals import Refusals, why_not_delegated
 from atc_det.passes.writing.emit import attributes_of
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, Attributes, Operator, Role
-from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS
+from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS, Node
 from atc_det.runtime.ir.numerics import CHAIN_LENGTH
-from atc_det.runtime.ir.signatures import arity_errors, attribute_errors, unimplemented
+from atc_det.runtime.ir.signatures import signature_errors, unimplemented
 from atc_det.runtime.operators.registry import OPERATORS
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
@@ -76,11 +75,9 @@ def _unsupported(node: ir.Node, declared: Operator, attributes: Attributes, adde
             yield f"atc-det has no kernel for it on {type_name(value.type)}"
     yield from unimplemented(declared, attributes, len(node.inputs), len(node.outputs))
     if node.domain:  # onnx.checker has checked only the operators that it has a schema for.
-        names, attributes = [*map(name_of, node.inputs)], {**attributes, **added}
-        errors = chain(
-            attribute_errors(declared, attributes), arity_errors(declared, attributes, names, len(node.outputs))
-        )
-        yield from (f"it {error}" for error in errors)
+        names = *map(name_of, node.inputs), *((RNG_STATE, SAMPLE_IDS) if declared.is_random else ())
+        lowered = Node(node.op_type, node.domain, names, (*map(name_of, node.outputs),), {**attributes, **added})
+        yield from (f"it {error}" for error in signature_errors(declared, lowered))
 
 
 def _added_attributes(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema | None, version: int) -> Attributes:

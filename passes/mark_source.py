@@ -1,18 +1,18 @@
 """Records the two facts about the source graph that the bits depend on, before any option or rewriting can alter them.
 
-Which inputs of each node are weights, values with no path from any graph input, not even through Shape: that decides
-where a product's chain restarts. And each random node's place among the random nodes: that decides its numbers.
+Leaves: on each node, which inputs are weights, meaning that no graph input reaches them, not even through Shape. That
+decides a product's chain length. On each random node, its index among the random nodes, which keys its numbers.
 """
 
 import onnx_ir as ir
 
 from atc_det.passes.support.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, source_operator, subgraphs
-from atc_det.runtime.operators.registry import OPERATORS
 
 
 def mark_source(model: ir.Model, level: int) -> None:
     _mark_weights(model.graph, set())
-    for place, node in enumerate(n for n in model.graph.all_nodes() if source_operator(n) and OPERATORS.is_random(n)):
+    random = (node for node in model.graph.all_nodes() if (declared := source_operator(node)) and declared.is_random)
+    for place, node in enumerate(random):
         node.meta[RANDOM_PLACE] = place
 
 

@@ -1,4 +1,4 @@
-"""Gives one spelling to what exporters spell in several ways. Needs: types.
+"""Canonicalisation: gives one form to what exporters write in several. Needs: types.
 
 Leaves: no Constant, CastLike or inference-time Dropout node, no Cast that changes nothing, no unused node, and names
 that are unique in the model.
@@ -27,7 +27,7 @@ def normalise(model: ir.Model, level: int) -> None:
 
 
 def _remove_identities(model: ir.Model) -> None:
-    """One stays where an output would otherwise be an input, a weight, another output or a value from outside."""
+    """An Identity stays where an output would otherwise be an input, a weight, another output or a captured value."""
     sources: dict[ir.Value, ir.Value] = {}
     promoted: set[ir.Value] = set()
     for node in [node for node in model.graph.all_nodes() if (node.domain, node.op_type) == ("", "Identity")]:

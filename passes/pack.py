@@ -1,6 +1,6 @@
 """Chooses the layout in which each product's weight is stored. Needs: folding.
 
-Leaves: a layout on those initializers. One that is also read in another way gets a copy for each layout.
+Leaves: a layout on those initializers. A weight whose consumers want different layouts is copied for each.
 """
 
 from collections import defaultdict
@@ -8,7 +8,7 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from atc_det.passes.support.editing import remove_unused
-from atc_det.passes.support.graphs import LAYOUT, dtype_of, operator_of, own_graphs
+from atc_det.passes.support.graphs import LAYOUT, dtype_of, operator_of, undelegated_graphs
 from atc_det.passes.support.names import make_names_unique
 from atc_det.passes.writing.emit import emit_node
 from atc_det.runtime.ir.declarations import Role
@@ -16,15 +16,15 @@ from atc_det.runtime.packing import Panels
 
 
 def pack(model: ir.Model, level: int) -> None:
-    for graph in own_graphs(model.graph):
+    for graph in undelegated_graphs(model.graph):
         for weight in list(graph.initializers.values()):
-            readers: defaultdict[Panels | None, list[tuple[ir.Node, int]]] = defaultdict(list)
+            consumers: defaultdict[Panels | None, list[tuple[ir.Node, int]]] = defaultdict(list)
             for use in weight.uses():
-                readers[_layout_wanted(weight, *use)].append(use)
-            if len(readers) == 1 and not weight.is_graph_output():
-                (weight.meta[LAYOUT],) = readers
+                consumers[_layout_wanted(weight, *use)].append(use)
+            if len(consumers) == 1 and not weight.is_graph_output():
+                (weight.meta[LAYOUT],) = consumers
                 continue
-            for layout, uses in readers.items():
+            for layout, uses in consumers.items():
                 if layout:
                     _copy_for(graph, weight, layout, uses)
     remove_unused(model)

@@ -41,7 +41,7 @@ PIPELINE: list[Pass] = [
     widen,
     integer_qdq,
     without_onlookers(quantise_rows),
-    # The options change the graph only now, so that the choices above are the same with them and without.
+    # The options change the graph only now, so that they cannot affect the passes above, which decide bits.
     cut,
     set_shapes,
     preprocess,

@@ -1,7 +1,7 @@
 """At level 2, gives dynamic quantisation a scale for each row of its product, in place of one for the whole batch.
 
-One scale for the batch makes a sample depend on its mates and its padding. The change is made only where the scale
-and the product reach nothing but their multiplication. Needs: weights. Leaves: the attribute `per` on those nodes.
+One scale for the batch makes a sample depend on the other samples and on padding. The change is made only where the
+scale does nothing but rescale the product. Needs: weights. Leaves: the attribute `per` on those nodes.
 """
 
 import logging
@@ -12,14 +12,14 @@ import onnx_ir as ir
 from atc_det.passes.support.graphs import WEIGHT_INPUTS
 
 _logger = logging.getLogger("atc_det")
-_UNITS = {"MatMulInteger": "row", "ConvInteger": "sample"}
+_GRANULARITIES = {"MatMulInteger": "row", "ConvInteger": "sample"}
 
 
 def quantise_rows(model: ir.Model, level: int) -> None:
     if level < 2:
         return
     nodes = [node for node in model.graph.all_nodes() if _is(node, "DynamicQuantizeLinear")]
-    units = {node: _unit(node) for node in nodes if not all(node.meta[WEIGHT_INPUTS])}  # A weight has no batch.
+    units = {node: _granularity(node) for node in nodes if not all(node.meta[WEIGHT_INPUTS])}  # A weight has no batch.
     for node, unit in units.items():
         if unit:
             node.attributes.add(ir.AttrString("per", unit))
@@ -37,11 +37,11 @@ def quantise_rows(model: ir.Model, level: int) -> None:
         )
 
 
-def _unit(node: ir.Node) -> str | None:
+def _granularity(node: ir.Node) -> str | None:
     y, scale, zero_point = node.outputs
     products = set(y.consumers())
     kinds = {product.op_type if product.domain == "" else "" for product in products}
-    if len(kinds) != 1 or not kinds <= _UNITS.keys() or any(value.is_graph_output() for value in node.outputs):
+    if len(kinds) != 1 or not kinds <= _GRANULARITIES.keys() or any(value.is_graph_output() for value in node.outputs):
         return None
     (kind,) = kinds
     if set(y.uses()) != {(p, 0) for p in products} or set(zero_point.uses()) != {(p, 2) for p in products}:
@@ -49,34 +49,36 @@ def _unit(node: ir.Node) -> str | None:
     # Against a vector, the product loses the axis that a scale for each row would broadcast along.
     if any(not (weight := p.inputs[1]) or weight.shape is None or len(weight.shape) < 2 for p in products):
         return None
-    return _UNITS[kind] if _only_rescales(scale, products) else None
+    return _GRANULARITIES[kind] if _only_rescales(scale, products) else None
 
 
 def _only_rescales(scale: ir.Value, products: set[ir.Node]) -> bool:
     """Whether the scale and the products' sums are read only to be multiplied by each other.
 
-    Each changes with the unit of quantisation, and only their product keeps its meaning.
+    Both change with the granularity of quantisation, and only their product keeps its meaning.
     """
     scales = set(_multiples(scale))
     sums = {value for product in products for value in _multiples(product.outputs[0])}
     changed = scales | sums
 
-    def is_allowed(reader: ir.Node) -> bool:
-        is_rescaling = _is(reader, "Mul") and not (scales.isdisjoint(reader.inputs) or sums.isdisjoint(reader.inputs))
-        return is_rescaling or reader.outputs[0] in changed
+    def is_allowed(consumer: ir.Node) -> bool:
+        is_rescaling = _is(consumer, "Mul") and not (
+            scales.isdisjoint(consumer.inputs) or sums.isdisjoint(consumer.inputs)
+        )
+        return is_rescaling or consumer.outputs[0] in changed
 
     return all(not value.is_graph_output() and all(map(is_allowed, value.consumers())) for value in changed)
 
 
 def _multiples(value: ir.Value) -> Iterator[ir.Value]:
-    """The value, and what casts to float and multiplications by weights make of it."""
+    """The value, and those derived from it by casts to float and multiplications by weights."""
     pending = [value]
     while pending:
         yield (multiple := pending.pop())
-        for reader in multiple.consumers():
-            is_to_float = _is(reader, "Cast") and reader.attributes.get_int("to") == ir.DataType.FLOAT
-            if is_to_float or (_is(reader, "Mul") and any(reader.meta[WEIGHT_INPUTS])):
-                pending.append(reader.outputs[0])
+        for consumer in multiple.consumers():
+            is_to_float = _is(consumer, "Cast") and consumer.attributes.get_int("to") == ir.DataType.FLOAT
+            if is_to_float or (_is(consumer, "Mul") and any(consumer.meta[WEIGHT_INPUTS])):
+                pending.append(consumer.outputs[0])
 
 
 def _is(node: ir.Node, op_type: str) -> bool:

@@ -1,40 +1,40 @@
-"""Moves the arithmetic on inputs' shapes down to where it is first needed. Needs: lowering.
+"""Sinks the arithmetic on inputs' shapes to its first use. Needs: lowering.
 
-Some exporters measure every layer's KV cache at the top. Once moved, the layers look alike and share their plans.
+Some exporters take the Shape of every layer's KV cache at the top. Once sunk, equal layers can share a plan.
 """
 
 import onnx_ir as ir
 
-from atc_det.passes.support.graphs import own_graphs, reads
+from atc_det.passes.support.graphs import reads, undelegated_graphs
 
 
 def schedule(model: ir.Model, level: int) -> None:
-    for graph in own_graphs(model.graph):
-        waiting: dict[ir.Node | None, int] = {}
+    for graph in undelegated_graphs(model.graph):
+        deferred: dict[ir.Node | None, int] = {}
         order: list[ir.Node] = []
-        for place, node in enumerate(graph):
-            if _is_about_shapes(node, waiting):
-                waiting[node] = place
+        for position, node in enumerate(graph):
+            if _is_shape_arithmetic(node, deferred):
+                deferred[node] = position
             else:
-                order += sorted(_take_needed(node, waiting), key=waiting.pop)
+                order += sorted(_take_needed(node, deferred), key=deferred.pop)
                 order.append(node)
-        order += filter(None, waiting)
+        order += filter(None, deferred)
         graph.remove(order)
         graph.extend(order)
 
 
-def _is_about_shapes(node: ir.Node, waiting: dict[ir.Node | None, int]) -> bool:
+def _is_shape_arithmetic(node: ir.Node, deferred: dict[ir.Node | None, int]) -> bool:
     if node.op_type == "Shape":
         return all(value.is_graph_input() for value in reads(node))
-    is_whole = all(value.dtype == ir.DataType.INT64 for value in node.outputs)
-    return is_whole and all(value.is_initializer() or value.producer() in waiting for value in reads(node))
+    is_integer = all(value.dtype == ir.DataType.INT64 for value in node.outputs)
+    return is_integer and all(value.is_initializer() or value.producer() in deferred for value in reads(node))
 
 
-def _take_needed(node: ir.Node, waiting: dict[ir.Node | None, int]) -> set[ir.Node]:
+def _take_needed(node: ir.Node, deferred: dict[ir.Node | None, int]) -> set[ir.Node]:
     needed, pending = set(), [node]
     while pending:
         for value in reads(pending.pop()):
-            if (maker := value.producer()) and maker in waiting and maker not in needed:
-                needed.add(maker)
-                pending.append(maker)
+            if (producer := value.producer()) and producer in deferred and producer not in needed:
+                needed.add(producer)
+                pending.append(producer)
     return needed

@@ -1,7 +1,7 @@
-"""Makes narrow types computable. Needs: types, and a normalised graph.
+"""Promotes the narrow types that kernels do not compute in. Needs: types, and a normalised graph.
 
-Leaves: a node that does arithmetic on float16 or bfloat16 takes float32. A result is rounded back, for all its readers,
-unless only such nodes read it; so what a cache keeps is what the same pass used.
+Leaves: a node that does arithmetic on float16 or bfloat16 takes float32. If any other node reads its result, that is
+rounded back for all consumers, so that a KV cache stores the very values that the same forward pass used.
 A DequantizeLinear whose weights have under 8 bits, or are 8-bit floats, gets them in a type that holds them exactly.
 """
 
@@ -29,8 +29,8 @@ def widen(model: ir.Model, level: int) -> None:
     uncounted = onlookers(model.graph)
     for cast in casts:
         (rounded,), (exact,) = cast.outputs, cast.inputs
-        readers = {*rounded.consumers()} - uncounted
-        if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= readers:
+        consumers = {*rounded.consumers()} - uncounted
+        if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= consumers:
             for back in filter(casts.__contains__, rounded.consumers()):
                 back.outputs[0].replace_all_uses_with(exact)
     remove_unused(model)
@@ -40,7 +40,7 @@ def widen(model: ir.Model, level: int) -> None:
 def _widen_weights(node: ir.Node) -> None:
     for value in node.inputs:
         if value and value.const_value is not None and dtype_of(value) is None:
-            is_private = all(reader.op_type == node.op_type for reader in value.consumers())
+            is_private = all(consumer.op_type == node.op_type for consumer in value.consumers())
             if is_private and not value.is_graph_output() and value.const_value.dtype.bitwidth <= 8:
                 wide = np.float32 if value.const_value.dtype.is_floating_point() else np.int8
                 value.const_value = ir.tensor(value.const_value.numpy().astype(wide))

@@ -24,7 +24,7 @@ def parse_shapes(text: str | None) -> dict[str, Shape]:
         return {}
     shapes = _Option.model_validate({"input_shape": str(text)}).input_shape
     for name, axes in shapes.items():
-        if [axis for axis in axes if axis[0] != axis[1]] not in ([], [request.OPEN]):
+        if [axis for axis in axes if axis[0] != axis[1]] not in ([], [request.DYNAMIC]):
             problem = f"--input_shape leaves the shape of {name!r} unsettled"
             raise AtcError(Code.BAD_SHAPE, f"{problem}. Write a:1,3,224,224;b:-1,8, with one -1 at most.")
     return {name: tuple(OPEN if high is None else high for _, high in axes) for name, axes in shapes.items()}

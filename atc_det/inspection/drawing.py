@@ -1,4 +1,4 @@
-"""One side of the page: a graph's items, what joins them, and their places. Graphs come in the form of an outline."""
+"""One side of the page: a graph's items, edges and positions. The graph comes in the format of outline.json."""
 
 from collections import ChainMap
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ class Item:
     label: str
     name: str
     status: str
-    # Each with the item that makes it, or else what the weight is.
+    # Each name with the item that produces it, or with the weight's description.
     inputs: list[tuple[str, int | str | None]] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     # The items of the other side that it became or came from.
@@ -64,20 +64,22 @@ class Drawing:
     def _add(self, item: Item, inputs: list[str], scope: ChainMap[str, int | str]) -> int:
         self.items.append(item)
         item.inputs = [(name, scope.get(name)) for name in inputs if name]
-        for _, maker in item.inputs:
-            if isinstance(maker, int) and not self._is_constant(maker):
-                self._join(maker, len(self.items) - 1)
+        for _, producer in item.inputs:
+            if isinstance(producer, int) and not self._is_constant(producer):
+                self._add_edge(producer, len(self.items) - 1)
         return len(self.items) - 1
 
-    def _join(self, maker: int, reader: int) -> None:
-        """What a subgraph reads from outside leads to the node that holds it."""
-        sheet = self.items[maker].sheet
-        while self.items[reader].sheet != sheet and (owner := self.sheets[self.items[reader].sheet].owner) is not None:
-            reader = owner
-        self._edges[sheet].add((maker, reader))
+    def _add_edge(self, producer: int, consumer: int) -> None:
+        """An edge to a value that a subgraph captures ends at the node that owns the subgraph."""
+        sheet = self.items[producer].sheet
+        while (
+            self.items[consumer].sheet != sheet and (owner := self.sheets[self.items[consumer].sheet].owner) is not None
+        ):
+            consumer = owner
+        self._edges[sheet].add((producer, consumer))
 
     def _is_constant(self, number: int) -> bool:
-        """These are weights in all but name, and are not drawn either."""
+        """Constant nodes are left out of the drawing, as weights are."""
         return (self.items[number].label, self.items[number].status) == ("Constant", "kept")
 
     def _place(self) -> None:

@@ -18,7 +18,7 @@ from onnx_ir.passes import common
 
 from atc_det.inspection.onnx_parts import attribute, declare, initializer, parse, tensor
 from atc_det.inspection.opsets import candidate_opsets
-from atc_det.inspection.output_shapes import settle_output_shapes
+from atc_det.inspection.output_shapes import fix_output_shapes
 from atc_det.inspection.recipes import is_whole_model
 from atc_det.passes.support.delegates import skeleton
 from atc_det.runtime.artifact import Artifact
@@ -40,18 +40,18 @@ def to_onnx(artifact: Artifact) -> ir.Model:
     else:
         model = _at_best_opset(graph, manifest.opsets)
     model.producer_name = manifest.producer
-    settle_output_shapes(model)
+    fix_output_shapes(model)
     return model
 
 
 def _at_best_opset(graph: Graph, opsets: dict[str, int]) -> ir.Model:
-    *preferred, surest = candidate_opsets(graph, opsets.get("", 0))
+    *preferred, fallback = candidate_opsets(graph, opsets.get("", 0))
     for opset in preferred:
         with suppress(onnx.shape_inference.InferenceError):  # An element type is newer than that opset.
             model = _model(graph, opsets, opset)
             onnx.shape_inference.infer_shapes(skeleton(model), check_type=True, strict_mode=True)
             return model
-    return _model(graph, opsets, surest)
+    return _model(graph, opsets, fallback)
 
 
 def _model(graph: Graph, source_opsets: dict[str, int], opset: int) -> ir.Model:
@@ -90,14 +90,14 @@ class _Exporter:
             _name_results(node, scope)
         for info in source.outputs:
             value = scope[info.name]
-            is_made_here = (maker := value.producer()) and maker.graph is graph and not value.is_graph_output()
+            is_made_here = (producer := value.producer()) and producer.graph is graph and not value.is_graph_output()
             if outer is not None and not is_made_here:  # ONNX Runtime wants a subgraph to make its outputs.
                 value = self._writer(graph)("Identity", value)
             graph.outputs.append(declare(value, info))
         return graph
 
     def _add(self, graph: ir.Graph, node: Node, scope: Scope) -> list[ir.Node]:
-        """Puts the node's results in the scope."""
+        """Returns the nodes that it adds, and binds their results in `scope`."""
         if node.delegate:
             return _add_delegated(graph, node.delegate, scope)
         if node.domain == DOMAIN and self._is_in_function:
@@ -129,7 +129,7 @@ class _Exporter:
         return ir.Node(domain, op_type, inputs, attributes, num_outputs=len(node.outputs))
 
     def _call(self, node: Node, scope: Scope) -> ir.Node:
-        """A function sees nothing around it, so what the node's subgraphs read becomes inputs too."""
+        """An ONNX function cannot capture outer values, so those of the node's subgraphs become inputs too."""
         captured = [name for name in node.reads if name not in node.inputs]
         names = [name for name in (*node.inputs, *captured) if name not in ("", RNG_STATE, SAMPLE_IDS)]
         shown = [attribute(k, v, None) for k, v in node.attributes.items() if not isinstance(v, Graph) and v != ()]
@@ -196,12 +196,14 @@ def _bind(names: tuple[str, ...], values: Sequence[ir.Value], scope: Scope) -> N
     for name, value in zip(names, values, strict=False):
         if name:
             scope[name] = value
-        elif (maker := value.producer()) and len(maker.outputs) > 1:  # An `onnx_body` may read what the node omits.
+        elif (producer := value.producer()) and len(
+            producer.outputs
+        ) > 1:  # An `onnx_body` may read what the node omits.
             value.name = ""
 
 
 def _name_results(node: Node, scope: Scope) -> None:
-    """Inside functions they keep their numbers instead, so that equal bodies are stored once."""
+    """Only outside functions. Inside them values keep generated names, so that equal bodies are stored once."""
     for name in filter(None, node.outputs):
         scope[name].name = name
 

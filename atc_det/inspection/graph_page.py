@@ -30,8 +30,8 @@ def graph_page(artifact: Artifact, title: str) -> str:
         # As text, since a seed or a bound may have more digits than JavaScript's numbers.
         "report": report
         | {
-            "options": _spelled(report["options"]),
-            "operators": [each | {"attributes": _spelled(each["attributes"])} for each in report["operators"]],
+            "options": _as_json_text(report["options"]),
+            "operators": [each | {"attributes": _as_json_text(each["attributes"])} for each in report["operators"]],
         },
         "limits": [
             *(f"{name}: {spell_ranges(axes)}" for name, axes in limits.ranges.items()),
@@ -44,7 +44,7 @@ def graph_page(artifact: Artifact, title: str) -> str:
     return page(f"{title} - atc-det inspect", data, asset("graph.html"), [asset("graph.css")], scripts)
 
 
-def _spelled(values: dict[str, Any]) -> dict[str, str]:
+def _as_json_text(values: dict[str, Any]) -> dict[str, str]:
     return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""Places a directed graph's nodes in rows, from the top down. Places are in columns and rows, not pixels."""
+"""Layered (Sugiyama) layout of a directed graph, from the top down. Coordinates are columns and rows, not pixels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ import fast_sugiyama
 Edge: TypeAlias = tuple[int, int]
 Point: TypeAlias = tuple[float, float]
 
-# An edge takes a place in each row that it passes. A mask that every layer reads would crowd out the nodes.
+# An edge needs a dummy vertex in each row that it crosses. A mask that every layer reads would crowd out the nodes.
 _LONGEST_EDGE = 32
 _EDGE_WIDTH = 0.2
 # The library recurses along paths, and its time grows almost with the cube of the joins (inputs past a node's first).
@@ -50,9 +50,9 @@ def _bands(nodes: list[int], edges: list[Edge]) -> list[list[int]]:
 
 
 def _side_by_side(nodes: list[int], edges: list[Edge]) -> Layout:
-    """The parts that no edge joins, the largest first."""
+    """Lays out the connected components, the largest first."""
     layout, left = Layout({}, {}), 0.0
-    for part in sorted(_parts(edges), key=lambda part: (-len(part.places), min(part.places))):
+    for part in sorted(_components(edges), key=lambda part: (-len(part.places), min(part.places))):
         points = [*part.places.values(), *(point for route in part.routes.values() for point in route)]
         shift, top = left - min(x for x, _ in points), max(y for _, y in points)
         layout.places.update({node: (x + shift, top - y) for node, (x, y) in part.places.items()})
@@ -64,19 +64,19 @@ def _side_by_side(nodes: list[int], edges: list[Edge]) -> Layout:
 
 
 def _short(edges: list[Edge]) -> list[Edge]:
-    """Judged with each node as near to its first reader as can be."""
+    """The edges that span few rows, once each node is moved down to just above its first consumer."""
     rows: defaultdict[int, int] = defaultdict(int)
-    readers = defaultdict(list)
+    consumers = defaultdict(list)
     for start, end in edges:
         rows[end] = max(rows[end], rows[start] + 1)
-        readers[start].append(end)
-    for start in reversed(readers):
-        rows[start] = min(rows[end] for end in readers[start]) - 1
+        consumers[start].append(end)
+    for start in reversed(consumers):
+        rows[start] = min(rows[end] for end in consumers[start]) - 1
     return [(start, end) for start, end in edges if rows[end] - rows[start] <= _LONGEST_EDGE]
 
 
-def _parts(edges: list[Edge]) -> Iterator[Layout]:
-    """The library numbers the points that it adds along edges after the nodes, so those must count from 0."""
+def _components(edges: list[Edge]) -> Iterator[Layout]:
+    """The library numbers its dummy vertices after the nodes, so the nodes must count from 0."""
     nodes = sorted({node for edge in edges for node in edge})
     numbers = {node: number for number, node in enumerate(nodes)}
     numbered = [(numbers[start], numbers[end]) for start, end in edges]

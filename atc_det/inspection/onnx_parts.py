@@ -37,7 +37,7 @@ def _type(declared: ValueType) -> ir.TypeProtocol | None:
 
 
 def attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> ir.Attr:
-    """The artifact does not say what an empty list is a list of, or that a string spells a type. The schema does."""
+    """The schema supplies what the artifact omits: the item type of an empty list, and whether a string is a type."""
     declared: Any = schema.attributes.get(name) if schema else None
     kind = ir.AttributeType(int(declared.type)) if declared else ir.AttributeType.INTS
     if kind == ir.AttributeType.TYPE_PROTO:

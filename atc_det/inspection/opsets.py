@@ -9,8 +9,8 @@ from atc_det.runtime.operators.dispatch import operator_of
 # ONNX Runtime refuses a model outside these.
 _OLDEST, _NEWEST = 7, 28
 # Later opsets add element types to these operators, and ONNX Runtime lacks kernels for those versions.
-_FULLEST = 21
-_LEFT_BEHIND = frozenset(
+_BEST_SUPPORTED = 21
+_NO_LATER_KERNELS = frozenset(
     """
     Bernoulli DequantizeLinear GlobalLpPool MaxRoiPool Multinomial Optional OptionalGetElement OptionalHasElement
     QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike RoiAlign
@@ -19,20 +19,20 @@ _LEFT_BEHIND = frozenset(
 
 
 def candidate_opsets(graph: Graph, source: int) -> list[int]:
-    """The best first. The last has every element type that the graph uses."""
+    """In order of preference. The last has every element type that the graph uses."""
     own, nodes = min(max(source, _OLDEST), _NEWEST), list(graph.all_nodes())
-    gains = own > _FULLEST and any(plain_name(node) in _LEFT_BEHIND for node in nodes)
-    return [_FULLEST, own] if gains and all(map(_is_in_fullest, nodes)) else [own]
+    needs_older = own > _BEST_SUPPORTED and any(plain_name(node) in _NO_LATER_KERNELS for node in nodes)
+    return [_BEST_SUPPORTED, own] if needs_older and all(map(_exists_in_best_supported, nodes)) else [own]
 
 
-def _is_in_fullest(node: Node) -> bool:
-    if node.delegate:  # Its model has the oldest opset that will do.
+def _exists_in_best_supported(node: Node) -> bool:
+    if node.delegate:  # Its model imports the oldest opset that has the operator.
         imports = onnx.ModelProto.FromString(node.delegate.model).opset_import
-        return all(each.domain or each.version <= _FULLEST for each in imports)
+        return all(each.domain or each.version <= _BEST_SUPPORTED for each in imports)
     declared, _ = operator_of(node)
     domain, name = declared.source_key
-    if domain or not onnx.defs.has(name, _FULLEST):
+    if domain or not onnx.defs.has(name, _BEST_SUPPORTED):
         return bool(domain or declared.onnx_body) or not onnx.defs.has(name)
-    added = onnx.defs.get_schema(name).attributes.keys() - onnx.defs.get_schema(name, _FULLEST).attributes.keys()
-    is_float_modulo = name == "Mod" and not node.attributes.get("fmod")  # As it may be, from opset 28.
+    added = onnx.defs.get_schema(name).attributes.keys() - onnx.defs.get_schema(name, _BEST_SUPPORTED).attributes.keys()
+    is_float_modulo = name == "Mod" and not node.attributes.get("fmod")  # Allowed for floats only from opset 28.
     return added.isdisjoint(node.attributes) and not is_float_modulo

@@ -1,4 +1,4 @@
-"""onnx.checker wants each output to have a shape that agrees with inference. An artifact's need not."""
+"""onnx.checker requires each output to have a shape that agrees with inference, which an artifact does not."""
 
 import onnx
 import onnx_ir as ir
@@ -6,7 +6,7 @@ import onnx_ir as ir
 from atc_det.passes.support.delegates import skeleton
 
 
-def settle_output_shapes(model: ir.Model) -> None:
+def fix_output_shapes(model: ir.Model) -> None:
     graph = model.graph
     inferred = onnx.shape_inference.infer_shapes(skeleton(model)).graph.output
     for index, (value, found) in enumerate(zip(list(graph.outputs), inferred, strict=True)):
@@ -27,7 +27,7 @@ def _agrees(declared: ir.Shape | None, inferred: ir.Shape) -> bool:
 
 
 def _declare_unknown_rank(graph: ir.Graph, index: int) -> None:
-    """One open axis stands for any shape. Only a copy says so, lest an optimiser believe it of what nodes read."""
+    """Declares shape [None] on an Identity copy, so that an optimiser cannot apply it to a value that nodes read."""
     value = graph.outputs[index]
     copy = ir.Value(name=value.name, type=value.type, shape=ir.Shape([None]))
     taken = {each.name for node in graph.all_nodes() for each in (*node.inputs, *node.outputs) if each}

@@ -1,4 +1,4 @@
-"""What an artifact's output bytes do not depend on."""
+"""The determinism guarantees of an artifact: what its output bytes do not depend on."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,19 +37,21 @@ class Promise(NamedTuple):
 def promises(artifact: Artifact) -> dict[str, Promise]:
     """By name: threads, batch, padding, order, processor, compilation and release."""
     level, graph = artifact.manifest.level, artifact.graph
-    quantisers = [node for node in _fed_by_inputs(graph, set()) if plain_name(node) == "DynamicQuantizeLinear"]
-    mixers = [node for node in quantisers if node.attributes.get("per", "tensor") == "tensor"]
+    quantisers = [node for node in _input_dependent(graph, set()) if plain_name(node) == "DynamicQuantizeLinear"]
+    per_tensor = [node for node in quantisers if node.attributes.get("per", "tensor") == "tensor"]
     caveats = list(_caveats(graph, quantisers))
 
-    def judge(name: str, lowest_level: int, subject: str) -> Promise:
+    def promise(name: str, lowest_level: int, subject: str) -> Promise:
         if level < lowest_level:
             return Promise(name, subject, "not_made", f"it needs level {lowest_level}", ())
-        if mixers and name in ("batch", "padding"):
-            reason = f"DynamicQuantizeLinear takes one scale from the whole batch, padding included, in {_list(mixers)}"
+        if per_tensor and name in ("batch", "padding"):
+            reason = (
+                f"DynamicQuantizeLinear takes one scale from the whole batch, padding included, in {_list(per_tensor)}"
+            )
             return Promise(name, subject, "withdrawn", reason, ())
         return Promise(name, subject, "holds", None, tuple(text for about, text in caveats if about == name))
 
-    return {name: judge(name, *entry) for name, entry in _PROMISES.items()}
+    return {name: promise(name, *entry) for name, entry in _PROMISES.items()}
 
 
 def withdrawals(artifact: Artifact) -> list[str]:
@@ -58,12 +60,12 @@ def withdrawals(artifact: Artifact) -> list[str]:
     return [f"A promise is withdrawn: {reason}." for reason in reasons]
 
 
-def _fed_by_inputs(graph: Graph, outer: set[str]) -> Iterator[Node]:
-    """The nodes that read more than weights."""
+def _input_dependent(graph: Graph, outer: set[str]) -> Iterator[Node]:
+    """The nodes that depend on a graph input."""
     varying = outer | {value.name for value in graph.inputs}
     for node in graph.nodes:
         for inner in node.subgraphs.values():
-            yield from _fed_by_inputs(inner, varying.intersection(inner.captures))
+            yield from _input_dependent(inner, varying.intersection(inner.captures))
         if not varying.isdisjoint(node.reads):
             varying.update(node.outputs)
             yield node

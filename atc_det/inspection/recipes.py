@@ -1,6 +1,7 @@
 """One sentence on how a node computes, from its operator's declaration. docs/numerics.md has the full recipes."""
 
 from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES, WHOLE_MODEL, Node
+from atc_det.runtime.operators.dispatch import operator_of
 
 _SUMS = {
     1: "SUM and MEAN may add in a tree whose shape follows from the tensor's shape and layout",
@@ -31,8 +32,6 @@ def recipe_of(node: Node, level: int) -> str:
         return "ONNX Runtime's own arithmetic" + ("" if is_whole_model(node) else ", on one thread and unoptimised")
     if node.domain != DOMAIN:
         return "as ONNX and IEEE 754 define it"
-    from atc_det.runtime.operators.dispatch import operator_of  # Level 0 never loads Numba.
-
     (declared, _), attributes = operator_of(node), node.attributes
     length = attributes.get("chain_length")
     recipe = declared.recipe.format(

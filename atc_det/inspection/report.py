@@ -106,11 +106,11 @@ def _attribute(value: Any) -> Any:
     if isinstance(value, tuple):
         return [*map(_attribute, value)]
     if isinstance(value, np.ndarray):
-        return spell_tensor(value)
+        return _describe_tensor(value)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def spell_tensor(tensor: Constant) -> str:
+def _describe_tensor(tensor: Constant) -> str:
     return f"{dtype_name(tensor.dtype)} {list(tensor.shape)}"
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationInfo
 
 from atc_det.options.lists import entries, unbracketed, unquoted
-from atc_det.passes.options.request import OPEN, Profile, Ranges
+from atc_det.passes.options.request import DYNAMIC, Profile, Ranges
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import Range, spell_ranges
 
@@ -65,7 +65,7 @@ def _dimension(option: str, name: str, size: Any) -> Range:
     if not (match := _DIMENSION.fullmatch(text)):
         raise _unreadable(option, f"the dimension {text!r} of {name!r} is not a size, -1 or a range")
     if match["low"] is None:
-        return OPEN
+        return DYNAMIC
     low, high = int(match["low"]), match["high"] if match["range"] else match["low"]
     if high is not None and int(high) < low:
         raise _unreadable(option, f"the range {text!r} of {name!r} ends below its start")
@@ -107,14 +107,14 @@ def spell_groups(groups: Groups, separator: str = ";") -> str:
 
 def profiles_of(shapes: Ranges, option: str, groups: Groups) -> tuple[Profile, ...]:
     """`dynamic_dims` counts the -1s through all the inputs. The other two give each input the same values."""
-    if any(low != high and (low, high) != OPEN for axes in shapes.values() for low, high in axes):
+    if any(low != high and (low, high) != DYNAMIC for axes in shapes.values() for low, high in axes):
         raise AtcError(Code.EXCLUSIVE_OPTIONS, f"--{option} excludes a range in --input_shape. Write -1 in its place.")
-    varying = {name: axes for name, axes in shapes.items() if OPEN in axes}
+    varying = {name: axes for name, axes in shapes.items() if DYNAMIC in axes}
     if not varying:
         raise AtcError(
             Code.BAD_OPTION, f"--{option} gives values to the -1s of --input_shape, which has none. Add them."
         )
-    counts = {repr(name): axes.count(OPEN) for name, axes in varying.items()}
+    counts = {repr(name): axes.count(DYNAMIC) for name, axes in varying.items()}
     is_shared = option != "dynamic_dims"
     for group in groups:
         for where, count in counts.items() if is_shared else [("all", sum(counts.values()))]:
@@ -129,4 +129,4 @@ def profiles_of(shapes: Ranges, option: str, groups: Groups) -> tuple[Profile, .
 
 def _filled(shapes: Ranges, sizes: Sequence[int]) -> Profile:
     left = iter(sizes)
-    return {name: tuple(next(left) if axis == OPEN else axis[0] for axis in axes) for name, axes in shapes.items()}
+    return {name: tuple(next(left) if axis == DYNAMIC else axis[0] for axis in axes) for name, axes in shapes.items()}

@@ -1,4 +1,4 @@
-"""Chains of nodes that an option puts before an input or after an output, which keeps its name."""
+"""Chains of nodes that an option puts before an input or after an output, whose name stays the same."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +36,7 @@ class Chain:
         self._graph.register_initializer(value)
         return value
 
-    def feed(self, former: ir.Value) -> None:
+    def replace_input(self, former: ir.Value) -> None:
         """The chain's start becomes an input in the place of `former`."""
         graph, self.end.shape = self._graph, former.shape
         former.replace_all_uses_with(self.end, replace_graph_outputs=True)
@@ -46,7 +46,7 @@ class Chain:
         else:
             graph.extend(self._nodes)
 
-    def deliver(self) -> None:
+    def replace_output(self) -> None:
         """The chain's end becomes an output in the place of its start."""
         graph, name = self._graph, name_of(self._start)
         graph.extend(self._nodes)

@@ -33,7 +33,7 @@ def convert_types(model: ir.Model, level: int) -> None:
         if value.dtype != ir.DataType.FLOAT16:
             chain = Chain(model, ir.val(value.name, ir.DataType.FLOAT16, value.shape), "input_fp16_nodes")
             chain.cast(value.dtype)
-            chain.feed(value)
+            chain.replace_input(value)
     make_names_unique(model)
 
 
@@ -60,7 +60,7 @@ def _convert_output(model: ir.Model, value: ir.Value, wanted: ir.DataType, level
         if level == 0:  # Our own Cast saturates, and ONNX Runtime's does not.
             _clip(chain, float(wanted.min), float(wanted.max))
     chain.cast(wanted)
-    chain.deliver()
+    chain.replace_output()
 
 
 def _clip(chain: Chain, lowest: float, highest: float) -> None:

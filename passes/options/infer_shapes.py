@@ -1,6 +1,6 @@
 """Works out the shapes that follow from the inputs' shapes, to describe the outputs. No result depends on them.
 
-ONNX's inference stops where a shape is computed by Where, Expand or the like. So the nodes are then walked one by one,
+ONNX's inference stops where a shape is computed by Where, Expand or the like. So the nodes are then visited one by one,
 with their shape arithmetic evaluated.
 """
 
@@ -49,7 +49,7 @@ class Inference:
     def shape(self, name: str) -> Dimensions | None:
         return _dimensions(self._types.get(name))
 
-    def walk(self) -> None:
+    def propagate(self) -> None:
         for node, proto in zip(self._model.graph, self._proto.graph.node, strict=True):
             schema, names = schema_of(node, self._model.opset_imports), [*map(name_of, reads(node))]
             if schema and all(name in self._types and self._types[name].WhichOneof("value") for name in names):
@@ -65,35 +65,35 @@ class Inference:
             found = shape_inference.infer_node_outputs(schema, proto, types, self._known, opset_imports=opsets)
         except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
             if "[ShapeInferenceError]" in str(error) and not any(subgraphs(node)):  # A branch may never run.
-                self._blame(node, brief(error).replace("[ShapeInferenceError] ", ""))
+                self._add_fault(node, brief(error).replace("[ShapeInferenceError] ", ""))
             return
         for name, kind in found.items():
-            if _definiteness(_dimensions(kind)) > _definiteness(self.shape(name)):
+            if _static_dimensions(_dimensions(kind)) > _static_dimensions(self.shape(name)):
                 self._types[name] = kind
-        if node.op_type == "Reshape":  # ONNX does not count the elements.
+        if node.op_type == "Reshape":  # ONNX does not check the element count.
             before, after = self.shape(proto.input[0]), self.shape(proto.output[0])
             if None not in (counts := {_count(before), _count(after)}) and len(counts) > 1:
-                self._blame(node, f"it cannot reshape {before} to {after}")
-        if node.op_type == "Conv":  # Nor the channels, which an NHWC shape for an NCHW model gets wrong.
+                self._add_fault(node, f"it cannot reshape {before} to {after}")
+        if node.op_type == "Conv":  # Nor the channel count, which an NHWC shape for an NCHW model gets wrong.
             fed, per_group = (_channels(self.shape(name)) for name in proto.input[:2])
             if fed and per_group and fed != (taken := per_group * node.attributes.get_int("group", 1)):
-                self._blame(node, f"it takes {taken} channels, not {fed}")
+                self._add_fault(node, f"it takes {taken} channels, not {fed}")
 
-    def _blame(self, node: ir.Node, problem: str) -> None:
+    def _add_fault(self, node: ir.Node, problem: str) -> None:
         self.faults.append(f"the {node.op_type} node {sources_of(node)[0]!r} ({problem})")
 
     def _evaluate(self, node: onnx.NodeProto) -> None:
         counts = [_count(self.shape(name)) for name in node.output]
         if any(count is None or count > _LARGEST_EVALUATED for count in counts):
             return
-        is_measure = node.op_type in ("Shape", "Size") and _count(self.shape(node.input[0])) is not None
-        if not is_measure and not all(name in self._known for name in node.input if name):
+        is_shape_query = node.op_type in ("Shape", "Size") and _count(self.shape(node.input[0])) is not None
+        if not is_shape_query and not all(name in self._known for name in node.input if name):
             return
         from onnx.reference import ReferenceEvaluator  # Slow to import, and most models need none of it.
 
-        # Its operators raise what NumPy raises. A value that stays unknown only leaves a shape open.
+        # Its operators raise what NumPy raises. A value that stays unknown only leaves a shape dynamic.
         with suppress(Exception), np.errstate(all="raise"):
-            if is_measure:
+            if is_shape_query:
                 feeds = {node.input[0]: np.broadcast_to(np.False_, self.shape(node.input[0]))}  # type: ignore[arg-type]
             else:
                 feeds = {name: numpy_helper.to_array(self._known[name]) for name in node.input if name}
@@ -124,5 +124,5 @@ def _channels(shape: Dimensions | None) -> int | None:
     return shape[1] if shape and len(shape) > 1 and isinstance(shape[1], int) else None
 
 
-def _definiteness(shape: Dimensions | None) -> int:
+def _static_dimensions(shape: Dimensions | None) -> int:
     return -1 if shape is None else sum(isinstance(size, int) for size in shape)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import onnx_ir as ir
 
 from atc_det.passes.options.infer_shapes import Dimensions
-from atc_det.passes.options.request import OPEN, Preprocessing, Profile, Request
+from atc_det.passes.options.request import DYNAMIC, Preprocessing, Profile, Request
 from atc_det.passes.support.graphs import name_of
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
@@ -50,17 +50,17 @@ def permuted(items: Sequence[_Item], order: Sequence[int]) -> tuple[_Item, ...]:
 
 def ranges_of(value: ir.Value) -> tuple[Range, ...] | None:
     shape = describe(value).shape
-    return None if shape is None else tuple((size, size) if isinstance(size, int) else OPEN for size in shape)
+    return None if shape is None else tuple((size, size) if isinstance(size, int) else DYNAMIC for size in shape)
 
 
 def dimensions_of(axes: Sequence[Range], declared: Dimensions | None) -> Dimensions:
-    """An open dimension keeps the name that the model gave it."""
+    """A dynamic dimension keeps the name that the model gave it."""
     names = [size if isinstance(size, str) else None for size in declared or [None] * len(axes)]
     return [low if low == high else name for (low, high), name in zip(axes, names, strict=True)]
 
 
 def fit_image(steps: Preprocessing, value: ir.Value, request: Request) -> Image:
-    name, declared = name_of(value), ranges_of(value) or (OPEN,) * 4
+    name, declared = name_of(value), ranges_of(value) or (DYNAMIC,) * 4
     given = request.input_shapes.get(name, declared)
 
     def refuse(problem: str) -> AtcError:
@@ -72,7 +72,7 @@ def fit_image(steps: Preprocessing, value: ir.Value, request: Request) -> Image:
     is_channels_last = next(hints, request.is_channels_last)
     is_given_as_fed = not is_channels_last and given[3] == _RGB and given[1] != _RGB
     batch, *sizes, channels = given if is_channels_last or is_given_as_fed else permuted(given, TO_NHWC)
-    if channels not in (_RGB, OPEN):
+    if channels not in (_RGB, DYNAMIC):
         raise refuse(f"RGB888_U8 has 3 channels, and the input's shape is {spell_ranges(given)}")
     fed = list(sizes)
     for axis, (letter, (low, high)) in enumerate(zip("hw", sizes, strict=True)):

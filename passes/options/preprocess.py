@@ -25,7 +25,7 @@ def preprocess(model: ir.Model, level: int) -> None:
         _crop(chain, image)
         _normalise(chain, image)
         chain.cast(value.dtype)
-        chain.feed(value)
+        chain.replace_input(value)
         limits = model.meta[SHAPE_LIMITS]
         profiles = tuple(map(image.for_feeds, limits.profiles))
         model.meta[SHAPE_LIMITS] = limits_of(limits.ranges | {image.name: image.fed}, profiles)

@@ -7,7 +7,7 @@ from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS, Numerics
 from atc_det.runtime.shape_limits import Range
 
-OPEN: Range = (0, None)
+DYNAMIC: Range = (0, None)
 Ranges: TypeAlias = dict[str, tuple[Range, ...]]
 Profile: TypeAlias = dict[str, tuple[int, ...]]
 
@@ -21,7 +21,7 @@ REQUEST, SHAPE_LIMITS, IMAGES = "request", "shape_limits", "images"
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """One `aipp_op`. `input` is a place or a name. Pairs are (height, width), and a size of 0 was not given."""
+    """One `aipp_op`. `input` is an index or a name. Pairs are (height, width), and a size of 0 was not given."""
 
     input: int | str
     source_size: tuple[int, ...]
@@ -37,7 +37,7 @@ class Preprocessing:
 class Request:
     """Names are as the user wrote them, until `resolve_names`. In `output_types`, the empty name is every output.
 
-    `is_channels_last` is the user's word on the layout, for an image whose shape does not show it.
+    `is_channels_last` is the layout that the user gave, for an image whose shape does not show it.
     """
 
     input_shapes: Ranges = field(default_factory=dict)

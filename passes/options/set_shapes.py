@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from atc_det.passes.options.infer_shapes import Dimensions, Inference, is_fixed
 from atc_det.passes.options.input_ranges import dimensions_of, fit_image, ranges_of
-from atc_det.passes.options.request import IMAGES, OPEN, REQUEST, SHAPE_LIMITS, Profile, Ranges, Request
+from atc_det.passes.options.request import DYNAMIC, IMAGES, REQUEST, SHAPE_LIMITS, Profile, Ranges, Request
 from atc_det.passes.support.graphs import WEIGHT_INPUTS, name_of
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
@@ -25,9 +25,8 @@ def set_shapes(model: ir.Model, level: int) -> None:
     ranges, profiles = dict(request.input_shapes), request.profiles
     for name, axes in ranges.items():
         declared = inputs[name]
-        if not isinstance(declared.type, ir.TensorType) or len(
-            axes if declared.shape is None else declared.shape
-        ) != len(axes):
+        rank = len(axes if declared.shape is None else declared.shape)
+        if not isinstance(declared.type, ir.TensorType) or rank != len(axes):
             raise AtcError(
                 Code.BAD_OPTION,
                 f"--input_shape gives {name!r} the shape {spell_ranges(axes)}, but the model takes "
@@ -37,25 +36,25 @@ def set_shapes(model: ir.Model, level: int) -> None:
     for image in images:
         ranges[image.name], profiles = image.ranges, tuple(map(image.for_the_model, profiles))
     is_overridden = any(
-        declared not in (OPEN, given)
+        declared not in (DYNAMIC, given)
         for name, axes in ranges.items()
         for declared, given in zip(ranges_of(inputs[name]) or (), axes, strict=False)
     )
     for name, axes in ranges.items():
         inputs[name].shape = ir.Shape(dimensions_of(axes, describe(inputs[name]).shape))
     if is_overridden:
-        _forget_recorded_shapes(model)
+        _clear_recorded_shapes(model)
     _describe_outputs(model, profiles, is_overridden)
     model.meta[SHAPE_LIMITS] = limits_of(ranges, profiles)
 
 
 def limits_of(ranges: Ranges, profiles: tuple[Profile, ...]) -> ShapeLimits:
     """A fixed size needs no limit, since the input declares it."""
-    bounded = {name: axes for name, axes in ranges.items() if any(a != OPEN and a[0] != a[1] for a in axes)}
+    bounded = {name: axes for name, axes in ranges.items() if any(a != DYNAMIC and a[0] != a[1] for a in axes)}
     return ShapeLimits(bounded, profiles)
 
 
-def _forget_recorded_shapes(model: ir.Model) -> None:
+def _clear_recorded_shapes(model: ir.Model) -> None:
     roots = [model.graph, *(function.graph for function in model.functions.values())]
     for graph in (graph for root in roots for graph in (root, *root.subgraphs())):
         ranked = {*graph.outputs} if graph is model.graph else {*graph.inputs}  # ONNX Runtime's Loop needs these ranks.
@@ -69,19 +68,19 @@ def _describe_outputs(model: ir.Model, profiles: tuple[Profile, ...], is_overrid
     outputs = [value for value in model.graph.outputs if value.producer() and isinstance(value.type, ir.TensorType)]
     inference = Inference(model, inputs)
     if is_overridden or not all(is_fixed(inference.shape(name_of(value))) for value in outputs):
-        inference.walk()
-    _object(inference, "these input shapes", is_overridden)
+        inference.propagate()
+    _report_faults(inference, "these input shapes", is_overridden)
     for profile in profiles[:1] + profiles[1:][-1:] if is_overridden else ():
         trial = Inference(model, {**inputs, **profile})
-        trial.walk()
-        _object(trial, spell_profile(profile), is_overridden)
+        trial.propagate()
+        _report_faults(trial, spell_profile(profile), is_overridden)
     by_row = _scales_by_row(model.graph)
     for value in outputs:
         shape = _merged(inference.shape(name_of(value)), describe(value).shape, symbols)
         value.shape = None if shape is None or value in by_row else ir.Shape(shape)
 
 
-def _object(inference: Inference, shapes: str, is_overridden: bool) -> None:
+def _report_faults(inference: Inference, shapes: str, is_overridden: bool) -> None:
     """Inference can err, so shapes that the model itself allows get only a warning."""
     if inference.faults and is_overridden:
         raise AtcError(
@@ -94,7 +93,7 @@ def _object(inference: Inference, shapes: str, is_overridden: bool) -> None:
 
 
 def _merged(inferred: Dimensions | None, recorded: Dimensions | None, symbols: set[str]) -> Dimensions | None:
-    """Inference makes up names for what it does not know."""
+    """Drops the symbols that inference invents for unknown dimensions."""
     if recorded is None or (inferred is not None and len(inferred) != len(recorded)):
         recorded = inferred and [None] * len(inferred)
     if recorded is None:
@@ -106,7 +105,7 @@ def _merged(inferred: Dimensions | None, recorded: Dimensions | None, symbols: s
 
 
 def _scales_by_row(graph: ir.Graph) -> set[ir.Value]:
-    """What `quantise_rows` has given a shape that ONNX does not know of."""
+    """The values whose shape `quantise_rows` has changed, which ONNX's inference gets wrong."""
     found = set[ir.Value]()
     for node in graph:
         if node.op_type == "DynamicQuantizeLinear" and "per" in node.attributes:

@@ -20,7 +20,7 @@ _SAFE_OPSET = 21
 
 
 def is_random(node: ir.Node) -> bool:
-    return any(map(OPERATORS.is_random, with_nested(node)))
+    return any(OPERATORS.is_random(inner.domain, inner.op_type) for inner in with_nested(node))
 
 
 def skeleton(model: ir.Model) -> onnx.ModelProto:

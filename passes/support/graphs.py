@@ -97,10 +97,10 @@ def operator_of(node: ir.Node) -> Operator | None:
     return found[0] if found else None
 
 
-def own_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:
-    """A lowered graph and those inside it, but for the ones inside delegated nodes."""
+def undelegated_graphs(graph: ir.Graph) -> Iterator[ir.Graph]:
+    """A lowered graph and its subgraphs, except those of delegated nodes."""
     yield graph
     for node in graph:
         if not node.meta.get(IS_DELEGATED):
             for inner in subgraphs(node):
-                yield from own_graphs(inner)
+                yield from undelegated_graphs(inner)

@@ -1,4 +1,4 @@
-"""Makes names unique. onnx-ir's pass copies every name in scope for each subgraph, and each fused node has one."""
+"""Makes names unique. onnx-ir's NameFixPass copies the scope for each subgraph, which is quadratic after fusion."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -9,7 +9,7 @@ from atc_det.passes.support.graphs import subgraphs
 
 
 def make_names_unique(model: ir.Model) -> None:
-    """A value's name differs from those in scope, and a node's from the others in its graph. The first keeps it."""
+    """A value's name differs from those in scope, and a node's from the others in its graph. Later ones change."""
     _Namer().name_graph(model.graph)
 
 

@@ -1,4 +1,4 @@
-"""Says which nodes a level may leave to ONNX Runtime, and gathers those that it cannot take into one message."""
+"""Says which nodes a level may leave to ONNX Runtime, and reports all unsupported nodes in one error."""
 
 from collections import defaultdict
 
@@ -53,19 +53,18 @@ def is_delegable_at_level_2(domain: str, op_type: str) -> bool:
 
 
 def why_not_delegated(model: ir.Model, node: ir.Node, level: int) -> str | None:
-    """None if it may be. The empty reason is level 2's: it hands over nothing that rounds."""
+    """None if the node may be delegated. At level 2, one that rounds gets the empty string: no more needs saying."""
     if is_random(node):
         return "ONNX Runtime's random numbers would not repeat"
     if level == 2 and not is_delegable_at_level_2(node.domain, node.op_type):
         return ""
-    crossing = (value for value in (*reads(node), *node.outputs) if value.name and value.const_value is None)
-    if odd := next((value for value in crossing if not _crosses(value)), None):
-        return f"{type_name(odd.type)} cannot be passed to or from ONNX Runtime"
+    passed = (value for value in (*reads(node), *node.outputs) if value.name and value.const_value is None)
+    if unfit := next((value for value in passed if not _has_numpy_type(value)), None):
+        return f"{type_name(unfit.type)} cannot be passed to or from ONNX Runtime"
     return why_onnx_runtime_refuses(model, node)
 
 
-def _crosses(value: ir.Value) -> bool:
-    """Whether NumPy has its element type."""
+def _has_numpy_type(value: ir.Value) -> bool:
     return value.dtype in (None, ir.DataType.STRING) or DTYPE_OF_NUMBER.get(value.dtype or 0, BFLOAT16) != BFLOAT16
 
 

@@ -1,1 +1,1 @@
-"""From a graph to what is kept of it: the runtime's graph, an ONNX file or an outline."""
+"""Serialises an onnx-ir graph, as the runtime's graph, an ONNX file or an outline."""

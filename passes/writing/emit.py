@@ -23,7 +23,7 @@ def emit(model: ir.Model) -> Graph:
 
 
 def emit_node(node: ir.Node, model: ir.Model | None = None) -> Node:
-    """A node with a delegated node in it needs the `model`."""
+    """`model` is needed only if the node is delegated, or has a delegated node in a subgraph."""
     outputs = tuple(map(name_of, node.outputs))
     if node.meta.get(IS_DELEGATED):
         assert model is not None

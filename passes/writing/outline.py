@@ -1,32 +1,26 @@
 """The source graph's structure, which `inspect` draws beside the emitted graph. docs/artifact.md specifies it."""
 
-import itertools
 import json
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 import onnx_ir as ir
 
 from atc_det.passes.support.graphs import name_of
+from atc_det.passes.support.names import take_name
 from atc_det.passes.writing.emit import describe
 
 
 def outline(model: ir.Model) -> bytes:
     """Needs: a name on each node. Leaves: no name twice, so that an emitted node's `sources` are unambiguous."""
-    _number_repeated_names(list(model.graph.all_nodes()))
-    return json.dumps(_graph(model.graph), separators=(",", ":")).encode()
-
-
-def _number_repeated_names(nodes: list[ir.Node]) -> None:
-    taken = {node.name for node in nodes}
-    numbers: dict[str | None, itertools.count[int]] = {}
+    nodes, seen, suffixes = list(model.graph.all_nodes()), set[str](), Counter[str]()
+    taken = {node.name or "" for node in nodes}
     for node in nodes:
-        if node.name in numbers:
-            candidates = (f"{node.name}_{number}" for number in numbers[node.name])
-            node.name = next(name for name in candidates if name not in taken)
-            taken.add(node.name)
-        else:
-            numbers[node.name] = itertools.count(1)
+        if (name := node.name or "") in seen:
+            node.name = take_name(name, taken, suffixes)
+        seen.add(name)
+    return json.dumps(_graph(model.graph), separators=(",", ":")).encode()
 
 
 def _graph(graph: ir.Graph) -> dict[str, Any]:

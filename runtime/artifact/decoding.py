@@ -30,7 +30,7 @@ _LONGEST_TYPE = 256
 
 
 def decode_graph(entry: Any, data: memoryview, numerics: Numerics) -> Graph:
-    """Its arrays are views of `data`, which they must fill: then no offset or size can be wrong on its own."""
+    """Its arrays are views of `data`, and must tile it exactly, so any single wrong offset or size is caught."""
     decoder = _Decoder(data, numerics)
     graph, end = decoder.graph(entry, 0), 0
     for start, size in (*sorted(decoder.extents), (len(data), 0)):
@@ -144,7 +144,7 @@ def _value(entry: Any) -> ValueInfo:
 
 
 def check_outline(entry: Any, depth: int = 0) -> None:
-    """It is only drawn, so its types are all that matters."""
+    """The outline is only drawn, so only its JSON types are checked."""
     expect(depth <= DEEPEST_GRAPH, "its outline is nested too deeply")
     for key in "inputs", "outputs", "constants":
         for value in get(entry, key, list):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 LARGEST_INTEGER = 2**63 - 1
-# Subgraphs within subgraphs. Readers and runs recurse, so this keeps them within Python's stack.
+# Nesting depth of subgraphs. Decoding and running recurse, so this keeps them within Python's stack.
 DEEPEST_GRAPH = 64
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
 
@@ -66,14 +66,14 @@ def get(entry: Any, key: str, kind: type[T]) -> T:
 def names(entry: Any, key: str) -> tuple[str, ...]:
     values = get(entry, key, list)
     try:
-        "".join(values).encode()  # Many times faster than a look at each.
+        "".join(values).encode()  # Many times faster than checking each string.
     except (TypeError, UnicodeError):
         raise wrong(key, values, "a list of strings") from None
     return tuple(values)
 
 
 def _is_text(value: str) -> bool:
-    """JSON can spell half of a surrogate pair, which no terminal or file takes."""
+    """JSON can hold a lone surrogate, which cannot be encoded for a terminal or a file."""
     return value.isascii() or value.encode(errors="replace").decode() == value
 
 

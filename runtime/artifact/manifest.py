@@ -1,4 +1,4 @@
-"""What an artifact says of itself: its versions, its level, and what it was compiled from."""
+"""An artifact's manifest: its versions, its level, and what it was compiled from."""
 
 import re
 from dataclasses import dataclass, field

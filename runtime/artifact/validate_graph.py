@@ -1,4 +1,6 @@
-"""Checks that a decoded graph agrees with itself and with its manifest. It knows no operator, so needs no Numba."""
+"""Checks a loaded graph's names, order, delegates and shape limits: all that needs no operator's declaration."""
+
+from typing import TypeAlias
 
 from atc_det.runtime.artifact.documents import InconsistentError, expect, first_repeated
 from atc_det.runtime.ir.element_types import BFLOAT16
@@ -6,6 +8,7 @@ from atc_det.runtime.ir.graph import DOMAIN, RNG_STATE, SAMPLE_IDS, WHOLE_MODEL,
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import ShapeLimits, is_within
 
+Constants: TypeAlias = dict[str, Constant]
 _RNG_INPUTS = {RNG_STATE, SAMPLE_IDS}
 
 
@@ -30,8 +33,8 @@ def _check_whole_model(graph: Graph) -> None:
     _check_weights(node, graph.constants)
 
 
-def _check_names(graph: Graph, outer: dict[str, Constant], level: int, is_main: bool = False) -> None:
-    """A name that the graph does not define is one of its captures, and so among the reads of the node that has it."""
+def _check_names(graph: Graph, outer: Constants, level: int, is_main: bool = False) -> None:
+    """A name that a subgraph captures is checked in the enclosing graph, where it counts among the node's `reads`."""
     given = [*(value.name for value in graph.inputs), *graph.constants]
     defined = [*given, *(name for node in graph.nodes for name in node.outputs if name)]
     expect("" not in given and all(value.name for value in graph.outputs), "an input, output or constant has no name")
@@ -46,9 +49,8 @@ def _check_names(graph: Graph, outer: dict[str, Constant], level: int, is_main: 
     for node in graph.nodes:
         if not pending.isdisjoint(node.reads):
             early = next(name for name in node.reads if name in pending)
-            raise InconsistentError(
-                f"the {node} reads {early!r} before it is made: nodes are out of order or in a cycle"
-            )
+            problem = f"the {node} reads {early!r} before it is made: nodes are out of order or in a cycle"
+            raise InconsistentError(problem)
         pending.difference_update(node.outputs)
         if node.delegate:
             _check_delegated(node, constants, level)
@@ -59,11 +61,11 @@ def _check_names(graph: Graph, outer: dict[str, Constant], level: int, is_main: 
             raise InconsistentError(f"the output {value.name!r} is a packed weight")
 
 
-def visible_constants(graph: Graph, outer: dict[str, Constant]) -> dict[str, Constant]:
+def visible_constants(graph: Graph, outer: Constants) -> Constants:
     return {name: outer[name] for name in graph.captures if name in outer} | graph.constants
 
 
-def _check_delegated(node: Node, constants: dict[str, Constant], level: int) -> None:
+def _check_delegated(node: Node, constants: Constants, level: int) -> None:
     assert node.delegate is not None
     is_allowed = node.domain == "" if level == 2 else node.domain != DOMAIN
     expect(is_allowed and not node.delegate.is_random, f"level {level} cannot leave the {node} to ONNX Runtime")
@@ -72,7 +74,7 @@ def _check_delegated(node: Node, constants: dict[str, Constant], level: int) -> 
     _check_weights(node, constants)
 
 
-def _check_weights(node: Node, constants: dict[str, Constant]) -> None:
+def _check_weights(node: Node, constants: Constants) -> None:
     for name in node.delegate.weights if node.delegate else ():
         weight = constants.get(name)
         if weight is None or isinstance(weight, PackedWeight) or weight.dtype == BFLOAT16:

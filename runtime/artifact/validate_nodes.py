@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from atc_det.runtime.artifact.documents import InconsistentError
-from atc_det.runtime.artifact.validate_graph import visible_constants
+from atc_det.runtime.artifact.validate_graph import Constants, visible_constants
 from atc_det.runtime.artifact.validate_subgraphs import subgraph_errors
 from atc_det.runtime.errors import OperandError
 from atc_det.runtime.ir.declarations import Operator, Role
-from atc_det.runtime.ir.graph import LEVEL_PREFIXES, RNG_STATE, SAMPLE_IDS, Constant, Graph, Node
-from atc_det.runtime.ir.signatures import arity_errors, attribute_errors
+from atc_det.runtime.ir.graph import LEVEL_PREFIXES, Constant, Graph, Node
+from atc_det.runtime.ir.signatures import signature_errors
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
 
@@ -24,8 +24,8 @@ def check_nodes(graph: Graph, level: int) -> None:
     _check_graph(graph, {}, {value.name: value.dtype is not None for value in graph.inputs}, level)
 
 
-def _check_graph(graph: Graph, outer: dict[str, Constant], is_tensor: dict[str, bool], level: int) -> None:
-    """`is_tensor` says, where it is certain, whether a value is a tensor of numbers, which is all that kernels take."""
+def _check_graph(graph: Graph, outer: Constants, is_tensor: dict[str, bool], level: int) -> None:
+    """`is_tensor` says whether a value is a tensor of numbers, the only kind that kernels take. Others are unknown."""
     constants = visible_constants(graph, outer)
     is_tensor |= dict.fromkeys(constants, True)
     for node in graph.nodes:
@@ -49,22 +49,13 @@ def _operator(node: Node, level: int) -> Operator:
     raise OperandError(f"this release has no operator {node.op_type!r}")
 
 
-def _errors(
-    node: Node, declared: Operator, constants: dict[str, Constant], is_tensor: dict[str, bool]
-) -> Iterator[str]:
+def _errors(node: Node, declared: Operator, constants: Constants, is_tensor: dict[str, bool]) -> Iterator[str]:
     """Only the first is meaningful: each check relies on those before it."""
-    attributes = node.attributes
-    yield from attribute_errors(declared, attributes)
-    inputs, added = node.own_inputs, node.inputs[len(node.own_inputs) :]
-    if declared.is_random and added != (RNG_STATE, SAMPLE_IDS):
-        yield "lacks the inputs that its random numbers follow from"
-    epilogue = attributes.get("epilogue")
-    if epilogue and not (inputs and epilogue.inputs and all(added) and len(node.outputs) == 1):
-        yield "has inputs or outputs that do not fit its epilogue"
-    yield from arity_errors(declared, attributes, inputs, len(node.outputs))
+    yield from signature_errors(declared, node)
     yield from subgraph_errors(node, declared)
-    # Types are not known yet, and no operator declines for the sake of float32.
-    if declared.declines and (reason := declared.declines(attributes, [np.dtype(np.float32)] * len(inputs))):
+    own = len(node.own_inputs)
+    # Input types are not known yet, so assume float32, for which no operator declines.
+    if declared.declines and (reason := declared.declines(node.attributes, [np.dtype(np.float32)] * own)):
         yield f"has no defined result: {reason}"
     for index, name in enumerate(node.inputs):
         if not declared.is_on_host and is_tensor.get(name) is False:
@@ -72,7 +63,7 @@ def _errors(
         if declared.is_on_host and is_tensor.get(name) and get_origin(declared.annotation(index)) is list:
             yield f"cannot take {name!r}, which is no sequence"
         if (stored := constants.get(name)) is not None:
-            yield from _constant_errors(node, declared, index, stored, is_own=index < len(inputs))
+            yield from _constant_errors(node, declared, index, stored, is_own=index < own)
 
 
 def _constant_errors(node: Node, declared: Operator, index: int, stored: Constant, is_own: bool) -> Iterator[str]:
@@ -81,7 +72,7 @@ def _constant_errors(node: Node, declared: Operator, index: int, stored: Constan
     if isinstance(stored, PackedWeight):
         if not (is_own and declared.layout and declared.role(index) is Role.WEIGHT):
             yield f"cannot take {node.inputs[index]!r} as a packed weight"
-        # None only says that this release would not pack it. Planning checks the layout again.
+        # None means only that this release would not pack it. Planning checks the layout again.
         elif declared.layout(node.attributes, stored.shape) not in (None, stored.layout):
             yield f"cannot take {node.inputs[index]!r} packed as {stored.layout}"
 

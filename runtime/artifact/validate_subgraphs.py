@@ -14,9 +14,7 @@ def subgraph_errors(node: Node, declared: Operator) -> Iterator[str]:
                 yield f"has inputs or outputs that do not fit its {name}"
             continue
         is_closed = body.nodes and not body.constants and not body.captures
-        if not is_closed or any(
-            inner.delegate or len(inner.outputs) != 1 or "" in inner.outputs for inner in body.nodes
-        ):
+        if not is_closed or any(each.delegate or len(each.outputs) != 1 or "" in each.outputs for each in body.nodes):
             yield f"has a fused {name} that is not made of its own inputs and of nodes with one output"
         if [value.name for value in body.outputs] != [*body.nodes[-1].outputs]:
             yield f"has a fused {name} whose output is not that of its last node"
@@ -26,24 +24,20 @@ def subgraph_errors(node: Node, declared: Operator) -> Iterator[str]:
             yield f"has nodes in its {name} that cannot be fused so"
 
 
-def _operators(body: Graph) -> list[Operator]:
-    """Skips unknown operators, which get an error of their own."""
-    return [found[0] for node in body.nodes if (found := find(node.domain, node.op_type))]
-
-
 def _is_elementwise(body: Graph) -> bool:
-    """What the body computes is never stored, so it can only arrive as a `Expr`."""
-    made = {node.outputs[0] for node in body.nodes}
+    """Intermediate results are never stored, so only an expression input can take one. Unknown operators fail later."""
+    produced = {node.outputs[0] for node in body.nodes}
     for node in body.nodes:
         if found := find(node.domain, node.op_type):
-            roles = (found[0].role(index) for index, name in enumerate(node.inputs) if name in made)
+            roles = (found[0].role(index) for index, name in enumerate(node.inputs) if name in produced)
             if not found[0].is_elementwise or any(role is not Role.EXPRESSION for role in roles):
                 return False
     return True
 
 
 def _is_attention(body: Graph) -> bool:
-    if len(body.nodes) != 3 or [declared.name for declared in _operators(body)] != ["MatMul", "Softmax", "MatMul"]:
+    names = [(found := find(node.domain, node.op_type)) and found[0].name for node in body.nodes]
+    if names != ["MatMul", "Softmax", "MatMul"]:
         return False
     scores, softmax, mixing = body.nodes
     is_chained = softmax.inputs[:1] == scores.outputs and mixing.inputs[:1] == softmax.outputs
@@ -58,7 +52,7 @@ def _fits_control_flow(node: Node, name: str, body: Graph) -> bool:
         carried = max(inputs - 2, 0)
         return has == (2 + carried, 1 + outputs) and carried <= outputs
     if "num_scan_inputs" in node.attributes:
-        inputs -= name == "BatchedScan"  # Its first is the lengths.
+        inputs -= name == "BatchedScan"  # Its first input holds the sequence lengths.
         states: int = inputs - node.attributes["num_scan_inputs"]
         return has == (inputs, outputs) and 0 <= states < inputs and states <= outputs
     return has == (inputs, outputs)

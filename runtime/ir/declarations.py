@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Annotated, Any, Protocol, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, TypeAlias, get_args, get_origin
 
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, INTEGERS, DType, Types
 from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES, Graph
@@ -127,15 +127,6 @@ class Operator:
         return marked[0] if marked else Role.EXPRESSION if self.expression_class in forms else Role.TENSOR
 
 
-class NamesOperator(Protocol):
-    """A node of the runtime's graph, or of onnx-ir's."""
-
-    @property
-    def domain(self) -> str: ...
-    @property
-    def op_type(self) -> str: ...
-
-
 class Registry(dict[tuple[str, str], Operator]):
     """Operators by the domain and name that they have in a source model."""
 
@@ -162,13 +153,16 @@ class Registry(dict[tuple[str, str], Operator]):
         tests = self._variants.get(declared.name, [])
         return next((variant for variant, applies in tests if applies(attributes, types, version)), declared)
 
-    def of(self, node: NamesOperator) -> Operator | None:
+    def of(self, domain: str, op_type: str) -> Operator | None:
         """The operator of any node: as the source has it, lowered or delegated."""
-        found = self.find(node.domain, node.op_type)
-        return found[0] if found else self.get((node.domain, node.op_type))
+        found = self.find(domain, op_type)
+        return found[0] if found else self.get((domain, op_type))
 
-    def is_random(self, node: NamesOperator) -> bool:
-        """Only its name can tell of an operator that is not declared, such as com.microsoft's BiasDropout."""
-        if declared := self.of(node):
-            return declared.is_random
-        return bool(re.search("Random|Bernoulli|Multinomial|Dropout|Sampling", node.op_type))
+    def is_random(self, domain: str, op_type: str) -> bool:
+        """An undeclared operator, such as com.microsoft's BiasDropout, is judged by its name."""
+        declared = self.of(domain, op_type)
+        return (
+            declared.is_random
+            if declared
+            else bool(re.search("Random|Bernoulli|Multinomial|Dropout|Sampling", op_type))
+        )

@@ -1,4 +1,4 @@
-"""The graph as the runtime sees it: plain data, with no tie to the onnx package."""
+"""The runtime's graph: plain data that does not depend on the onnx package."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -81,7 +81,7 @@ class Node:
 
     @cached_property
     def own_inputs(self) -> tuple[str, ...]:
-        """Its operator's. After them come the RNG state and the sample ids, or else the epilogue's other inputs."""
+        """The operator's inputs, without those appended for it: the RNG state and sample ids, or the epilogue's."""
         epilogue = self.attributes.get("epilogue")
         added = len(epilogue.inputs) - 1 if epilogue else 2 if "place" in self.attributes else 0
         return self.inputs[: max(len(self.inputs) - added, 0)]
@@ -98,7 +98,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes are in an order in which they can run."""
+    """Nodes are in topological order."""
 
     inputs: tuple[ValueInfo, ...]
     outputs: tuple[ValueInfo, ...]
@@ -122,13 +122,13 @@ class Graph:
 
     @cached_property
     def shared_dimensions(self) -> dict[str, list[tuple[str, int]]]:
-        """For each name that several axes of the input tensors have, those inputs and axes."""
-        places: dict[str, list[tuple[str, int]]] = {}
+        """For each symbolic dimension that occurs more than once among the inputs, the inputs and axes that have it."""
+        axes_of: dict[str, list[tuple[str, int]]] = {}
         for value in self.user_inputs:
             for axis, size in enumerate(value.shape or () if value.dtype is not None else ()):
                 if isinstance(size, str):
-                    places.setdefault(size, []).append((value.name, axis))
-        return {size: found for size, found in places.items() if len(found) > 1}
+                    axes_of.setdefault(size, []).append((value.name, axis))
+        return {size: found for size, found in axes_of.items() if len(found) > 1}
 
     def all_nodes(self) -> Iterator[Node]:
         for node in self.nodes:

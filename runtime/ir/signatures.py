@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from atc_det.runtime.ir.declarations import SUPPLIED, Attributes, Operator, Role
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
-from atc_det.runtime.ir.graph import Graph
+from atc_det.runtime.ir.graph import RNG_STATE, SAMPLE_IDS, Graph, Node
 from atc_det.runtime.ir.numerics import CHAIN_LENGTH
 
 _TYPE_ATTRIBUTES = "to", "dtype", "output_dtype", "output_datatype"
@@ -31,19 +31,21 @@ def unimplemented(declared: Operator, attributes: Attributes, inputs: int, outpu
         yield "outputs after the first are not implemented"
 
 
-def attribute_errors(declared: Operator, attributes: Attributes) -> Iterator[str]:
+def signature_errors(declared: Operator, node: Node) -> Iterator[str]:
     """Of a lowered node, as ends of a sentence about it. Only the first counts: each check relies on those before."""
-    tests, required = _attribute_rules(declared)
+    attributes, (tests, required) = node.attributes, _attribute_rules(declared)
     for name, value in attributes.items():
         if name not in tests:
             yield f"has the unknown attribute {name!r}"
         if not tests[name](value):
             yield f"cannot have {name}={'a graph' if isinstance(value, Graph) else reprlib.repr(value)}"
     yield from (f"lacks the attribute {name!r}" for name in required if name not in attributes)
-
-
-def arity_errors(declared: Operator, attributes: Attributes, inputs: Sequence[str], outputs: int) -> Iterator[str]:
-    """`inputs` are the operator's own."""
+    inputs, outputs = node.own_inputs, len(node.outputs)
+    added, epilogue = node.inputs[len(inputs) :], attributes.get("epilogue")
+    if declared.is_random and added != (RNG_STATE, SAMPLE_IDS):
+        yield "lacks the inputs that its random numbers follow from"
+    if epilogue and not (inputs and epilogue.inputs and all(added) and outputs == 1):
+        yield "has inputs or outputs that do not fit its epilogue"
     named = declared.inputs[: len(declared.inputs) - declared.is_variadic]
     for index, each in enumerate(named):
         if index >= len(inputs):

@@ -56,7 +56,7 @@ def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
 
 
 def _refuse(error: Exception) -> NoReturn:
-    """What an operator did not foresee, Python, NumPy or Numba's typing stops before any kernel runs on it."""
+    """Reports what an operator's own checks missed. Python, NumPy or Numba raised it before any kernel ran."""
     if isinstance(error, OperandError | AtcError | MemoryError):
         raise error
     cause = str(error).strip().partition("\n")[0][:200]
