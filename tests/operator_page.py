@@ -5,6 +5,7 @@ import onnx
 from atc_det.passes.expand import EXPANDED
 from atc_det.passes.support.refusals import is_delegable_at_level_2
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
+from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.operators.registry import OPERATORS
 from tests import node_cases
 from tests.support import ROOT
@@ -71,7 +72,11 @@ but give other values than the test expects.
 def page():
     schemas = onnx.defs.get_all_schemas_with_history()
     names = sorted({schema.name for schema in schemas if schema.domain == "" and schema.since_version <= NEWEST_OPSET})
-    return HEADING + "".join(f"| {name} | {' | '.join(entries(name))} |\n" for name in names) + node_tests()
+    rows = [(name, *entries(name)) for name in names]
+    for (domain, name), declared in sorted(OPERATORS.items()):
+        if domain not in ("", DOMAIN):
+            rows.append((f"{domain}::{name}", *(f"`{declared.emitted_as(level)[1]}`" for level in (1, 2))))
+    return HEADING + "".join(f"| {' | '.join(row)} |\n" for row in rows) + node_tests()
 
 
 if __name__ == "__main__":

@@ -14,10 +14,16 @@ from atc_det.passes.options.request import Request
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.ir.element_types import FLOATS
+from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.ir.numerics import NUMERICS, Numerics
 from atc_det.runtime.operators.activations import gelu
-from atc_det.runtime.operators.registry import OPERATORS, operator
-from atc_det.runtime.planning.expressions import Expr
+from atc_det.runtime.operators.matrices import matmul, matrix_layout
+from atc_det.runtime.operators.noise import uniform_like
+from atc_det.runtime.operators.registry import OPERATORS, Noise, Weight, operator
+from atc_det.runtime.packing import PackedWeight
+from atc_det.runtime.planning.expressions import Expr, unchanged
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.tensor import Tensor
 from tests.support import assert_same_bytes, compile_model, onnx_runtime, open_session, parse, relative_error
 
 DOMAINS = ', "com.microsoft": 1, "org.example": 1'
@@ -33,17 +39,21 @@ def declare_fast_gelu():
 
 
 @pytest.fixture(autouse=True)
-def forget_new_operators(monkeypatch):
-    known = set(OPERATORS)
-    monkeypatch.setattr(OPERATORS, "_emitted", dict(OPERATORS._emitted))
-    yield
-    for key in set(OPERATORS) - known:
+def restore_the_registry(monkeypatch):
+    """Each test starts without the operators of other domains, and leaves none of its own behind."""
+    known = dict(OPERATORS)
+    for key in [key for key in known if key[0] not in ("", DOMAIN)]:
         del OPERATORS[key]
+    kept = {key: found for key, found in OPERATORS._emitted.items() if found[0] in OPERATORS.values()}
+    monkeypatch.setattr(OPERATORS, "_emitted", kept)
+    yield
+    OPERATORS.clear()
+    OPERATORS.update(known)
 
 
 def exported(path):
     model = ir.serde.serialize_model(to_onnx(artifact.read(path)))
-    onnx.checker.check_model(model)
+    onnx.checker.check_model(model, full_check=True)
     return model
 
 
@@ -69,6 +79,36 @@ def test_one_function_adds_an_operator_of_another_domain(level, prefix, tmp_path
     (function,) = exported(path).functions
     assert [(node.domain, node.op_type) for node in function.node] == [("", "MatMul"), ("com.microsoft", "FastGelu")]
     assert relative_error(y, onnx_runtime(exported(path), {"x": X})[0]) < 1e-6
+
+
+def test_a_product_of_another_domain_gets_its_chain_length_a_packed_weight_and_an_epilogue(tmp_path):
+    @operator("FusedMatMul", FLOATS, domain="com.microsoft", recipe="{chains}", layout=matrix_layout)
+    def fused_matmul(plan: Plan, a: Tensor, b: Weight, *, chain_length: int, epilogue=unchanged) -> Tensor:
+        return matmul(plan, a, b, chain_length=chain_length, epilogue=epilogue)
+
+    text, x = "g (float[3,600] x) => (float[3,4] y) {{ p = {}(x, w) \n y = Add(p, b) }}", {"x": np.tile(X, 150)}
+    weights = WEIGHTS | {"w": np.random.default_rng(0).standard_normal((600, 4), np.float32)}
+    path = compile_model(parse(text.format("com.microsoft.FusedMatMul"), weights=weights, domains=DOMAINS), tmp_path)
+    graph = artifact.read(path).graph
+    (node,) = graph.nodes
+    assert (node.attributes["chain_length"], node.own_inputs, node.inputs[2:]) == (256, ("x", "w"), ("b",))
+    assert isinstance(graph.constants["w"], PackedWeight)
+    (expected,) = open_session(parse(text.format("MatMul"), weights=weights)).run(None, x)
+    assert_same_bytes(atc_det.InferenceSession(path).run(None, x), [expected])
+    assert relative_error(onnx_runtime(exported(path), x)[0], expected) < 1e-5
+
+
+def test_taking_noise_makes_an_operator_random():
+    @operator("Jitter", FLOATS, domain="org.example", recipe="as RandomUniformLike")
+    def jitter(plan: Plan, x: Tensor, *, noise: Noise) -> Tensor:
+        return uniform_like(plan, x, noise=noise)
+
+    text = "g (float[3,4] x) => (float[3,4] y) {{ y = {}(x) }}"
+    own, standard = (
+        open_session(parse(text.format(name), domains=DOMAINS)) for name in ("org.example.Jitter", "RandomUniformLike")
+    )
+    assert own.is_random
+    assert_same_bytes(own.run(None, {"x": X}, seed=3), standard.run(None, {"x": X}, seed=3))
 
 
 def test_a_release_without_the_operator_asks_for_an_upgrade(tmp_path, monkeypatch):

@@ -60,7 +60,9 @@ class Builder:
             self.node(op_type, *inputs, **options)
 
     def model(self):
-        return helper.make_model(self._graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=13)
+        opsets = {node.domain: 1 for node in self._graph.node} | {"": self.opset}
+        imports = [helper.make_opsetid(*each) for each in sorted(opsets.items())]
+        return helper.make_model(self._graph, opset_imports=imports, ir_version=13)
 
 
 def subgraph(text):
