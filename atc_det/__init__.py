@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from atc_det.checking.comparison import compare
     from atc_det.checking.verification import verify
     from atc_det.compiler import compile
-    from atc_det.data.running import run_files
+    from atc_det.running.run import run_files
     from atc_det.runtime.session import InferenceSession
 
 __version__ = "0.1.0"
@@ -20,7 +20,7 @@ _HOMES = {
     "compare": "atc_det.checking.comparison",
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
-    "run_files": "atc_det.data.running",
+    "run_files": "atc_det.running.run",
     "verify": "atc_det.checking.verification",
 }
 

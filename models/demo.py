@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import atc_det
-from atc_det.data.digests import digest_array
+from atc_det.formats.digests import digest_array
 
 EXAMPLES = Path(__file__).parent / "examples"
 ROW = 3

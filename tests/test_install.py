@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 
-from atc_det.data.digests import digest_array
+from atc_det.formats.digests import digest_array
 from tests.processes import call
 from tests.support import EXAMPLES, ROOT, give_up_download, open_session
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.data.digests import digest_array
+from atc_det.formats.digests import digest_array
 from models import make_examples
 from tests.processes import GENERIC, HASWELL, digests, python
 from tests.support import (

@@ -7,7 +7,7 @@ import pytest
 
 import atc_det
 from atc_det.commands.main import main
-from atc_det.data.digests import digest_array
+from atc_det.formats.digests import digest_array
 from tests.oracle import functions64, noise
 from tests.processes import digests
 from tests.support import (

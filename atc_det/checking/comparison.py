@@ -13,7 +13,7 @@ from atc_det.checking.distances import Distance, fingerprint, measure, spell
 from atc_det.checking.subject import Feeds, GivenFeeds, Subject, names_files
 from atc_det.checking.tables import indented, plain, table
 from atc_det.checking.tracing import Run
-from atc_det.data.conversion import converted, declared_dtype
+from atc_det.formats.conversion import converted, declared_dtype
 from atc_det.inspection.pages import asset, page
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.data.input_roles import MASKS, Role
+from atc_det.heuristics.input_roles import MASKS, Role
 
 # Mixing that clips or thresholds shows only beside values far outside the usual range.
 OUTLIER = 1024

@@ -13,11 +13,11 @@ from atc_det.checking import mates
 from atc_det.checking.alignment import Alignment, Window
 from atc_det.checking.distances import tensors_of
 from atc_det.checking.tracing import Run, Tracer
-from atc_det.data import batch_axes
-from atc_det.data.input_roles import Role, role_of
-from atc_det.data.probes import Copies, noise_follows_rows
-from atc_det.data.sample_feeds import sample_feeds
-from atc_det.data.tensor_files import read_feeds, read_first_batch
+from atc_det.heuristics import batch_axes
+from atc_det.heuristics.input_roles import Role, role_of
+from atc_det.heuristics.probes import Copies, noise_follows_rows
+from atc_det.heuristics.sample_feeds import sample_feeds
+from atc_det.inputs.feeds import read_feeds, read_first_batch
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.feeds import checked_feeds

@@ -13,9 +13,9 @@ from atc_det.checking.distances import Array, spell
 from atc_det.checking.subject import Feeds, Subject
 from atc_det.checking.tracing import RANDOM, Run
 from atc_det.checking.trials import NotTriedError, Trial
-from atc_det.data.batch_axes import is_named
-from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
-from atc_det.data.sample_feeds import token_axis
+from atc_det.heuristics.batch_axes import is_named
+from atc_det.heuristics.input_roles import MASKS, Role, cache_axis, role_of
+from atc_det.heuristics.sample_feeds import token_axis
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.ir.graph import ValueInfo
 

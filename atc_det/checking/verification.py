@@ -12,7 +12,7 @@ from atc_det.checking.distances import spell
 from atc_det.checking.properties import PROPERTIES, chosen
 from atc_det.checking.subject import GivenFeeds, Subject
 from atc_det.checking.tables import indented, plain, table
-from atc_det.data.batch_axes import EVERY_INPUT, Axes, Overrides, parse_batch_axes
+from atc_det.heuristics.batch_axes import EVERY_INPUT, Axes, Overrides, parse_batch_axes
 from atc_det.inspection.promises import promises
 
 SCHEMA_VERSION = 1

@@ -27,15 +27,15 @@ def bench_command(
     """Time an artifact: latency, throughput and a profile by node. Without --input it makes up one sample."""
     import numpy as np
 
-    from atc_det.data import tensor_files
-    from atc_det.data.batch_axes import count_rows, declared_axes
-    from atc_det.data.sample_feeds import sample_feeds
+    from atc_det.heuristics.batch_axes import count_rows, declared_axes
+    from atc_det.heuristics.sample_feeds import sample_feeds
+    from atc_det.inputs.feeds import read_feeds
     from atc_det.runtime.session import InferenceSession
     from atc_det.timing import take_turns
 
     session = InferenceSession(artifact, threads)
     inputs = session.get_inputs()
-    arrays = tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
+    arrays = read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
     engines = {f"level {session.level}": lambda: session.run(None, arrays)}
     if model:
         engines["ONNX Runtime"] = _on_onnx_runtime(model, arrays, session.threads)

@@ -43,7 +43,7 @@ def verify_command(
         result: Any
         if receipt:
             from atc_det.checking.receipt_check import ReceiptCheck
-            from atc_det.data.receipts import differences, read_receipt, replay
+            from atc_det.running.replay import differences, read_receipt, replay
 
             recorded = read_receipt(receipt)
             replayed = replay(recorded, artifact, feeds, threads, progress)

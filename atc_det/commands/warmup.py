@@ -17,8 +17,8 @@ def warmup_command(
     feeds: Feeds = None,
 ) -> None:
     """Fill the kernel cache ahead, as for a container image: with the common kernels, or with an artifact's."""
-    from atc_det.data import tensor_files
-    from atc_det.data.sample_feeds import sample_feeds
+    from atc_det.heuristics.sample_feeds import sample_feeds
+    from atc_det.inputs.feeds import read_feeds
     from atc_det.runtime.kernels.interface import cache
     from atc_det.runtime.session import InferenceSession
     from atc_det.runtime.warmup import compile_common_kernels
@@ -29,7 +29,7 @@ def warmup_command(
     if artifact:
         session = InferenceSession(artifact)
         inputs = session.get_inputs()
-        arrays = tensor_files.read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
+        arrays = read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
         session.run(None, arrays)
     else:
         compile_common_kernels()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from atc_det import AtcError
-from atc_det.data.receipts import differences, read_receipt, replay, write_receipt
+from atc_det.running.replay import differences, read_receipt, replay, write_receipt
 from tests.commands.data_sets import NOISY, PAIR, artifact, floats, run, save_samples, whole_digest
 from tests.support import ROOT
 

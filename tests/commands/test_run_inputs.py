@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import atc_det
-from atc_det.data.tensor_files import read_feeds
+from atc_det.inputs.feeds import read_feeds
 from atc_det.runtime.ir.graph import ValueInfo
 from tests.command_line import assert_refused
 from tests.commands.data_sets import PAIR, artifact, floats, identity, run, save_samples, whole_digest

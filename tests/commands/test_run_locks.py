@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from atc_det import run_files
-from atc_det.data import running
-from atc_det.data.receipt_files import read_receipt
+from atc_det.receipts.receipt import read_receipt
+from atc_det.running import run
 from atc_det.runtime.system.locks import LockHeldError, locked
 from tests.command_line import assert_refused
 from tests.commands.data_sets import artifact, floats
@@ -38,7 +38,7 @@ def assert_outputs_of(x):
 @pytest.mark.parametrize(("first", "second"), [(None, None), (2, None), (None, 2)])
 def test_a_run_waits_while_another_replaces_its_outputs(model, monkeypatch, first, second):
     """The second run starts when the first has only its receipt left to write, and must find the lock held."""
-    has_waited, acquire, write = threading.Event(), filelock.FileLock.acquire, running.write_receipt
+    has_waited, acquire, write = threading.Event(), filelock.FileLock.acquire, run.write_receipt
 
     def watched_acquire(lock):
         try:
@@ -48,7 +48,7 @@ def test_a_run_waits_while_another_replaces_its_outputs(model, monkeypatch, firs
             return acquire(lock, timeout=60)
 
     def start_the_second(*arguments):
-        monkeypatch.setattr(running, "write_receipt", write)
+        monkeypatch.setattr(run, "write_receipt", write)
         others.append(pool.submit(run_files, model, "2.npy", "out", batch_size=second, receipt="out/r.json"))
         others[0].add_done_callback(lambda _: has_waited.set())
         assert has_waited.wait(60)
@@ -56,7 +56,7 @@ def test_a_run_waits_while_another_replaces_its_outputs(model, monkeypatch, firs
         write(*arguments)
 
     monkeypatch.setattr(filelock.FileLock, "acquire", watched_acquire)
-    monkeypatch.setattr(running, "write_receipt", start_the_second)
+    monkeypatch.setattr(run, "write_receipt", start_the_second)
     others = []
     with ThreadPoolExecutor(1) as pool:
         run_files(model, "1.npy", "out", batch_size=first, receipt="out/r.json")
@@ -76,8 +76,8 @@ def test_a_plain_run_goes_ahead_of_a_data_set_that_is_still_computing(model):
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_a_killed_run_leaves_the_folder_free(model, batch_size):
     code = (
-        "import os; from atc_det.data import running; running.write_receipt = lambda *_: os.kill(os.getpid(), 9); "
-        f"running.run_files('m.om', '1.npy', 'out', batch_size={batch_size}, receipt='out/r.json')"
+        "import os; from atc_det.running import run; run.write_receipt = lambda *_: os.kill(os.getpid(), 9); "
+        f"run.run_files('m.om', '1.npy', 'out', batch_size={batch_size}, receipt='out/r.json')"
     )
     assert python("-c", code, cwd=Path.cwd(), check=False).returncode == -signal.SIGKILL
     (lock,) = Path("out").glob("*outputs.lock")

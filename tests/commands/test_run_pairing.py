@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.data.receipts import differences, read_receipt, replay
-from atc_det.data.tensor_files import read_feeds, read_first_batch
+from atc_det.inputs.feeds import read_feeds, read_first_batch
+from atc_det.running.replay import differences, read_receipt, replay
 from tests.commands.data_sets import artifact, floats, run
 from tests.support import ROOT, assert_same_bytes
 

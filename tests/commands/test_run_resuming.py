@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from atc_det import AtcError
-from atc_det.data import batched_run
-from atc_det.data.output_folder import UNFINISHED
-from atc_det.data.running import run_files
+from atc_det.running import batched_run
+from atc_det.running.output_folder import UNFINISHED
+from atc_det.running.run import run_files
 from tests.commands.data_sets import NOISY, artifact, floats, run
 from tests.processes import python
 

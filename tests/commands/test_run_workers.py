@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.data.digests import digest_array, result_digest
-from atc_det.data.running import run_files
+from atc_det.formats.digests import digest_array, result_digest
+from atc_det.running.run import run_files
 from tests.commands.cluster import dask_cluster
 from tests.commands.data_sets import NOISY, artifact, floats, whole_digest
 from tests.processes import python, wait_until

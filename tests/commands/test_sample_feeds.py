@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from atc_det.data.batch_axes import declared_axes, parse_batch_axes
-from atc_det.data.sample_feeds import sample_feeds
+from atc_det.heuristics.batch_axes import declared_axes, parse_batch_axes
+from atc_det.heuristics.sample_feeds import sample_feeds
 from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.shape_limits import ShapeLimits
 

@@ -12,7 +12,7 @@ import atc_det
 from atc_det.checking import causes
 from atc_det.checking.properties import PROPERTIES
 from atc_det.checking.targets import other_targets
-from atc_det.data.receipts import read_receipt, write_receipt
+from atc_det.running.replay import read_receipt, write_receipt
 from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate

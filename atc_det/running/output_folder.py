@@ -11,12 +11,12 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from atc_det.data.data_set import paths_of, stat_of
-from atc_det.data.digests import Digest
-from atc_det.data.joining import CannotJoinError
-from atc_det.data.output_files import Streamed, file_stems
-from atc_det.data.sources import Listing, is_folder
-from atc_det.data.stored_arrays import Array
+from atc_det.batching.data_set import paths_of, stat_of
+from atc_det.batching.joining import CannotJoinError
+from atc_det.formats.digests import Digest
+from atc_det.formats.stored_arrays import Array
+from atc_det.formats.writers import Streamed, file_stems
+from atc_det.inputs.sources import Listing, is_folder
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import is_same_file, replacing
 from atc_det.runtime.system.locks import LockHeldError, locked

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.data.digests import bytes_of
-from atc_det.data.journal import Journal
-from atc_det.data.output_files import Streamed
-from atc_det.data.stored_arrays import CHUNK_BYTES, Array, Shape
+from atc_det.batching.journal import Journal
+from atc_det.formats.digests import bytes_of
+from atc_det.formats.stored_arrays import CHUNK_BYTES, Array, Shape
+from atc_det.formats.writers import Streamed
 from atc_det.runtime.errors import AtcError, Code
 
 

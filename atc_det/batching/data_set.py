@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from atc_det.data.digests import Digest, Series, bytes_of, digest_chunks
-from atc_det.data.samples import Feed, SampleReader
-from atc_det.data.sources import Listing
-from atc_det.data.stored_arrays import Array, Shape
+from atc_det.formats.digests import Digest, Series, bytes_of, digest_chunks
+from atc_det.formats.stored_arrays import Array, Shape
+from atc_det.inputs.samples import Feed, SampleReader
+from atc_det.inputs.sources import Listing
 from atc_det.runtime.errors import AtcError, Code
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.data.stored_arrays import Array, StoredArray, bad_file
+from atc_det.formats.stored_arrays import Array, StoredArray, bad_file
 from atc_det.runtime.ir.element_types import from_runtime
 from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.system.float_environment import default_float_environment

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from atc_det.data.digests import bytes_of
-from atc_det.data.stored_arrays import Array, Shape
+from atc_det.formats.digests import bytes_of
+from atc_det.formats.stored_arrays import Array, Shape
 from atc_det.runtime.ir.element_types import BFLOAT16, from_runtime
 
 # A record is the lengths of its JSON header and of its arrays, the CRC-32 of both, and then the two.

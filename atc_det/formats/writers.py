@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from atc_det.data.digests import Digest, bytes_of, digest_chunks
-from atc_det.data.stored_arrays import Array, Shape
+from atc_det.formats.digests import Digest, bytes_of, digest_chunks
+from atc_det.formats.stored_arrays import Array, Shape
 from atc_det.runtime.errors import AtcError, Code
 
 FORMATS = "NPY", "BIN", "TXT"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from atc_det.config_files import bad_config, read_json
-from atc_det.data.digests import Digest, result_digest
-from atc_det.data.sources import Source
-from atc_det.data.stored_arrays import Shape
+from atc_det.formats.digests import Digest, result_digest
+from atc_det.formats.stored_arrays import Shape
+from atc_det.inputs.sources import Source
 from atc_det.runtime.system.files import replacing
 
 RECEIPT_FORMAT = 1

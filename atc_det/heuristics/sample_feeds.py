@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atc_det.data.batch_axes import Axes, declared_axes
-from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
+from atc_det.heuristics.batch_axes import Axes, declared_axes
+from atc_det.heuristics.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.element_types import from_runtime
 from atc_det.runtime.ir.graph import ValueInfo

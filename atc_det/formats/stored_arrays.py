@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from atc_det.data.transposition import TILE_BYTES, read_into, transpose_file
+from atc_det.formats.transposition import TILE_BYTES, read_into, transpose_file
 from atc_det.runtime.errors import AtcError, Code
 
 Array: TypeAlias = NDArray[Any]

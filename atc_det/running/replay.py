@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from atc_det.data.batched_run import Progress
-from atc_det.data.data_set import stat_of
-from atc_det.data.digests import Digest
-from atc_det.data.receipt_files import Receipt, read_receipt, write_receipt
-from atc_det.data.running import Logistics, PathLike, Run
-from atc_det.data.sources import Spec
+from atc_det.batching.data_set import stat_of
+from atc_det.formats.digests import Digest
+from atc_det.inputs.sources import Spec
+from atc_det.receipts.receipt import Receipt, read_receipt, write_receipt
+from atc_det.running.batched_run import Progress
+from atc_det.running.run import Logistics, PathLike, Run
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession
 

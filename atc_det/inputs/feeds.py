@@ -5,12 +5,12 @@ from itertools import islice
 
 import numpy as np
 
-from atc_det.data.batch_axes import Axes, count_rows, declared_axes, fits
-from atc_det.data.digests import digest_array
-from atc_det.data.joining import beside
-from atc_det.data.samples import SampleReader, notices
-from atc_det.data.sources import Listing, Spec, parse_sources
-from atc_det.data.stored_arrays import Array
+from atc_det.batching.joining import beside
+from atc_det.formats.digests import digest_array
+from atc_det.formats.stored_arrays import Array
+from atc_det.heuristics.batch_axes import Axes, count_rows, declared_axes, fits
+from atc_det.inputs.samples import SampleReader, notices
+from atc_det.inputs.sources import Listing, Spec, parse_sources
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.session import InferenceSession

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.data.batch_axes import Axes, Overrides, accepted_sizes, count_rows, fits, take_rows
+from atc_det.heuristics.batch_axes import Axes, Overrides, accepted_sizes, count_rows, fits, take_rows
 from atc_det.runtime.errors import NOISE_ROWS, AtcError, Code
 from atc_det.runtime.session import InferenceSession
 

@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from atc_det.data.batch_axes import fits, named_sizes
-from atc_det.data.data_set import DataSet, Kind
-from atc_det.data.stored_arrays import Array
+from atc_det.batching.data_set import DataSet, Kind
+from atc_det.formats.stored_arrays import Array
+from atc_det.heuristics.batch_axes import fits, named_sizes
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges

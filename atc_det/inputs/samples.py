@@ -13,11 +13,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from atc_det.data import conversion, stored_arrays
-from atc_det.data.input_roles import Role, role_of
-from atc_det.data.raw_shapes import raw_shape
-from atc_det.data.sources import Listing, Notice, SampleFile, input_named
-from atc_det.data.stored_arrays import Array, Shape, StoredArray, bad_file
+from atc_det.formats import conversion, stored_arrays
+from atc_det.formats.raw_shapes import raw_shape
+from atc_det.formats.stored_arrays import Array, Shape, StoredArray, bad_file
+from atc_det.heuristics.input_roles import Role, role_of
+from atc_det.inputs.sources import Listing, Notice, SampleFile, input_named
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.graph import ValueInfo
 from atc_det.runtime.system.files import reading

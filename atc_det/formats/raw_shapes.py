@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from atc_det.data.stored_arrays import Shape, bad_file
+from atc_det.formats.stored_arrays import Shape, bad_file
 from atc_det.options.declaration import Shapes
 from atc_det.passes.options import request
 from atc_det.runtime.errors import AtcError, Code

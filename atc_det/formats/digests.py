@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.data.stored_arrays import Array, Shape
+from atc_det.formats.stored_arrays import Array, Shape
 
 # The type of arrays that cannot be joined into one. Their shape is then their number.
 SERIES = "series"

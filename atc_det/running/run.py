@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import TypeAlias
 
 from atc_det import __version__
-from atc_det.data.batch_axes import accepted_sizes, declared_axes, fits, input_axes, parse_batch_axes
-from atc_det.data.batched_run import BatchedRun, Progress, run_batch
-from atc_det.data.data_set import DataSet
-from atc_det.data.digests import Digest, digest_array
-from atc_det.data.journal import Journal
-from atc_det.data.output_files import checked_format
-from atc_det.data.output_folder import OutputFolder
-from atc_det.data.raw_shapes import parse_shapes
-from atc_det.data.receipt_files import REVISION, Receipt, Settings, write_receipt
-from atc_det.data.samples import SampleReader, notices
-from atc_det.data.sources import Listing, Spec, parse_sources
-from atc_det.data.stored_arrays import Array
+from atc_det.batching.data_set import DataSet
+from atc_det.batching.journal import Journal
+from atc_det.formats.digests import Digest, digest_array
+from atc_det.formats.raw_shapes import parse_shapes
+from atc_det.formats.stored_arrays import Array
+from atc_det.formats.writers import checked_format
+from atc_det.heuristics.batch_axes import accepted_sizes, declared_axes, fits, input_axes, parse_batch_axes
+from atc_det.inputs.samples import SampleReader, notices
+from atc_det.inputs.sources import Listing, Spec, parse_sources
+from atc_det.receipts.receipt import REVISION, Receipt, Settings, write_receipt
+from atc_det.running.batched_run import BatchedRun, Progress, run_batch
+from atc_det.running.output_folder import OutputFolder
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession, check_randomness
 from atc_det.runtime.system.machine import usable_processors

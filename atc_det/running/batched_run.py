@@ -10,22 +10,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from atc_det.data.any_shape import run_at_any_shape
-from atc_det.data.batch_axes import Axes, take_rows
-from atc_det.data.batches import Batch, Batches
-from atc_det.data.bundles import Task, map_in_bundles
-from atc_det.data.data_set import DataSet
-from atc_det.data.digests import Digest, Series, digest_array, result_digest
-from atc_det.data.joining import beside, cannot_join, joined
-from atc_det.data.journal import Journal
-from atc_det.data.output_files import as_arrays
-from atc_det.data.output_folder import OutputFolder
-from atc_det.data.probes import Copies, is_about_noise, mixed_output, noise_follows_rows
-from atc_det.data.receipt_files import Settings
-from atc_det.data.stored_arrays import Array, Shape
+from atc_det.batching.batches import Batch, Batches
+from atc_det.batching.data_set import DataSet
+from atc_det.batching.joining import beside, cannot_join, joined
+from atc_det.batching.journal import Journal
+from atc_det.formats.digests import Digest, Series, digest_array, result_digest
+from atc_det.formats.stored_arrays import Array, Shape
+from atc_det.formats.writers import as_arrays
+from atc_det.heuristics.any_shape import run_at_any_shape
+from atc_det.heuristics.batch_axes import Axes, take_rows
+from atc_det.heuristics.probes import Copies, is_about_noise, mixed_output, noise_follows_rows
+from atc_det.receipts.receipt import Settings
+from atc_det.running.output_folder import OutputFolder
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession
 from atc_det.workers import Workers
+from atc_det.workers.chunking import Task, map_in_bundles
 
 Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
 # The seed, the stream and the sample ids.

@@ -1,0 +1,1 @@
+"""Cuts a data set into batches, keeps their results for resuming, and joins them again."""

@@ -1,1 +1,0 @@
-"""Feeds and results: their files, their batches, and runs over data sets."""

@@ -1,0 +1,1 @@
+"""File formats: reading arrays, converting their types, writing outputs, and digests."""

@@ -1,0 +1,1 @@
+"""Receipts: the record of a run, and how two differ."""

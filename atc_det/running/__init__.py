@@ -1,0 +1,1 @@
+"""The work of `run`, and of repeating a run from its receipt."""
