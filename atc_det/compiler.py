@@ -82,7 +82,7 @@ def _run_mode(options: Options) -> Path:
             return report
     path, link = options.artifact_path, options.platform_path
     was_linked = is_same_file(path, link) and not path.is_symlink()
-    artifact.write(built := _build(options), path)
+    artifact.write(built := _build(options), path, read_back=True)
     if options.log == "error":  # It has hidden the pass's own warning.
         give_notices(withdrawals(built), options.log)
     if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.

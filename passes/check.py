@@ -1,6 +1,6 @@
 """Refuses a model that is not valid ONNX, or is past a limit.
 
-Leaves: nodes in an order in which they can run, each with a name, and no initializer among the graph's inputs.
+Leaves: nodes in an order in which they can run, each with a name, and no initializer among a graph's inputs.
 It accepts what ONNX Runtime accepts and onnx.checker does not: unsorted nodes, and inputs with no shape.
 """
 
@@ -26,11 +26,10 @@ _BODY = onnx.GraphProto(name="body")
 def check(model: ir.Model, level: int) -> None:
     enforce_limits(model)
     graph, opsets = model.graph, model.opset_imports
-    if "ai.onnx" in opsets:
-        opsets[""] = opsets.pop("ai.onnx")
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         _raise_opset(graph, opsets)
-    graph.inputs[:] = [value for value in graph.inputs if not value.is_initializer()]
+    for inner in model.graphs():
+        inner.inputs[:] = [value for value in inner.inputs if not value.is_initializer()]
     model.ir_version = max(model.ir_version, _OLDEST_IR)
     for value in graph.inputs:
         if value.type is None:

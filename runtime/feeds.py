@@ -82,13 +82,19 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
         raise refuse("is a masked array", "Say what the masked elements are, with .filled(value).")
     array = np.asarray(feed)
     array = to_runtime(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
-    if array.dtype != dtype and not (inner == "string" and array.dtype.kind in "UT"):
+    if array.dtype != dtype and not (inner == "string" and array.dtype.kind in "SUT"):
         raise refuse(f"has the type {dtype_name(array.dtype)}", f"Convert it with .astype({spelling}).")
     if not _fits(declared, array):
         raise refuse(f"has the shape {list(array.shape)}", "Feed an array of that shape.")
-    if inner == "string" and array.dtype == object and not all(isinstance(x, str | bytes) for x in array.flat):
+    array = array.astype(dtype, copy=not array.flags.aligned)
+    if inner != "string" or all(isinstance(x, str) for x in array.flat):
+        return array
+    if not all(isinstance(x, str | bytes) for x in array.flat):
         raise refuse("holds something other than strings", "Convert it with .astype(str).")
-    return array.astype(dtype, copy=not array.flags.aligned)
+    try:  # ONNX Runtime would take the repr of bytes for their text.
+        return np.array([x.decode() if isinstance(x, bytes) else x for x in array.flat], object).reshape(array.shape)
+    except UnicodeDecodeError:
+        raise refuse("holds bytes that are not UTF-8", "Decode them, and pass str.") from None
 
 
 def _fits(declared: ValueInfo, array: NDArray[Any]) -> bool:

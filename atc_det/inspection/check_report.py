@@ -15,6 +15,7 @@ from atc_det.passes.reading.load import load
 from atc_det.passes.support.graphs import SOURCE_NAME
 from atc_det.passes.support.refusals import UnsupportedError
 from atc_det.passes.writing.outline import outline
+from atc_det.runtime.artifact import check_emitted
 from atc_det.runtime.errors import AtcError
 
 
@@ -37,7 +38,8 @@ def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, An
     failure = None
     try:
         note("load", model := load(path).model)
-        run_passes(model, level, note, replace(request, switched_off=SWITCHABLE))  # Those refuse nothing.
+        graph = run_passes(model, level, note, replace(request, switched_off=SWITCHABLE))  # Those refuse nothing.
+        check_emitted(graph, level)
     except AtcError as error:
         failure = error
     reasons = failure.reasons if isinstance(failure, UnsupportedError) else {}

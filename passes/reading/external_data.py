@@ -16,18 +16,26 @@ from atc_det.runtime.system.files import reading
 _SMALLEST_MAPPED = 4 << 20
 
 
-def attach_external_data(model: ir.Model, model_path: Path) -> list[bytes | mmap.mmap]:
-    """Replaces each external tensor by a view of its file. Returns the files' contents in the order of their names."""
-    files: dict[str, bytes | mmap.mmap] = {}
+class ExternalData:
+    """The files beside one model, each read once."""
 
-    def attached(tensor: ir.ExternalTensor) -> ir.TensorProtocol:
+    def __init__(self, model_path: Path) -> None:
+        self._model_path = model_path
+        self._files: dict[str, bytes | mmap.mmap] = {}
+
+    def read(self, tensor: ir.ExternalTensor) -> ir.TensorProtocol:
+        """A view of the tensor's file."""
         location = os.fspath(tensor.location)
-        if location not in files:
-            files[location] = _contents(location, model_path)
-        return _view(tensor, files[location])
+        if location not in self._files:
+            self._files[location] = _contents(location, self._model_path)
+        return _view(tensor, self._files[location])
 
-    _replace_external_tensors(model, attached)
-    return [files[location] for location in sorted(files)]
+    def attach(self, model: ir.Model) -> None:
+        _replace_external_tensors(model, self.read)
+
+    def contents(self) -> list[bytes | mmap.mmap]:
+        """Of the files read so far, in the order of their names."""
+        return [self._files[location] for location in sorted(self._files)]
 
 
 def _replace_external_tensors(model: ir.Model, replace: Callable[[ir.ExternalTensor], ir.TensorProtocol]) -> None:

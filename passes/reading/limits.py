@@ -15,6 +15,7 @@ DEEPEST_CALL = 64
 MOST_FUNCTIONS = 10_000
 MOST_INLINED_NODES = 500_000
 MOST_INLINED_BYTES = 1 << 30
+MOST_DENSIFIED_BYTES = 1 << 30
 
 
 class _Extent(NamedTuple):
@@ -31,19 +32,19 @@ class _Extent(NamedTuple):
 
 
 def enforce_limits(model: ir.Model) -> None:
-    _refuse_past(MOST_FUNCTIONS, len(model.functions), "local functions")
+    refuse_past(MOST_FUNCTIONS, len(model.functions), "local functions")
     extents: dict[ir.OperatorIdentifier, _Extent] = {}
     for name in _callees_first(model.functions):
         extents[name] = _extent(model.functions[name].graph, extents)
     inlined = _extent(model.graph, extents)
     if inlined.subgraph_depth > DEEPEST_SUBGRAPH:
         raise nested_too_deeply()
-    _refuse_past(DEEPEST_CALL, inlined.call_depth, "levels of function calls")
+    refuse_past(DEEPEST_CALL, inlined.call_depth, "levels of function calls")
     if model.functions:
         written = _extent(model.graph, {})
-        _refuse_past(MOST_INLINED_NODES, inlined.nodes - written.nodes, "nodes in its functions, counting each call")
+        refuse_past(MOST_INLINED_NODES, inlined.nodes - written.nodes, "nodes in its functions, counting each call")
         copied = inlined.nbytes - written.nbytes
-        _refuse_past(MOST_INLINED_BYTES, copied, "bytes of constants in its functions, counting each call")
+        refuse_past(MOST_INLINED_BYTES, copied, "bytes of constants in its functions, counting each call")
 
 
 def nested_too_deeply() -> AtcError:
@@ -51,7 +52,7 @@ def nested_too_deeply() -> AtcError:
     return AtcError(Code.PAST_LIMIT, f"{problem}. Export it with flatter control flow.")
 
 
-def _refuse_past(limit: int, count: int, what: str) -> None:
+def refuse_past(limit: int, count: int, what: str) -> None:
     if count > limit:
         raise AtcError(Code.PAST_LIMIT, f"The model is past the limit of {limit:,} {what}. Export it with fewer.")
 
@@ -82,8 +83,9 @@ def _bytes_held(graph: ir.Graph) -> int:
     attributes = (attribute for node in graph for attribute in node.attributes.values())
     tensors = [a.value for a in attributes if a.type == ir.AttributeType.TENSOR]
     tensors += (value.const_value for value in graph.initializers.values())
-    return sum(tensor.size * max(_bits(tensor.dtype) // 8, 1) for tensor in tensors if tensor is not None)
+    return sum(tensor.size * element_bytes(tensor.dtype) for tensor in tensors if tensor is not None)
 
 
-def _bits(dtype: ir.DataType) -> int:
-    return 8 if dtype in (ir.DataType.STRING, ir.DataType.UNDEFINED) else dtype.bitwidth
+def element_bytes(dtype: ir.DataType) -> int:
+    """In a NumPy array, where a string is a pointer."""
+    return 8 if dtype in (ir.DataType.STRING, ir.DataType.UNDEFINED) else max(dtype.bitwidth // 8, 1)

@@ -1,6 +1,7 @@
 """Reads an ONNX file and its external data."""
 
 import hashlib
+import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +10,18 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from atc_det.passes.reading.external_data import attach_external_data
+from atc_det.passes.reading.external_data import ExternalData
 from atc_det.passes.reading.impostors import what_else
 from atc_det.passes.reading.limits import nested_too_deeply
+from atc_det.passes.reading.sparse import densify
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
 from atc_det.runtime.system.memory_limit import claim
 
 # Protocol buffers end here.
 _LARGEST_FILE = 2**31
+
+_logger = logging.getLogger("atc_det")
 
 
 class Source(NamedTuple):
@@ -28,10 +32,11 @@ class Source(NamedTuple):
 
 
 def load(path: Path) -> Source:
-    contents = _read(path)
-    digest, model = hashlib.sha256(contents), _parse(contents, path)
+    contents, external = _read(path), ExternalData(path)
+    digest, model = hashlib.sha256(contents), _deserialise(_parse(contents, path), external)
     del contents
-    for data in attach_external_data(model, path):
+    external.attach(model)
+    for data in external.contents():
         digest.update(data)
     return Source(model, digest.hexdigest())
 
@@ -51,9 +56,9 @@ def _not_onnx(path: Path, problem: str) -> AtcError:
     return AtcError(Code.NOT_ONNX, f"{str(path)!r} {problem}.")
 
 
-def _parse(contents: bytes, path: Path) -> ir.Model:
+def _parse(contents: bytes, path: Path) -> onnx.ModelProto:
     try:
-        proto = onnx.ModelProto.FromString(contents)
+        proto: onnx.ModelProto = onnx.ModelProto.FromString(contents)
     except DecodeError as error:
         if "MaxDepth" in str(error):
             raise nested_too_deeply() from None
@@ -65,9 +70,14 @@ def _parse(contents: bytes, path: Path) -> ir.Model:
     if not proto.graph.output:
         other = "is not an ONNX model, or is cut short" if contents else "is empty"
         raise _not_onnx(path, what_else(contents[:256]) or f"{other}. Export or download it again")
-    if proto.graph.sparse_initializer:
-        raise AtcError(Code.UNSUPPORTED, "The model has sparse initializers. Export it with dense weights.")
+    return proto
+
+
+def _deserialise(proto: onnx.ModelProto, external: ExternalData) -> ir.Model:
+    for importer in proto, *proto.functions:
+        _merge_opset_imports(importer)
     try:
+        densify(proto, external)
         return ir.serde.deserialize_model(proto)
     except (ir.serde.SerdeError, ValueError, NotImplementedError) as error:
         cause: BaseException = error
@@ -76,10 +86,23 @@ def _parse(contents: bytes, path: Path) -> ir.Model:
         if isinstance(cause, NotImplementedError):
             raise AtcError(
                 Code.UNSUPPORTED,
-                "The model has maps or sparse tensors. Export it with dense tensors only; for skl2onnx, pass "
-                "options={'zipmap': False}.",
+                "The model has maps or lists of sparse tensors. Export it with dense tensors only; for skl2onnx, "
+                "pass options={'zipmap': False}.",
             ) from error
         raise invalid(str(cause).splitlines()[0][:300]) from error
+
+
+def _merge_opset_imports(importer: onnx.ModelProto | onnx.FunctionProto) -> None:
+    """The default domain is also spelled "ai.onnx". As in ONNX Runtime, a domain's last import counts."""
+    versions: dict[str, list[int]] = {}
+    for opset in importer.opset_import:
+        versions.setdefault("" if opset.domain == "ai.onnx" else opset.domain, []).append(opset.version)
+    del importer.opset_import[:]
+    for domain, listed in versions.items():
+        importer.opset_import.add(domain=domain, version=listed[-1])
+        if listed[-1] != max(listed):  # ONNX's specification says that the highest counts.
+            message = "The model imports the domain %r at the opsets %s. As in ONNX Runtime, the last counts. Keep one."
+            _logger.warning(message, domain or "ai.onnx", listed)
 
 
 def invalid(problem: str) -> AtcError:

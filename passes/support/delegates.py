@@ -8,13 +8,15 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from atc_det.passes.support.editing import is_used
 from atc_det.passes.support.graphs import constant_of, name_of, reads, schema_of, with_nested
 from atc_det.runtime.execution.delegation import RefusedError, open_session
 from atc_det.runtime.graph import Delegate
 from atc_det.runtime.operators.registry import OLDEST_OPSET
 
-# Smaller constants stay inside the model, where shape inference can read them.
 _SMALLEST_EXTERNAL = 1024
+# Larger integer tensors are taken for weights.
+_LARGEST_SHAPE_BYTES = 8 << 20
 # An opset that every supported ONNX Runtime has.
 _SAFE_OPSET = 21
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
@@ -53,7 +55,8 @@ def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
 def delegate_model(model: ir.Model) -> Delegate:
     """Raises RefusedError if ONNX Runtime cannot load it."""
     graph = model.graph
-    constants = list(graph.initializers.values())
+    # ONNX Runtime drops an unused weight, and then refuses the data for it.
+    constants = list(filter(is_used, graph.initializers.values()))
     parts = list(graph), graph.inputs, graph.outputs, constants
     try:
         return try_to_load(_delegate(model, *parts, model.opset_imports, with_shapes=True), constants)
@@ -78,8 +81,17 @@ def _is_large(value: ir.Value) -> bool:
     return array is not None and array.nbytes >= _SMALLEST_EXTERNAL
 
 
+def may_decide_shapes(value: ir.Value) -> bool:
+    """Whether shape inference may read this constant's elements, which it cannot do in external data."""
+    assert value.const_value is not None
+    if value.dtype in (ir.DataType.INT32, ir.DataType.INT64) and value.const_value.nbytes <= _LARGEST_SHAPE_BYTES:
+        return True
+    return any(node.op_type == "OneHot" for node in value.consumers())  # Before opset 11 it checks its indices.
+
+
 def _is_external(value: ir.Value) -> bool:
-    return _is_large(value) and value.dtype != ir.DataType.BFLOAT16  # ONNX Runtime takes no such NumPy array.
+    # ONNX Runtime takes no NumPy array of bfloat16.
+    return _is_large(value) and value.dtype != ir.DataType.BFLOAT16 and not may_decide_shapes(value)
 
 
 def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:

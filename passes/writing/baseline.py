@@ -8,6 +8,7 @@ from atc_det.passes.support.delegates import delegate_model, weights_of
 from atc_det.passes.support.refusals import Refusals, why_onnx_runtime_refuses
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.execution.baseline import refuse_bfloat16
 from atc_det.runtime.execution.delegation import RefusedError
 from atc_det.runtime.graph import DOMAIN, WHOLE_MODEL, Graph, Node
 
@@ -21,7 +22,9 @@ def emit_baseline(model: ir.Model) -> Graph:
     inputs, outputs = tuple(map(describe, model.graph.inputs)), tuple(map(describe, model.graph.outputs))
     names = (tuple(value.name for value in values) for values in (inputs, outputs))
     node = Node(WHOLE_MODEL, DOMAIN, next(names), next(names), {}, (model.graph.name or "main",), delegate)
-    return Graph(inputs, outputs, (node,), {**weights_of(delegate, model.graph.initializers.values())})
+    graph = Graph(inputs, outputs, (node,), {**weights_of(delegate, model.graph.initializers.values())})
+    refuse_bfloat16(graph)
+    return graph
 
 
 def _name_every_fault(model: ir.Model) -> None:

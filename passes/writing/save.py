@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import onnx_ir as ir
 
+from atc_det.passes.support.delegates import may_decide_shapes
 from atc_det.runtime.system.files import replacing
 
 # Protocol buffers end at 2 GiB. Above this, the larger weights go to a file of their own.
@@ -31,7 +32,7 @@ def save(model: ir.Model, path: Path) -> None:
 
 def _move_out(tensors: dict[ir.Value, ir.TensorProtocol], file: BinaryIO, name: str) -> None:
     for value, tensor in tensors.items():
-        if tensor.nbytes >= _SMALLEST_EXTERNAL and tensor.dtype != ir.DataType.STRING:
+        if tensor.nbytes >= _SMALLEST_EXTERNAL and tensor.dtype != ir.DataType.STRING and not may_decide_shapes(value):
             shape = ir.Shape(tensor.shape.numpy())
             value.const_value = ir.ExternalTensor(
                 name, file.tell(), tensor.nbytes, tensor.dtype, shape=shape, name=value.name or ""

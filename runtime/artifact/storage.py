@@ -1,6 +1,8 @@
 """Writes an artifact, and reads one through every check."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -30,7 +32,8 @@ class Artifact:
     outline: bytes | memoryview = field(default=b"", repr=False, compare=False)
 
 
-def write(artifact: Artifact, path: Path) -> None:
+def write(artifact: Artifact, path: Path, read_back: bool = False) -> None:
+    """With `read_back`, a file that `read` would refuse never takes the path."""
     encoder = Encoder()
     entries = {archive.MANIFEST: asdict(artifact.manifest), archive.GRAPH: encoder.graph(artifact.graph)}
     documents: dict[str, bytes | memoryview] = {
@@ -40,6 +43,24 @@ def write(artifact: Artifact, path: Path) -> None:
         documents[archive.OUTLINE] = artifact.outline
     with replacing(path) as file:
         archive.write(file, documents, (blob.data for blob in encoder.blobs()))
+        if read_back:
+            file.flush()
+            with _blaming_the_model():
+                _checked(archive.Archive(file), path)
+
+
+def check_emitted(graph: Graph, level: int) -> None:
+    """The checks of `read` that need no file, for a graph that is compiled but not written."""
+    with _blaming_the_model():
+        _check_graph(graph, level)
+
+
+@contextmanager
+def _blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except InconsistentError as error:
+        raise AtcError(Code.INVALID_MODEL, f"The model cannot be compiled: {error}. Export it again.") from None
 
 
 def read(path: Path) -> Artifact:
@@ -57,17 +78,21 @@ def _checked(members: archive.Archive, path: Path) -> Artifact:
     manifest = decode_manifest(members.document(archive.MANIFEST), path)
     members.check_layout()  # After the version, since a newer format may have other members.
     graph = decode_graph(members.document(archive.GRAPH), members.member(archive.DATA))
-    check_graph(graph, manifest.level)
+    try:
+        _check_graph(graph, manifest.level)
+    except OperandError as error:
+        raise AtcError(Code.NEWER_ARTIFACT, f"{str(path)!r} cannot run: {error}. Upgrade atc-det.") from None
     check_shape_limits(manifest.shape_limits, graph)
-    if manifest.level:
-        with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
-            from atc_det.runtime.artifact.conformance import check_nodes  # Level 0 never loads Numba.
-
-        try:
-            check_nodes(graph, manifest.level)
-        except OperandError as error:
-            raise AtcError(Code.NEWER_ARTIFACT, f"{str(path)!r} cannot run: {error}. Upgrade atc-det.") from None
     outline = members.member(archive.OUTLINE) if members.has(archive.OUTLINE) else b""
     if outline:
         check_outline(members.document(archive.OUTLINE))
     return Artifact(manifest, graph, members.contents, outline)
+
+
+def _check_graph(graph: Graph, level: int) -> None:
+    check_graph(graph, level)
+    if level:
+        with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
+            from atc_det.runtime.artifact.conformance import check_nodes  # Level 0 never loads Numba.
+
+        check_nodes(graph, level)

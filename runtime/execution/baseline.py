@@ -8,13 +8,17 @@ from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.graph import Graph
 
 
+def refuse_bfloat16(graph: Graph) -> None:
+    if name := next((value.name for value in (*graph.inputs, *graph.outputs) if "bfloat16" in value.type), None):
+        raise AtcError(
+            Code.BAD_ENVIRONMENT,
+            f"{name!r} is bfloat16, which ONNX Runtime cannot pass to or from Python. Compile at level 1 or 2.",
+        )
+
+
 class Baseline:
     def __init__(self, graph: Graph, threads: int, seed: int | None) -> None:
-        if name := next((value.name for value in (*graph.inputs, *graph.outputs) if "bfloat16" in value.type), None):
-            raise AtcError(
-                Code.BAD_ENVIRONMENT,
-                f"{name!r} is bfloat16, which ONNX Runtime cannot pass to or from Python. Compile at level 1 or 2.",
-            )
+        refuse_bfloat16(graph)
         (self._node,) = graph.nodes
         self._constants, self._threads = graph.constants, threads
         self._runner = self._open(seed)
