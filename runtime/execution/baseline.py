@@ -8,14 +8,18 @@ from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.ir.graph import Graph
 
 
+def refuse_bfloat16(graph: Graph) -> None:
+    values = *graph.inputs, *graph.outputs
+    if name := next((value.name for value in values if value.value_type.element.name == "bfloat16"), None):
+        raise AtcError(
+            Code.BAD_ENVIRONMENT,
+            f"{name!r} is bfloat16, which ONNX Runtime cannot pass to or from Python. Compile at level 1 or 2.",
+        )
+
+
 class Baseline:
     def __init__(self, graph: Graph, threads: int, seed: int | None) -> None:
-        values = *graph.inputs, *graph.outputs
-        if name := next((value.name for value in values if value.value_type.element.name == "bfloat16"), None):
-            raise AtcError(
-                Code.BAD_ENVIRONMENT,
-                f"{name!r} is bfloat16, which ONNX Runtime cannot pass to or from Python. Compile at level 1 or 2.",
-            )
+        refuse_bfloat16(graph)
         (self._node,) = graph.nodes
         self._constants, self._threads = graph.constants, threads
         self._runner = self._open(seed)
