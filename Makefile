@@ -38,8 +38,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 docs: $(READY)
-	$(BIN)/python -m tests.operator_page
-	$(BIN)/python -m tests.option_page
+	$(BIN)/python -m tests.docs.operator_page
+	$(BIN)/python -m tests.docs.option_page
 
 # About 2.5 GB of models. The exporters need torch, so they get an environment of their own.
 models: .venv-export/.ready

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from atc_det.commands.main import main
-from tests.command_line import Result
 from tests.support import EXAMPLES
+from tests.support.command_line import Result
 
 # Seeded, and with no deadline: an example may be the first to need a kernel, which is then compiled.
 settings.register_profile(

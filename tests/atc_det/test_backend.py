@@ -1,17 +1,13 @@
-"""`atc_det.backend`, and the page that lists what it runs."""
-
-import re
+"""`atc_det.backend`, and the operators' coverage of ONNX's attributes."""
 
 import numpy as np
 import onnx
 import pytest
 
 import atc_det
-from atc_det.runtime.errors import Code
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
 from atc_det.runtime.operators.registry import OPERATORS
-from tests import operator_page
-from tests.support import ROOT, assert_same_bytes, named_model, open_named
+from tests.support import assert_same_bytes, named_model, open_named
 
 
 def test_prepare_takes_the_compile_options_and_defaults_to_level_2():
@@ -40,11 +36,3 @@ def test_every_attribute_of_every_version_has_a_parameter():
         for name in schema.attributes.keys() - OPERATORS[schema.domain, schema.name].parameters.keys()
     }
     assert missing == {("Scan", "directions")}  # BatchedScan has it.
-
-
-def test_the_operator_page_is_current():
-    assert operator_page.PAGE.read_text() == operator_page.page()
-
-
-def test_the_manual_lists_every_error_code():
-    assert set(re.findall(r"E\d{5}", (ROOT / "docs" / "errors.md").read_text())) == set(Code)

@@ -12,9 +12,9 @@ import pytest
 import atc_det
 from atc_det.batch import building
 from atc_det.options import parse_options
-from tests.command_line import LEVEL_2, assert_refused
 from tests.commands.batches import artifacts, batch, recorded, report, statuses, tiny_model, write, write_models
 from tests.support import ROOT, parse
+from tests.support.command_line import LEVEL_2, assert_refused
 
 OPEN_SHAPE = "--input_shape=x:-1,3", "--soc_version=Ascend310"
 SECOND_NAME = parse_options({"model": "a.onnx"}).platform_path

@@ -15,9 +15,9 @@ from atc_det.batch.building import build
 from atc_det.batch.jobs import Outcome, Status
 from atc_det.commands.main import main
 from tests.commands.batches import artifacts, batch, statuses, write, write_models
-from tests.commands.cluster import dask_cluster
-from tests.processes import started, wait_until
 from tests.support import ROOT
+from tests.support.cluster import dask_cluster
+from tests.support.processes import started, wait_until
 
 
 def build_or_misbehave(options, force):

@@ -7,8 +7,8 @@ import pytest
 
 import atc_det
 from atc_det.commands.main import main
-from tests.processes import python
 from tests.support import EXAMPLES, compile_model, level_options, named_model, parse
+from tests.support.processes import python
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 
 import atc_det
 from atc_det.runtime import artifact
-from tests.command_line import LEVEL_2, assert_refused, files
-from tests.processes import python
 from tests.support import EXAMPLES, parse
+from tests.support.command_line import LEVEL_2, assert_refused, files
+from tests.support.processes import python
 
 
 @pytest.mark.parametrize(

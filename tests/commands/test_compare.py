@@ -13,8 +13,8 @@ import atc_det
 from atc_det.checking.distances import measure
 from atc_det.checking.tracing import Run, Tracer
 from atc_det.runtime import artifact
-from tests.command_line import LEVEL_2, assert_refused
 from tests.support import EXAMPLES, ROOT, assert_same_bytes, parse
+from tests.support.command_line import LEVEL_2, assert_refused
 
 
 def strict_json(text):

@@ -13,10 +13,10 @@ import atc_det
 from atc_det.commands import main
 from atc_det.options import Options
 from atc_det.options.fields import Group
-from tests import option_page
-from tests.command_line import assert_refused
-from tests.processes import call
+from tests.docs import option_page
 from tests.support import ROOT
+from tests.support.command_line import assert_refused
+from tests.support.processes import call
 
 
 @pytest.mark.parametrize("words", [["--help"], ["compile", "-h"], ["--model=x", "-help"]])

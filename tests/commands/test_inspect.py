@@ -13,10 +13,10 @@ import pytest
 from atc_det.inspection.report import describe, promises, summary_lines
 from atc_det.runtime import artifact
 from atc_det.runtime.shape_limits import ShapeLimits
-from tests.command_line import LEVEL_2, assert_refused, files
 from tests.golden.check import DATA
-from tests.processes import python
 from tests.support import ROOT, compile_model, parse
+from tests.support.command_line import LEVEL_2, assert_refused, files
+from tests.support.processes import python
 
 PAGE = (ROOT / "docs" / "inspecting.md").read_text()
 WEIGHTS = {"w": np.ones((4, 4), np.float32), "codes": np.ones((4, 4), np.int8), "filters": np.ones((1, 4, 1), np.int8)}

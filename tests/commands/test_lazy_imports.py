@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
-from tests.processes import python
 from tests.support import EXAMPLES, compile_model, named_model
+from tests.support.processes import python
 
 SCRIPT = (
     "import sys; from atc_det.commands.main import main; assert not main(sys.argv[1:]); print('numba' in sys.modules)"

@@ -12,9 +12,9 @@ import atc_det
 from atc_det.options import Options
 from atc_det.options.fields import Group, about
 from atc_det.runtime import artifact
-from tests.command_line import LEVEL_2, assert_refused
 from tests.commands.option_models import normal, write_models
 from tests.support import parse
+from tests.support.command_line import LEVEL_2, assert_refused
 
 NET, TEXT = "--model=net.onnx --output=m", "--model=text.onnx --output=m"
 FIXED = {"inputs": ["float32 [1, 3, 8, 6]"], "outputs": ["scores: float32 [1, 4]"]}

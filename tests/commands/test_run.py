@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 import atc_det
-from tests.command_line import LEVEL_2, assert_refused, files
 from tests.support import assert_same_bytes, compile_model, parse
+from tests.support.command_line import LEVEL_2, assert_refused, files
 
 
 def test_run_writes_arrays_and_prints_their_digests(atc):

@@ -14,10 +14,10 @@ from atc_det import run_files
 from atc_det.receipts.receipt import read_receipt
 from atc_det.running import run
 from atc_det.runtime.system.locks import LockHeldError, locked
-from tests.command_line import assert_refused
 from tests.commands.data_sets import artifact, floats
-from tests.processes import python
 from tests.support import assert_same_bytes
+from tests.support.command_line import assert_refused
+from tests.support.processes import python
 
 X = floats(4, 3)
 OUTPUTS = ["r.json", "y.npy", "z.npy"]

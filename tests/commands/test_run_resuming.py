@@ -13,7 +13,7 @@ from atc_det.running import batched_run
 from atc_det.running.output_folder import UNFINISHED
 from atc_det.running.run import run_files
 from tests.commands.data_sets import NOISY, artifact, floats, run
-from tests.processes import python
+from tests.support.processes import python
 
 RUN = {"artifact": "m.om", "input": "x.npy", "output": "out", "batch_size": 10}
 WORDS = "m.om", "--input=x.npy", "--output=out", "--batch_size=10"

@@ -17,8 +17,8 @@ from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.expressions import expr
-from tests.command_line import LEVEL_2, assert_refused
 from tests.support import compile_model, large, level_options, named_model, parse
+from tests.support.command_line import LEVEL_2, assert_refused
 
 BATCH = "row_position", "batch_size", "batch_mates"
 IN_PROCESS = [name for name in PROPERTIES if name not in ("process", "processor")]

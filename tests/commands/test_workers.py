@@ -14,9 +14,9 @@ from atc_det import AtcError, workers
 from atc_det.workers import cluster as cluster_backend
 from atc_det.workers import open_workers
 from tests.commands import worker_tasks
-from tests.commands.cluster import dask_cluster
-from tests.processes import is_gone, started, wait_until
 from tests.support import ROOT
+from tests.support.cluster import dask_cluster
+from tests.support.processes import is_gone, started, wait_until
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 import atc_det
-from tests.commands.cluster import dask_cluster
 from tests.compatibility.test_python_names import DIGEST, LEVEL_2, Y
-from tests.processes import python
+from tests.support.cluster import dask_cluster
+from tests.support.processes import python
 
 LEVEL = "--deterministic=1 --deterministic_level=2"
 

@@ -7,7 +7,7 @@ from atc_det.passes.support.refusals import is_delegable_at_level_2
 from atc_det.runtime.ir.declarations import NEWEST_OPSET, OLDEST_OPSET
 from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.operators.registry import OPERATORS
-from tests import node_cases
+from tests.runtime.operators import node_cases
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "operators.md"
@@ -61,7 +61,7 @@ def node_tests():
 ## ONNX's node tests
 
 Level 2 passes {passing:,} of the {node_cases.TOTAL:,} in onnx {node_cases.COUNTED_IN}. These are the others, which \
-`tests/node_cases.py` names. Those left out run,
+`tests/runtime/operators/node_cases.py` names. Those left out run,
 but give other values than the test expects.
 
 | Cases | Count | Result |

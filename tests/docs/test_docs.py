@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import call
+from atc_det.runtime.errors import Code
+from tests.docs import operator_page
 from tests.support import EXAMPLES, ROOT
+from tests.support.processes import call
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 WHOLE_PROGRAM = re.compile(r"^import ", re.MULTILINE)
@@ -43,9 +45,17 @@ def test_links_and_named_files_exist(name):
     for target, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", text):
         linked = page.parent / target if target else page
         assert linked.exists() and (not anchor or anchor in anchors(linked)), f"{target}#{anchor}"
-    for named in re.findall(r"`((?:atc_det|passes|runtime|tests|models|fuzz)/[\w/]+(?:\.py|/))`", text):
+    for named in re.findall(r"`((?:atc_det|passes|runtime|tests|models)/[\w/]+(?:\.py|/))`", text):
         assert (ROOT / named).exists() or named == "models/real/", named
 
 
 def test_the_readme_leads_to_every_page():
     assert set(re.findall(r"\(docs/([\w-]+\.md)", PAGES["README.md"].read_text())) == set(PAGES) - {"README.md"}
+
+
+def test_the_operator_page_is_current():
+    assert operator_page.PAGE.read_text() == operator_page.page()
+
+
+def test_the_manual_lists_every_error_code():
+    assert set(re.findall(r"E\d{5}", (ROOT / "docs" / "errors.md").read_text())) == set(Code)

@@ -1,4 +1,4 @@
-"""Runs one fuzzer for a bounded time: a module of `fuzz/targets/` with `SEEDS` and `attempt(data, folder)`."""
+"""Runs one fuzzer for a bounded time: a module of `tests/fuzz/targets/` with `SEEDS` and `attempt(data, folder)`."""
 
 import argparse
 import hashlib
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import atheris
 
-from fuzz import targets
+from tests.fuzz import targets
 
 FINDINGS = Path("build/fuzz")
 _SECONDS_FOR_ONE = 20
@@ -66,7 +66,7 @@ class Campaign:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("target", choices=[module.name for module in pkgutil.iter_modules(targets.__path__)])
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--replay", type=Path, help="a finding to try once")

@@ -21,7 +21,7 @@ from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Buffer, Tensor
 from atc_det.runtime.segments import blocks
-from fuzz.targets import Skipped
+from tests.fuzz.targets import Skipped
 from tests.golden.check import DATA, committed_digests, stored_feeds
 
 _MOST_NODES, _MOST_STEPS, _MOST_ELEMENTS = 8, 3000, 1 << 22

@@ -12,12 +12,12 @@ import atc_det.runtime.operators  # noqa: F401
 from atc_det.passes.expand import EXPANDED
 from atc_det.runtime import artifact, kernels
 from atc_det.runtime.operators.registry import OPERATORS, find
-from tests.float_modes import MODES, float_mode, modes_in_force
 from tests.golden import check, make
 from tests.golden.cases import CASES
 from tests.golden.check import DATA, committed_digests, differing_outputs
-from tests.processes import GENERIC, HASWELL, python
 from tests.support import ROOT
+from tests.support.float_modes import MODES, float_mode, modes_in_force
+from tests.support.processes import GENERIC, HASWELL, python
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -34,7 +34,7 @@ def test_the_callers_float_mode_changes_nothing_and_is_kept(case, mode, tmp_path
 @pytest.mark.parametrize("first_use", ["InferenceSession", "compile"])
 def test_a_mode_set_before_the_first_import_changes_nothing(first_use, tmp_path):
     script = f"""
-from tests.float_modes import float_mode, modes_in_force
+from tests.support.float_modes import float_mode, modes_in_force
 with float_mode("round_upward"):
     import atc_det
     from tests.golden.check import differing_outputs

@@ -10,7 +10,6 @@ import pytest
 import atc_det
 from atc_det.formats.digests import digest_array
 from models import make_examples
-from tests.processes import GENERIC, HASWELL, digests, python
 from tests.support import (
     EXAMPLES,
     assert_same_bytes,
@@ -22,6 +21,7 @@ from tests.support import (
     relative_error,
     rows,
 )
+from tests.support.processes import GENERIC, HASWELL, digests, python
 
 SMALL = ["encoder", "convnet", "decoder"]
 LARGE = ["minilm_pooled", "minilm_pooled_op23", "resnet50", "vit", "distilgpt2", "smollm2", "whisper_tiny_encoder"]

@@ -1,6 +1,6 @@
 """On random graphs, level 2 is close to ONNX Runtime and equal to itself.
 
-For more seeds than the default: ATC_DET_RANDOM_GRAPHS=1000 pytest tests/test_random_graphs.py
+For more seeds than the default: ATC_DET_RANDOM_GRAPHS=1000 pytest tests/models/test_random_graphs.py
 """
 
 import os
@@ -12,9 +12,9 @@ import atc_det
 from atc_det.runtime import artifact
 from atc_det.runtime.execution.delegation import open_file
 from atc_det.runtime.packing import PackedWeight
-from tests.random_graphs import BATCH, RandomGraph
+from tests.models.random_graphs import BATCH, RandomGraph
 from tests.support import assert_same_bytes, compile_model, rows
-from tests.test_fusions import plain_session
+from tests.support.optimisations import plain_session
 
 DEFAULT_COUNT = 30
 # Of an output's largest element, or of 1. Both sides round in float32 through up to a hundred nodes.

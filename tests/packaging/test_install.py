@@ -14,8 +14,8 @@ import onnx
 import pytest
 
 from atc_det.formats.digests import digest_array
-from tests.processes import call
 from tests.support import EXAMPLES, ROOT, give_up_download, open_session
+from tests.support.processes import call
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Each fusion and each packed layout gives the bytes of the plain graph."""
+"""Each fusion gives the bytes of the plain graph."""
 
 import numpy as np
 import pytest
@@ -6,28 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from atc_det import AtcError
-from atc_det.passes import pipeline
-from atc_det.passes.optimisations import OPTIMISATIONS
-from atc_det.runtime import artifact
-from atc_det.runtime.segments import blocks
-from tests.processes import GENERIC, HASWELL, python
-from tests.support import assert_same_bytes, compile_model, one_node, open_session, parse, relative_error, run_node
-
-RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
-
-
-def plain_session(model):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "PIPELINE", [each for each in pipeline.PIPELINE if each.__name__ not in OPTIMISATIONS])
-        return open_session(model)
-
-
-def emitted(model, folder):
-    return artifact.read(compile_model(model, folder)).graph
+from tests.support import assert_same_bytes, open_session, parse
+from tests.support.arrays import RANDOM, normal
+from tests.support.optimisations import emitted, plain_session
 
 
 def attention(body):
@@ -148,112 +129,3 @@ def test_a_pad_with_attributes(value, outputs, nodes, tmp_path):
     for length in 0, 1, 9:
         feeds = {"x": normal(2, 2, length)}
         assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
-
-
-@pytest.mark.parametrize(("op_type", "x", "w"), [("MatMul", (300,), (300, 70)), ("Conv", (33, 5, 5), (19, 33, 3, 3))])
-def test_weights_that_bfloat16_holds_are_stored_at_half_width(op_type, x, w, tmp_path):
-    weight = (normal(*w).view(np.uint32) & 0xFFFF0000).view(np.float32)
-    model = one_node(op_type, [normal(1, *x), weight], weights=[1])[0]
-    stored = emitted(model, tmp_path).constants["x1"]
-    assert stored.panels.itemsize == 2
-    assert_same_bytes(stored.unpacked(), weight)
-    for batch in 1, 4, 18, 19, 300:
-        feeds = {"x0": normal(batch, *x)}
-        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
-
-
-@pytest.mark.parametrize("types", [("u1", "i1"), ("i1", "u1")])
-@pytest.mark.parametrize(
-    ("op_type", "x", "w", "attributes"),
-    [
-        ("MatMulInteger", (2, 9, 1031), (1031, 70), {}),
-        ("MatMulInteger", (64,), (64, 5), {}),
-        ("ConvInteger", (2, 10, 6, 7), (18, 5, 3, 2), {"group": 2, "pads": [1, 0, 2, 1], "strides": [1, 2]}),
-        ("ConvInteger", (2, 32, 9), (20, 32, 3), {"dilations": [2]}),
-    ],
-)
-def test_bytes_are_multiplied_in_quads(op_type, x, w, attributes, types, tmp_path):
-    def draw(shape, dtype):
-        return RANDOM.choice(np.uint8([0, 127, 128, 255, 77]), shape).view(dtype)
-
-    filters, weight = w[-1 if op_type == "MatMulInteger" else 0], draw(w, types[1])
-    for zeros in [], [draw(1, types[0]), draw(1, types[1])], [draw(1, types[0]), draw(filters, types[1])]:
-        model, feeds = one_node(op_type, [draw(x, types[0]), weight, *zeros], weights=[1, 3], **attributes)
-        assert_same_bytes(emitted(model, tmp_path).constants["x1"].unpacked(), weight)
-        assert_same_bytes(open_session(model).run(None, feeds), plain_session(model).run(None, feeds))
-
-
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-@pytest.mark.parametrize("edge", [-128, -65, -64, 64, 65, 127])
-def test_the_largest_bytes_never_saturate(edge, dtype):
-    """Two products of 255 and 64 fit the 16 bits in which AVX2 adds them, and two of 255 and 65 do not."""
-    shift, weight = 128 * (dtype == np.uint8), RANDOM.integers(-64, 65, (70, 35))
-    weight[-2:, -1] = edge
-    x = np.full((13, 70), 255, np.uint8)
-    actual = run_node("MatMulInteger", [x, (weight + shift).astype(dtype)], weights=[1])
-    assert_same_bytes(actual, (x.astype(np.int64) @ (weight + shift)).astype(np.int32))
-
-
-@pytest.mark.processors
-@pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
-def test_nor_do_they_on_other_processors(processor):
-    tests = test_the_largest_bytes_never_saturate, test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan
-    python("-m", "pytest", "-p", "no:cacheprovider", *(f"{__file__}::{test.__name__}" for test in tests), **processor)
-
-
-def test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan():
-    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(40))
-    layer = f"t0_# = Max(x#, full)  {turns}  p# = MatMulInteger(t40_#, w#)  x@ = Cast<to = 2>(p#)\n"
-    layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(4))
-    weights = {f"w{i}": np.full((4, 4), size, np.int8) for i, size in enumerate([1, 127, 1, 127])}
-    outputs = ", ".join(f"int32[N, 4] p{i}" for i in range(4))
-    model = parse(f"g (uint8[N, 4] x0) => ({outputs}) {{ {layers} }}", weights=weights | {"full": np.uint8([255])})
-    sums = open_session(model).run(None, {"x0": np.zeros((2, 4), np.uint8)})
-    assert [each.tolist() for each in sums] == [[[4 * 255 * size] * 4] * 2 for size in (1, 127, 1, 127)]
-
-
-def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
-    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(8))
-    layer = f"t0_# = Neg(x#)  {turns}  p# = MatMul(t8_#, w#)  s# = Mul(p#, c#)  x@ = Add(s#, x#)\n"
-    layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(9))
-    weights = {f"w{i}": normal(20, 20) for i in range(9)}
-    weights |= {f"c{i}": np.array(0.5 if i == 5 else 0.25, np.float32) for i in range(9)}
-    session = open_session(parse(f"g (float[N, 20] x0) => (float[N, 20] x9) {{ {layers} }}", weights=weights))
-    planned, plan_node, expected = [], blocks.plan_node, normal(3, 20)
-    monkeypatch.setattr(blocks, "plan_node", lambda *arguments: planned.append(1) or plan_node(*arguments))
-    (actual,) = session.run(None, {"x0": expected})
-    assert len(planned) == 3 * 10  # Most layers, the one with another factor, and the last.
-    for i in range(9):
-        expected = run_node("MatMul", [-expected, weights[f"w{i}"]], weights=[1]) * weights[f"c{i}"] + expected
-    assert_same_bytes(actual, expected)
-
-
-@pytest.mark.parametrize("weights", [[], [1]])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4160, 2), (7, 9001, 33)])
-def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weights):
-    random = np.random.default_rng(1)  # Its own: with some data, a single sum rounds alike at both levels.
-    inputs = [random.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, columns), columns)]
-    one, many, strict = (
-        run_node("Gemm", inputs, level, threads, weights=weights) for level, threads in ((1, 1), (1, 8), (2, 1))
-    )
-    assert_same_bytes(one, many)
-    assert relative_error(one, inputs[0].astype(np.float64) @ inputs[1] + inputs[2]) < 1e-5
-    assert one.tobytes() != strict.tobytes()
-
-
-@pytest.mark.parametrize("channels", [5, 16, 31, 32, 48, 72, 300])
-@pytest.mark.parametrize("stride", [1, 2])
-def test_a_depthwise_convolution_gives_the_bytes_of_each_channel_alone(channels, stride):
-    x, w, window = normal(2, channels, 11, 13), normal(channels, 1, 3, 3), {"pads": [1] * 4, "strides": [stride] * 2}
-    x[:, :, :4] = -0.0
-    alone = open_session(one_node("Conv", [x[:, :1], w[:1]], **window)[0])
-    expected = [alone.run(None, {"x0": x[:, [each]], "x1": w[[each]]})[0] for each in range(channels)]
-    assert_same_bytes(run_node("Conv", [x, w], group=channels, **window), np.concatenate(expected, axis=1))
-
-
-@pytest.mark.parametrize("columns", [1, 16, 17, 33, 48, 49, 80, 112])
-@pytest.mark.parametrize("weights", [[], [1]])
-def test_a_narrow_strip_gives_the_bytes_of_a_whole_one(columns, weights):
-    x, w = normal(203, 300), normal(300, 128)
-    narrow, whole = (run_node("MatMul", [x, right], weights=weights) for right in (w[:, :columns], w))
-    assert_same_bytes(narrow, whole[:, :columns])

@@ -9,8 +9,8 @@ from atc_det.inspection.export import to_onnx
 from atc_det.passes import pipeline
 from atc_det.passes.writing.save import save
 from atc_det.runtime import artifact
-from tests.processes import python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model, onnx_runtime, open_session, parse, relative_error
+from tests.support.processes import python
 
 RANDOM = np.random.default_rng(0)
 X, W = RANDOM.standard_normal((3, 300), np.float32), RANDOM.standard_normal((300, 300), np.float32)

@@ -8,8 +8,8 @@ import pytest
 
 import atc_det
 from tests.golden.check import DATA, committed_digests, digest, stored_feeds
-from tests.recipes.inputs import normal
-from tests.recipes.test_invariance import CASES as OPERATOR_CASES
+from tests.runtime.operators.inputs import normal
+from tests.runtime.operators.test_invariance import CASES as OPERATOR_CASES
 from tests.support import assert_same_bytes, named_model, one_node, open_named, open_session, parse
 
 LEVELS, EXAMPLES = [0, 1, 2], ["convnet", "encoder", "decoder"]

@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 import atc_det
-from tests.processes import holds_in_a_child, python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model, open_session, rows
+from tests.support.processes import holds_in_a_child, python
 
 MODEL, FEEDS = onnx.load(EXAMPLES / "convnet.onnx"), dict(np.load(EXAMPLES / "convnet.npz"))
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from distributed import Client
 
-from tests.processes import wait_until
 from tests.support import ROOT
+from tests.support.processes import wait_until
 
 # Dask serves health checks over HTTP even with no dashboard.
 _LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"

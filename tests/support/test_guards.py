@@ -5,8 +5,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests import processes
-from tests.processes import call, python, wait_until
+from tests.support import processes
+from tests.support.processes import call, python, wait_until
 
 
 def test_a_command_that_hangs_fails_and_takes_its_children_with_it(monkeypatch):

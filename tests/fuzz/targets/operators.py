@@ -11,10 +11,10 @@ from atc_det.runtime.ir.declarations import SUPPLIED
 from atc_det.runtime.ir.graph import Graph, Node
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.packing import PackedWeight
-from fuzz.artifacts import PIECES, run_watched
-from fuzz.artifacts import SEEDS as SEEDS
-from fuzz.mutations import FLOATS, Choices, changed_array
-from tests.faults.tampering import described
+from tests.fuzz.artifacts import PIECES, run_watched
+from tests.fuzz.artifacts import SEEDS as SEEDS
+from tests.fuzz.mutations import FLOATS, Choices, changed_array
+from tests.runtime.artifact.tampering import described
 
 
 def attempt(data: bytes, folder: Path) -> None:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from atc_det.inspection.report import describe
 from atc_det.runtime import artifact
-from fuzz.artifacts import PIECES, run_watched
-from fuzz.artifacts import SEEDS as SEEDS
-from fuzz.mutations import Choices, change_document
-from tests.faults.tampering import Parts, resealed
+from tests.fuzz.artifacts import PIECES, run_watched
+from tests.fuzz.artifacts import SEEDS as SEEDS
+from tests.fuzz.mutations import Choices, change_document
+from tests.runtime.artifact.tampering import Parts, resealed
 
 _DIRECTORY_BYTES = 220
 

@@ -12,9 +12,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 import atc_det
-from tests.command_line import LEVEL_2, assert_refused
-from tests.processes import python
 from tests.support import assert_same_bytes, level_options, open_session, parse
+from tests.support.command_line import LEVEL_2, assert_refused
+from tests.support.processes import python
 
 COMPILE = ["--model=x.onnx", *LEVEL_2]
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"

@@ -7,8 +7,8 @@ import atc_det
 from atc_det.runtime.ir.graph import DOMAIN, Graph, Node, ValueInfo
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.packing import Panels
-from tests.faults.tampering import described, forge, save_graph
-from tests.recipes.test_bad_operands import CELL, IMAGE, f, i, u
+from tests.runtime.artifact.tampering import described, forge, save_graph
+from tests.runtime.operators.test_bad_operands import CELL, IMAGE, f, i, u
 from tests.support import assert_same_bytes
 
 DOUBLES, CHAIN, BIG = np.ones(3), {"chain_length": 0}, 2**62

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.processes import python
 from tests.support import EXAMPLES, assert_same_bytes, compile_model
+from tests.support.processes import python
 
 
 @pytest.mark.parametrize("level", [0, 1, 2])

@@ -10,7 +10,7 @@ import pytest
 import atc_det
 from atc_det.runtime import artifact
 from atc_det.runtime.ir.graph import Graph
-from tests.faults.tampering import Parts, resealed
+from tests.runtime.artifact.tampering import Parts, resealed
 from tests.support import assert_same_bytes, compile_model, parse
 
 WEIGHTS = {

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from atc_det.runtime.execution.interruption import call_stoppably
-from tests.processes import python
 from tests.support import assert_same_bytes, compile_model, open_session, parse
+from tests.support.processes import python
 
 # The signal comes once the run has used some processor time. The alarm ends a process that ignores it.
 INTERRUPTED = """

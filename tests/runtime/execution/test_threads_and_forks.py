@@ -14,8 +14,8 @@ import pytest
 from atc_det.runtime.execution import thread_pool
 from atc_det.runtime.execution.segment_runner import PLANS_KEPT
 from atc_det.runtime.ir.graph import Node
-from tests.processes import holds_in_a_child
 from tests.support import assert_same_bytes, open_session, parse
+from tests.support.processes import holds_in_a_child
 
 WEIGHT = np.random.default_rng(0).standard_normal((128, 128), np.float32)
 MODEL = parse("g (float[N, 128] x) => (float[N, 128] y) { h = MatMul(x, w)  y = Softmax(h) }", weights={"w": WEIGHT})

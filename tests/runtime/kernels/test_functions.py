@@ -14,10 +14,10 @@ from atc_det.runtime.kernels.maths.exponential import exp, expm1, sigmoid, softp
 from atc_det.runtime.kernels.maths.logarithm import log, log1p
 from atc_det.runtime.kernels.maths.power import power
 from atc_det.runtime.kernels.maths.trigonometry import cos, sin
-from tests.float32_errors import CHUNK, every_float32, from_bits, worst_float32_error
-from tests.lanes import apply_formula
 from tests.oracle import functions as oracle
 from tests.oracle.ieee import fma32, round32
+from tests.runtime.kernels.float32_errors import CHUNK, every_float32, from_bits, worst_float32_error
+from tests.runtime.kernels.lanes import apply_formula
 
 INF, NAN = math.inf, math.nan
 MAX, TINY = float(np.finfo(np.float32).max), 2.0**-149

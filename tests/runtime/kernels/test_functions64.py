@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from atc_det.runtime.kernels.maths import float64
-from tests.float32_errors import every_float32, worst_float32_error
-from tests.lanes import apply_formula
 from tests.oracle import functions64 as oracle
+from tests.runtime.kernels.float32_errors import every_float32, worst_float32_error
+from tests.runtime.kernels.lanes import apply_formula
 
 INF, NAN, PI = math.inf, math.nan, math.pi
 MAX, TINY = float(np.finfo(np.float64).max), 2.0**-1074

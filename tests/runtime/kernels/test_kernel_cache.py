@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.processes import python
 from tests.support import ROOT, compile_model, parse
+from tests.support.processes import python
 
 PRELUDE = """
 import logging, os, signal, sys, threading, time, numpy, atc_det

@@ -5,8 +5,8 @@ import platform
 import numpy as np
 import pytest
 
-from tests.processes import digests, python
 from tests.support import compile_model, parse
+from tests.support.processes import digests, python
 
 MASKS = [{"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "nocona"}]
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 features")

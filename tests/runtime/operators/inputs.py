@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tests.recipes.checks import LAYOUTS
+from tests.runtime.operators.checks import LAYOUTS
 
 LARGEST, SMALLEST = np.finfo(np.float32).max, np.finfo(np.float32).smallest_subnormal
 SPECIALS = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, -np.nan, LARGEST, -LARGEST, SMALLEST, -SMALLEST])

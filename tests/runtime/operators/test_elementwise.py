@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from onnx import helper
 
 from tests.oracle.elementwise import COMPARISONS
-from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
-from tests.recipes.inputs import SPECIALS, all_fills, generators, layouts, normal, scattered, shapes
+from tests.runtime.operators.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
+from tests.runtime.operators.inputs import SPECIALS, all_fills, generators, layouts, normal, scattered, shapes
 from tests.support import assert_same_bytes
 
 PLAIN = "Sqrt Reciprocal Neg Floor Ceil Round Abs Sign Exp Log Tanh Erf Sin Cos Sigmoid Softplus Mish Softsign Relu"

@@ -7,7 +7,7 @@ import pytest
 
 import atc_det
 from tests.oracle.sums import REDUCTIONS
-from tests.recipes.inputs import normal, scattered, spiked, whole
+from tests.runtime.operators.inputs import normal, scattered, spiked, whole
 from tests.support import assert_same_bytes, compile_model, one_node, open_session, rows
 
 BATCHES = [2, 3, 5, 6, 7, 16, 17, 33, 64, 67]

@@ -10,8 +10,25 @@ from hypothesis import strategies as st
 
 from tests.oracle.recurrent import CELLS, TAKE_ALPHA, TAKE_BETA
 from tests.oracle.windows import Windows
-from tests.recipes.checks import Node, assert_close_to_peer, assert_follows_oracle, onnx_reference, onnx_runtime
-from tests.recipes.inputs import batches, fills, flags, generators, integers, layouts, normal, one_of, whole, windows
+from tests.runtime.operators.checks import (
+    Node,
+    assert_close_to_peer,
+    assert_follows_oracle,
+    onnx_reference,
+    onnx_runtime,
+)
+from tests.runtime.operators.inputs import (
+    batches,
+    fills,
+    flags,
+    generators,
+    integers,
+    layouts,
+    normal,
+    one_of,
+    whole,
+    windows,
+)
 
 
 def filler(draw, for_peer):

@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import atc_det
-from tests.recipes.checks import Node
-from tests.recipes.inputs import axes_of, axis_of, flags, generators, layouts, shapes
+from tests.runtime.operators.checks import Node
+from tests.runtime.operators.inputs import axes_of, axis_of, flags, generators, layouts, shapes
 from tests.support import assert_same_bytes
 
 # Few types, since each costs compilations.

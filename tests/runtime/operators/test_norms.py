@@ -5,8 +5,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
-from tests.recipes.inputs import all_fills, axes_of, axis_of, flags, generators, layouts, normal, shapes
+from tests.runtime.operators.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
+from tests.runtime.operators.inputs import all_fills, axes_of, axis_of, flags, generators, layouts, normal, shapes
 from tests.support import assert_same_bytes
 
 epsilons = st.sampled_from([None, 0.3])

@@ -4,8 +4,17 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import atc_det
-from tests.recipes.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
-from tests.recipes.inputs import all_fills, flags, generators, layouts, normal, ordinary_fills, shapes, windows
+from tests.runtime.operators.checks import Node, assert_follows_oracle, assert_others_are_close_to_oracle
+from tests.runtime.operators.inputs import (
+    all_fills,
+    flags,
+    generators,
+    layouts,
+    normal,
+    ordinary_fills,
+    shapes,
+    windows,
+)
 
 POOLS = {
     "MaxPool": {"outputs": st.integers(1, 2), "storage_order": flags},

@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from tests.recipes.checks import (
+from tests.runtime.operators.checks import (
     Node,
     assert_follows_oracle,
     assert_others_are_close_to_oracle,
     assert_sample_follows_oracle,
 )
-from tests.recipes.inputs import all_fills, flags, generators, layouts, normal, ordinary_fills, windows
+from tests.runtime.operators.inputs import all_fills, flags, generators, layouts, normal, ordinary_fills, windows
 from tests.support import assert_same_bytes, open_session, parse
 
 WEIGHTS = [(), (0,), (1,), (0, 1)]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.recipes.checks import Node, assert_close_to_peer, assert_follows_oracle
-from tests.recipes.inputs import (
+from tests.runtime.operators.checks import Node, assert_close_to_peer, assert_follows_oracle
+from tests.runtime.operators.inputs import (
     axis_of,
     batches,
     fills,

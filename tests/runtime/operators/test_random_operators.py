@@ -9,7 +9,6 @@ import atc_det
 from atc_det.commands.main import main
 from atc_det.formats.digests import digest_array
 from tests.oracle import functions64, noise
-from tests.processes import digests
 from tests.support import (
     assert_same_bytes,
     compile_model,
@@ -22,6 +21,7 @@ from tests.support import (
     relative_error,
     run_node,
 )
+from tests.support.processes import digests
 
 NORMAL = parse("g (float[N, C, T] x) => (float[N, C, T] y) { y = RandomNormalLike(x) }")
 COUNT = 200_000

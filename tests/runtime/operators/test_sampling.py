@@ -3,8 +3,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.recipes.checks import Node, assert_close_to_peer, assert_follows_oracle, onnx_reference
-from tests.recipes.inputs import batches, fills, flags, generators, integers, layouts, normal, one_of, whole
+from tests.runtime.operators.checks import Node, assert_close_to_peer, assert_follows_oracle, onnx_reference
+from tests.runtime.operators.inputs import batches, fills, flags, generators, integers, layouts, normal, one_of, whole
 
 TRANSFORMATIONS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
 factors = one_of(2, 0.5, 1, 1.5, 0.7, 3, 1.3, 0.4)

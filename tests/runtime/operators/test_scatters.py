@@ -7,8 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.recipes.checks import Node, assert_close_to_peer, assert_follows_oracle, onnx_reference, onnx_runtime
-from tests.recipes.inputs import (
+from tests.runtime.operators.checks import (
+    Node,
+    assert_close_to_peer,
+    assert_follows_oracle,
+    onnx_reference,
+    onnx_runtime,
+)
+from tests.runtime.operators.inputs import (
     SPECIALS,
     axis_of,
     batches,

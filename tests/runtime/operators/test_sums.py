@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.oracle.sums import REDUCTIONS
-from tests.recipes.checks import LAYOUTS, Node, assert_follows_oracle, assert_others_are_close_to_oracle
-from tests.recipes.inputs import (
+from tests.runtime.operators.checks import LAYOUTS, Node, assert_follows_oracle, assert_others_are_close_to_oracle
+from tests.runtime.operators.inputs import (
     LARGEST,
     SMALLEST,
     SPECIALS,

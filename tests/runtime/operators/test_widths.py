@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 from onnx import helper
 
-from tests.recipes.checks import Node, assert_close_to_peer, assert_follows_oracle
-from tests.recipes.inputs import axes_of, generators, layouts, normal, one_of, shapes
+from tests.runtime.operators.checks import Node, assert_close_to_peer, assert_follows_oracle
+from tests.runtime.operators.inputs import axes_of, generators, layouts, normal, one_of, shapes
 from tests.support import assert_same_bytes, open_session, parse, run_node
 
 LARGEST, SMALLEST = np.finfo(np.float64).max, 5e-324

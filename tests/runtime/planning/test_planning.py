@@ -15,7 +15,8 @@ from atc_det.runtime.planning import arena, evaluation
 from atc_det.runtime.planning.tensor import Buffer
 from atc_det.runtime.segments import planner
 from tests.support import assert_same_bytes, open_session, parse, run_node
-from tests.test_fusions import normal, plain_session
+from tests.support.arrays import normal
+from tests.support.optimisations import plain_session
 
 
 def assert_like_plain(model, feeds):

@@ -1,6 +1,6 @@
 """A copy that only repeats its source is lazy. Whatever then reads it must give NumPy's bytes.
 
-For more seeds than the default: ATC_DET_RANDOM_GRAPHS=1000 pytest tests/test_repeats.py
+For more seeds than the default: ATC_DET_RANDOM_GRAPHS=1000 pytest tests/runtime/planning/test_repeats.py
 """
 
 import os
@@ -10,7 +10,7 @@ import pytest
 
 from atc_det.runtime.segments import blocks
 from tests.support import assert_same_bytes, open_session, parse, run_node
-from tests.test_fusions import plain_session
+from tests.support.optimisations import plain_session
 
 SEEDS = range(int(os.environ.get("ATC_DET_RANDOM_GRAPHS", 20)))
 TYPES = {np.float32: ("float", 1), np.int64: ("int64", 7)}

@@ -12,9 +12,9 @@ import pytest
 
 import atc_det
 from atc_det.runtime.system.files import replacing
-from tests.command_line import LEVEL_2, assert_refused
-from tests.processes import python
 from tests.support import assert_same_bytes, compile_model, parse
+from tests.support.command_line import LEVEL_2, assert_refused
+from tests.support.processes import python
 
 KILLED_WRITER = """
 import os, pathlib, signal, sys

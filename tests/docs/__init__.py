@@ -1,0 +1,1 @@
+"""The manual's checks, and the generators of two of its pages."""

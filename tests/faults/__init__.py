@@ -1,1 +1,0 @@
-"""Bad files, bad feeds, limits, and a machine that fails."""

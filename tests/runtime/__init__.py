@@ -1,0 +1,1 @@
+"""The session, and what it takes from its caller."""

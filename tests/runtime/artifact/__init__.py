@@ -1,0 +1,1 @@
+"""The .om file, and the checks on loading it."""

@@ -1,0 +1,1 @@
+"""Operator declarations and value types."""

@@ -1,0 +1,1 @@
+"""The elementary functions, the product kernel and the kernel cache."""

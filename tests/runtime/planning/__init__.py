@@ -1,0 +1,1 @@
+"""Views, lazy copies, peephole rules and buffers."""

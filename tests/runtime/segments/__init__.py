@@ -1,0 +1,1 @@
+"""Plans that are shared between blocks of a graph."""
