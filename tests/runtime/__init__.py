@@ -1,1 +1,1 @@
-"""Tests of the runtime."""
+"""The session, and what it takes from its caller."""
