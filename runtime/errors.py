@@ -31,10 +31,6 @@ class Code(StrEnum):
     BAD_ENVIRONMENT = "E23003"
 
 
-# In the message of a random node whose axis 0 does not fit the sample ids. `run` knows that fault by it.
-NOISE_ROWS = "rows of noise"
-
-
 class AtcError(Exception):
     """The base of every error that atc-det raises. `code` is a string such as "E10001"."""
 
@@ -47,8 +43,16 @@ class AtcError(Exception):
         return f"{self.code}: {self.message}"
 
 
+class SampleIdsError(AtcError):
+    """Axis 0 of a random tensor does not have one entry for each sample id."""
+
+
 class OperandError(Exception):
-    """An operator cannot work on what it was given. The executor adds the node's name and the code."""
+    """An operator cannot work on what it was given. The executor raises `reported_as`, with the node's name."""
+
+    def __init__(self, problem: str, reported_as: type[AtcError] = AtcError) -> None:
+        super().__init__(problem)
+        self.reported_as = reported_as
 
 
 def require(condition: object, problem: str) -> None:

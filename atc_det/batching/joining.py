@@ -12,6 +12,7 @@ from atc_det.batching.journal import Journal
 from atc_det.formats.digests import bytes_of
 from atc_det.formats.stored_arrays import CHUNK_BYTES, Array, Shape
 from atc_det.formats.writers import Streamed
+from atc_det.heuristics.batch_axes import without_axis
 from atc_det.runtime.errors import AtcError, Code
 
 
@@ -28,10 +29,6 @@ def cannot_join(name: str, problem: str) -> AtcError:
     )
 
 
-def beside(shape: Shape, axis: int) -> Shape:
-    return *shape[:axis], *shape[axis + 1 :]
-
-
 def joined(journal: Journal, name: str, spans: range, axis: int | None, scratch: Path | None) -> Streamed | None:
     """None if the spans' arrays do not make one. `scratch` is a folder for a temporary file."""
     layouts = journal.layouts(name, spans)
@@ -44,7 +41,7 @@ def joined(journal: Journal, name: str, spans: range, axis: int | None, scratch:
         return None
     rows, count = shape[axis], 1
     for other_dtype, other in layouts:
-        if len(other) != len(shape) or beside(other, axis) != beside(shape, axis):
+        if len(other) != len(shape) or without_axis(other, axis) != without_axis(shape, axis):
             return None
         # Text is as wide as its longest item.
         dtype, rows, count = max(dtype, other_dtype, key=lambda each: each.itemsize), rows + other[axis], count + 1

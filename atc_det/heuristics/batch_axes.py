@@ -103,6 +103,10 @@ def fits(session: InferenceSession, feeds: Mapping[str, Any]) -> bool:
     )
 
 
+def without_axis(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return shape[:axis] + shape[axis + 1 :]
+
+
 def take_rows(feeds: Mapping[str, Any], axes: Axes, rows: Sequence[int]) -> dict[str, Any]:
     return {name: x if (axis := axes.get(name)) is None else np.take(x, rows, axis) for name, x in feeds.items()}
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from atc_det.heuristics.batch_axes import Axes, Overrides, accepted_sizes, count_rows, fits, take_rows
-from atc_det.runtime.errors import NOISE_ROWS, AtcError, Code
+from atc_det.runtime.errors import AtcError, Code, SampleIdsError
 from atc_det.runtime.session import InferenceSession
 
 # Not 1, at which a Squeeze drops the axis.
@@ -85,16 +85,12 @@ def noise_follows_rows(session: InferenceSession, feeds: Mapping[str, Any], axes
     for size in accepted_sizes(session, feeds, axes, _LEAST_SIZES)[:2]:
         try:
             session.run(None, take_rows(feeds, axes, [0] * size), sample_ids=range(size))
+        except SampleIdsError:
+            return False
         except AtcError as error:
-            if is_about_noise(error):
-                return False
             if error.code != Code.NODE_FAILED:
                 raise
     return True
-
-
-def is_about_noise(error: AtcError) -> bool:
-    return NOISE_ROWS in error.message
 
 
 def mixed_output(session: InferenceSession, feeds: Mapping[str, Any], axes: Axes, output_axes: Axes) -> str | None:

@@ -5,10 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from atc_det.batching.joining import beside
 from atc_det.formats.digests import digest_array
 from atc_det.formats.stored_arrays import Array
-from atc_det.heuristics.batch_axes import Axes, count_rows, declared_axes, fits
+from atc_det.heuristics.batch_axes import Axes, count_rows, declared_axes, fits, without_axis
 from atc_det.inputs.samples import SampleReader, notices
 from atc_det.inputs.sources import Listing, Spec, parse_sources
 from atc_det.runtime.errors import AtcError, Code
@@ -59,4 +58,4 @@ def _samples(listing: Listing, inputs: Sequence[ValueInfo], axes: Axes) -> Itera
 def _can_join(a: Array, b: Array, axis: int | None) -> bool:
     if axis is None:
         return digest_array(a) == digest_array(b)
-    return a.ndim == b.ndim > axis and beside(a.shape, axis) == beside(b.shape, axis)
+    return a.ndim == b.ndim > axis and without_axis(a.shape, axis) == without_axis(b.shape, axis)

@@ -12,17 +12,17 @@ import numpy as np
 
 from atc_det.batching.batches import Batch, Batches
 from atc_det.batching.data_set import DataSet
-from atc_det.batching.joining import beside, cannot_join, joined
+from atc_det.batching.joining import cannot_join, joined
 from atc_det.batching.journal import Journal
 from atc_det.formats.digests import Digest, Series, digest_array, result_digest
 from atc_det.formats.stored_arrays import Array, Shape
 from atc_det.formats.writers import as_arrays
 from atc_det.heuristics.any_shape import run_at_any_shape
-from atc_det.heuristics.batch_axes import Axes, take_rows
-from atc_det.heuristics.probes import Copies, is_about_noise, mixed_output, noise_follows_rows
+from atc_det.heuristics.batch_axes import Axes, take_rows, without_axis
+from atc_det.heuristics.probes import Copies, mixed_output, noise_follows_rows
 from atc_det.receipts.receipt import Settings
 from atc_det.running.output_folder import OutputFolder
-from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.errors import AtcError, Code, SampleIdsError
 from atc_det.runtime.session import InferenceSession
 from atc_det.workers import Workers
 from atc_det.workers.chunking import Task, map_in_bundles
@@ -186,7 +186,7 @@ class BatchedRun:
         for name, output in outputs.items():
             if (axis := self.output_axes.get(name)) is None:
                 continue
-            if self._seen.setdefault((kind, name), shape := beside(output.shape, axis)) == shape:
+            if self._seen.setdefault((kind, name), shape := without_axis(output.shape, axis)) == shape:
                 continue
             if not self._data.listing.folders:
                 raise cannot_join(name, "changes its shape from batch to batch")
@@ -205,5 +205,5 @@ class BatchedRun:
             place = f"the batch from {place} to {self._data.listing.label(last.sample)}"
         elif not batch.is_whole:
             place = f"rows {first.rows.start} to {first.rows.stop - 1} of {place}"
-        advice = f" {_NOISE_ADVICE}" if is_about_noise(error) else ""
+        advice = f" {_NOISE_ADVICE}" if isinstance(error, SampleIdsError) else ""
         return AtcError(error.code, f"In {place}: {error.message}{advice}")

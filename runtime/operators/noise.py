@@ -3,7 +3,7 @@
 import math
 import struct
 
-from atc_det.runtime.errors import NOISE_ROWS, require
+from atc_det.runtime.errors import OperandError, SampleIdsError, require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
 from atc_det.runtime.kernels.interface.names import float64, formulas, philox
 from atc_det.runtime.operators.extents import require_shape
@@ -38,9 +38,8 @@ def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Expr:
         key = key.map(philox.mix, expr(noise.rng_state.at(0, index)))
     for axis, size in enumerate(shape):
         if axis == 0 and noise.sample_ids.size:
-            require(
-                noise.sample_ids.size == size, f"there are {noise.sample_ids.size} sample_ids for {size} {NOISE_ROWS}"
-            )
+            if (count := noise.sample_ids.size) != size:
+                raise OperandError(f"there are {count} sample_ids for {size} rows of noise", SampleIdsError)
             coordinates = noise.sample_ids.split(replaced((1,) * len(shape), 0, size))
         else:
             coordinates = arange(plan, size, axis, len(shape)).as_bits()

@@ -81,7 +81,7 @@ class BlockPlan:
 
 class NodeError(OperandError):
     def __init__(self, index: int, cause: OperandError) -> None:
-        super().__init__(str(cause))
+        super().__init__(str(cause), cause.reported_as)
         self.index = index
 
 

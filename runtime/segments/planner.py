@@ -92,4 +92,5 @@ def _fed(shape: Shape, dtype: DType, contents: bytes | None) -> Tensor:
 
 
 def failure(node: Node, error: OperandError) -> AtcError:
-    return AtcError(Code.NODE_FAILED, f"The {node} cannot run: {error}. Check the shapes and values of the feeds.")
+    message = f"The {node} cannot run: {error}. Check the shapes and values of the feeds."
+    return error.reported_as(Code.NODE_FAILED, message)
