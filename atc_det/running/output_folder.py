@@ -115,7 +115,7 @@ class OutputFolder:
 
     @contextmanager
     def _resumable(self, scratch: Path, key: str) -> Iterator[IO[bytes]]:
-        with locked(scratch.parent / _UNFINISHED_LOCK, wait=False):
+        with locked(scratch.parent / _UNFINISHED_LOCK, timeout=0):
             shutil.rmtree(scratch / "staged", ignore_errors=True)
             (scratch / "staged").mkdir(parents=True)
             (journal := scratch / key).touch()

@@ -1,7 +1,7 @@
 """File locks that exclude other processes and threads, and end with their process however it dies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from atc_det.runtime.errors import AtcError, Code
@@ -12,12 +12,15 @@ class LockHeldError(Exception):
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
-    """Creates `path` and its folder, and removes the file afterwards. Without `wait` it may raise LockHeldError."""
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    """Creates `path` and its folder, and removes the file afterwards.
+
+    Raises LockHeldError after `timeout` seconds. By default it waits for ever.
+    """
     import filelock  # Slow to import, and most commands take no lock.
 
     try:
-        held = filelock.FileLock(path, blocking=wait).acquire()
+        held = filelock.FileLock(path, timeout=timeout).acquire()
     except filelock.Timeout:
         raise LockHeldError from None
     except (OSError, ValueError) as error:
@@ -32,3 +35,12 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
         finally:
             with suppress(OSError):  # While it is held: filelock retries if the file that it locked was removed.
                 path.unlink()
+
+
+@contextmanager
+def locked_if_possible(path: Path, timeout: float) -> Iterator[None]:
+    """For a lock that only saves work: goes ahead without it if it stays held, or cannot be made."""
+    with ExitStack() as held:
+        with suppress(LockHeldError, AtcError):
+            held.enter_context(locked(path, timeout))
+        yield

@@ -81,7 +81,7 @@ def test_a_killed_run_leaves_the_folder_free(model, batch_size):
     )
     assert python("-c", code, cwd=Path.cwd(), check=False).returncode == -signal.SIGKILL
     (lock,) = Path("out").glob("*outputs.lock")
-    with locked(lock, wait=False), pytest.raises(LockHeldError), locked(lock, wait=False):
+    with locked(lock, timeout=0), pytest.raises(LockHeldError), locked(lock, timeout=0):
         pass
     run_files(model, "2.npy", "out", batch_size=batch_size, receipt="out/r.json")
     assert_outputs_of(2 * X)
