@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from tests.commands.data_sets import artifact, floats, save_samples
+from tests.support.data_sets import artifact, floats, save_samples
 
 BATCH = "row_position", "batch_size", "batch_mates"
 CONSTANTS = (

@@ -12,7 +12,7 @@ import pytest
 import atc_det
 from atc_det.batch import building
 from atc_det.options import parse_options
-from tests.commands.batches import artifacts, batch, recorded, report, statuses, tiny_model, write, write_models
+from tests.atc_det.batch.batches import artifacts, batch, recorded, report, statuses, tiny_model, write, write_models
 from tests.support import ROOT, parse
 from tests.support.command_line import LEVEL_2, assert_refused
 

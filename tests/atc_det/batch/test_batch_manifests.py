@@ -9,7 +9,7 @@ import pytest
 from atc_det import workers
 from atc_det.batch.planning import Plan
 from atc_det.workers.interface import ThisProcess
-from tests.commands.batches import artifacts, batch, recorded, report, statuses, write, write_models
+from tests.atc_det.batch.batches import artifacts, batch, recorded, report, statuses, write, write_models
 from tests.support.command_line import LEVEL_2, assert_refused
 
 # Each says: level 2; models/a.onnx to a.om; models/b.onnx to b.om, with seed 7.

@@ -14,7 +14,7 @@ from atc_det.batch import running
 from atc_det.batch.building import build
 from atc_det.batch.jobs import Outcome, Status
 from atc_det.commands.main import main
-from tests.commands.batches import artifacts, batch, statuses, write, write_models
+from tests.atc_det.batch.batches import artifacts, batch, statuses, write, write_models
 from tests.support import ROOT
 from tests.support.cluster import dask_cluster
 from tests.support.processes import started, wait_until

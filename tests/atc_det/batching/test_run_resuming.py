@@ -12,7 +12,7 @@ from atc_det import AtcError
 from atc_det.running import batched_run
 from atc_det.running.output_folder import UNFINISHED
 from atc_det.running.run import run_files
-from tests.commands.data_sets import NOISY, artifact, floats, run
+from tests.support.data_sets import NOISY, artifact, floats, run
 from tests.support.processes import python
 
 RUN = {"artifact": "m.om", "input": "x.npy", "output": "out", "batch_size": 10}
@@ -65,7 +65,7 @@ def test_a_mistaken_command_in_between_costs_no_work(atc, calls):
 
 def test_sigkill(atc, calls):
     code = (
-        "import os; from tests.commands.test_run_resuming import RUN, after, run_files; "
+        "import os; from tests.atc_det.batching.test_run_resuming import RUN, after, run_files; "
         "run_files(**RUN, progress=after(7, lambda: os.kill(os.getpid(), 9)))"
     )
     assert python("-c", code, cwd=Path.cwd(), check=False).returncode == -signal.SIGKILL

@@ -14,9 +14,9 @@ import pytest
 import atc_det
 from atc_det.inputs.feeds import read_feeds
 from atc_det.runtime.ir.graph import ValueInfo
-from tests.commands.data_sets import PAIR, artifact, floats, identity, run, save_samples, whole_digest
 from tests.support import assert_same_bytes
 from tests.support.command_line import assert_refused
+from tests.support.data_sets import PAIR, artifact, floats, identity, run, save_samples, whole_digest
 from tests.support.processes import python
 
 A, B = floats(2, 3), np.arange(10).reshape(2, 5)

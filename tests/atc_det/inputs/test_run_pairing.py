@@ -10,8 +10,8 @@ import pytest
 import atc_det
 from atc_det.inputs.feeds import read_feeds, read_first_batch
 from atc_det.running.replay import differences, read_receipt, replay
-from tests.commands.data_sets import artifact, floats, run
 from tests.support import ROOT, assert_same_bytes
+from tests.support.data_sets import artifact, floats, run
 
 FIRST, SECOND = floats(2, 1, 3)
 

@@ -14,7 +14,7 @@ from atc_det.inspection.graph_page import graph_page
 from atc_det.inspection.layout import lay_out
 from atc_det.inspection.pages import write_page
 from atc_det.runtime import artifact
-from tests.commands.browser import chromium, complaints
+from tests.atc_det.inspection.browser import chromium, complaints
 from tests.golden.check import DATA
 from tests.support import EXAMPLES, compile_model, level_options, named_model, parse
 

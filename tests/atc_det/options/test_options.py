@@ -12,9 +12,9 @@ import atc_det
 from atc_det.options import Options
 from atc_det.options.fields import Group, about
 from atc_det.runtime import artifact
-from tests.commands.option_models import normal, write_models
 from tests.support import parse
 from tests.support.command_line import LEVEL_2, assert_refused
+from tests.support.option_models import normal, write_models
 
 NET, TEXT = "--model=net.onnx --output=m", "--model=text.onnx --output=m"
 FIXED = {"inputs": ["float32 [1, 3, 8, 6]"], "outputs": ["scores: float32 [1, 4]"]}
@@ -133,7 +133,7 @@ def test_command_lines(atc, level, line, expected):
 
 def test_every_honoured_option_is_tried_here():
     idle = {*in_group(Group.NO_EFFECT), *in_group(Group.REFUSED)}
-    text = "".join(Path(__file__).with_name(name).read_text() for name in ("test_options.py", "test_commands.py"))
+    text = Path(__file__).read_text() + (Path(__file__).parents[1] / "commands/test_commands.py").read_text()
     assert [name for name in Options.model_fields.keys() - idle if f"--{name}=" not in text] == []
 
 

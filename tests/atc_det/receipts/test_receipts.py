@@ -10,8 +10,8 @@ import pytest
 
 from atc_det import AtcError
 from atc_det.running.replay import differences, read_receipt, replay, write_receipt
-from tests.commands.data_sets import NOISY, PAIR, artifact, floats, run, save_samples, whole_digest
 from tests.support import ROOT
+from tests.support.data_sets import NOISY, PAIR, artifact, floats, run, save_samples, whole_digest
 
 GOLDEN = ROOT / "tests" / "golden" / "data"
 # Written by the first release. Like the golden artifacts, they never change.

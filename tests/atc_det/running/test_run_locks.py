@@ -14,9 +14,9 @@ from atc_det import run_files
 from atc_det.receipts.receipt import read_receipt
 from atc_det.running import run
 from atc_det.runtime.system.locks import LockHeldError, locked
-from tests.commands.data_sets import artifact, floats
 from tests.support import assert_same_bytes
 from tests.support.command_line import assert_refused
+from tests.support.data_sets import artifact, floats
 from tests.support.processes import python
 
 X = floats(4, 3)

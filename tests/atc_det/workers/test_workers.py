@@ -13,7 +13,7 @@ import pytest
 from atc_det import AtcError, workers
 from atc_det.workers import cluster as cluster_backend
 from atc_det.workers import open_workers
-from tests.commands import worker_tasks
+from tests.atc_det.workers import worker_tasks
 from tests.support import ROOT
 from tests.support.cluster import dask_cluster
 from tests.support.processes import is_gone, started, wait_until
@@ -87,7 +87,7 @@ def test_the_second_try_has_the_machine_to_itself(tmp_path):
 def test_workers_end_with_their_parent_and_leave_no_file(number, tmp_path, tmp_path_factory):
     script = (
         "import pathlib, signal, sys; from atc_det.workers import open_workers\n"
-        "from tests.commands.worker_tasks import write_for_ever\n"
+        "from tests.atc_det.workers.worker_tasks import write_for_ever\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "try:\n"
         "  with open_workers(2) as w: list(w.map(write_for_ever, [(pathlib.Path(sys.argv[1]), sys.argv[2])] * 9))\n"

@@ -7,8 +7,8 @@ import pytest
 import atc_det
 from atc_det.passes import pipeline
 from atc_det.passes.options.request import FUSIONS, SWITCHABLE
-from tests.commands.option_models import AIPP, RANDOM, normal
 from tests.support import assert_same_bytes, compile_model, named_model, open_named, open_session, parse
+from tests.support.option_models import AIPP, RANDOM, normal
 
 LEVELS = pytest.mark.parametrize("level", [0, 1, 2])
 

@@ -1,0 +1,1 @@
+"""Splitting a data set into batches, joining the results, and resuming."""

@@ -1,0 +1,1 @@
+"""Guesses about a model's batch axes and inputs."""

@@ -1,0 +1,1 @@
+"""Finding input files, and pairing them with a model's inputs."""

@@ -1,0 +1,1 @@
+"""`inspect`, with its ONNX export and its page."""

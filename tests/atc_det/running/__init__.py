@@ -1,0 +1,1 @@
+"""`run`, its output folder and its workers."""

@@ -1,0 +1,1 @@
+"""The passes that an option asks for."""
