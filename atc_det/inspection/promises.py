@@ -14,7 +14,7 @@ _PROMISES = {
     "padding": (2, "masked padding, or cached decoding against one full pass"),
     "order": (2, "the order of a sum's terms or of a scatter-add's updates"),
     "processor": (2, "the processor or the caller's floating-point mode"),
-    "compilation": (2, "fusion, fixed or open shapes, or the machine that compiled it"),
+    "compilation": (2, "fusion, static or dynamic shapes, or the machine that compiled it"),
     "release": (2, "the release of atc-det that runs it"),
 }
 _NAMED_NODES = 3

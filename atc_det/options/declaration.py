@@ -59,7 +59,7 @@ class Declaration(BaseModel):
     input_shape: Shapes | None = option(
         Group.SHAPES,
         "SHAPES",
-        'As in "a:1,3,224,224;b:1". -1 is open, 1~8 a range, and "a:" a scalar. Runs with other shapes are refused.',
+        'As in "a:1,3,224,224;b:1". -1 is dynamic, 1~8 a range, and "a:" a scalar. Runs with other shapes are refused.',
         recorded=True,
     )
     input_shape_range: Shapes | None = option(

@@ -19,7 +19,7 @@ unambiguous prefix. The last repeat wins. The last line on standard output begin
 and the exit status is 0 or 255. A failed command leaves earlier artifacts as they were.
 
 Each option is also a keyword of `atc_det.compile`. Those marked *recorded* are the keys of the manifest's `options`,
-where a configuration file stands as what it says, never as its path.
+where a configuration file is recorded by its parsed contents, never by its path.
 """
 
 NOTES = {

@@ -75,7 +75,7 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 
 class _Watch:
-    """A kernel that strays seldom crashes, so each view that one is given is held against its buffer."""
+    """An out-of-bounds access seldom crashes, so each view that a kernel gets is checked against its buffer."""
 
     def __init__(self) -> None:
         self._given: dict[Buffer, int] = {}  # Planning sees no size for these, only the views that a node reads.
@@ -127,7 +127,7 @@ def run_watched(path: Path, feeds: dict[str, Any]) -> None:
         try:
             session.run(None, {name: from_runtime(x) for name, x in feeds.items()})
         except atc_det.AtcError as error:
-            # It is coded, but an operator that lacks a check is a finding all the same.
+            # The error has a code, but a missing check in an operator is still a finding.
             if UNFORESEEN in error.message and (cause := _first_cause(error)):
                 raise cause from None
             raise

@@ -50,7 +50,7 @@ def change_document(choices: Choices, document: Any) -> None:
         holder.insert(choices.below(len(holder)), copy.deepcopy(value))
     elif type(value) is int:
         holder[key] = choices.integer(value)
-    else:  # A name, a node or a graph from elsewhere is far more often plausible than one made up.
+    else:  # A name, node or graph copied from elsewhere in the document is valid more often than a random one.
         holder[key] = copy.deepcopy(choices.pick([h[k] for h, k in places if type(h[k]) is type(value)]))
 
 

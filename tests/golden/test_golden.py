@@ -41,7 +41,7 @@ with float_mode("round_upward"):
     atc_det.{first_use}
     print(differing_outputs("float64"), modes_in_force())
 """
-    # With no bytecode to load, the literals are parsed in that mode too.
+    # Without cached bytecode, float literals are parsed in that rounding mode too.
     assert python("-c", script, PYTHONPYCACHEPREFIX=str(tmp_path)).stdout == "[] ['round_upward']\n"
 
 

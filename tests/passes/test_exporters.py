@@ -53,7 +53,7 @@ def test_a_delegated_node_in_a_branch_reads_an_outer_weight():
 )
 def test_branches_may_reuse_a_weights_name(level, op_type, widths):
     model, feeds = branches(op_type)
-    if level:  # Shadowing would have the inner weights renamed.
+    if level:  # Shadowed names would make the compiler rename the inner weights.
         model.graph.initializer[0].name = model.graph.node[0].input[1] = "outer"
     for branch, width in zip(model.graph.node[1].attribute, widths, strict=True):
         branch.g.initializer.append(onnx.numpy_helper.from_array(-normal(32, width), "w"))

@@ -30,7 +30,7 @@ def test_weights_that_bfloat16_holds_are_stored_at_half_width(op_type, x, w, tmp
         ("ConvInteger", (2, 32, 9), (20, 32, 3), {"dilations": [2]}),
     ],
 )
-def test_bytes_are_multiplied_in_quads(op_type, x, w, attributes, types, tmp_path):
+def test_bytes_are_multiplied_as_int8x4(op_type, x, w, attributes, types, tmp_path):
     def draw(shape, dtype):
         return RANDOM.choice(np.uint8([0, 127, 128, 255, 77]), shape).view(dtype)
 

@@ -33,7 +33,7 @@ def float_mode(mode):
 
 
 def modes_in_force():
-    """Judged by what arithmetic does, not by the register."""
+    """Detected from the results of arithmetic, not read from the control register."""
     with np.errstate(all="ignore"):
         flushes_results = (_SMALLEST_NORMAL / 2).view(np.uint32) == 0
         flushes_operands = _SUBNORMAL * 2**30 == 0

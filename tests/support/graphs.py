@@ -13,7 +13,7 @@ def parse(text, opset=20, weights=None, domains=""):
 
 
 def one_node(op_type, inputs, weights=(), outputs=1, opset=22, **attributes):
-    """A model of one node with open shapes, and its feeds.
+    """A model of one node with dynamic shapes, and its feeds.
 
     `inputs` lists arrays, or None for an omitted input. Those at the indices in `weights` become initializers.
     """

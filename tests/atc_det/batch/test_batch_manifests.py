@@ -83,7 +83,7 @@ def planned(name, text, **command_line):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", SHAPES)
-def test_every_shape_says_the_same(atc, name, encoding):
+def test_every_manifest_layout_means_the_same(atc, name, encoding):
     write_models("r/models/a.onnx", "r/models/b.onnx")
     text = SHAPES[name].replace("\n        ", "\n" if encoding == "utf-8" else "\r\n")
     assert [

@@ -63,7 +63,7 @@ def test_any_axis_of_any_layout_is_split_and_joined(atc, monkeypatch, axis, orde
         assert_same_bytes(np.load("out/y.npy"), x)
 
 
-def test_samples_of_differing_lengths_and_rows_keep_their_noise(atc):
+def test_samples_of_differing_lengths_and_rows_keep_their_random_numbers(atc):
     model, session = artifact(RAGGED), atc_det.InferenceSession("m.om")
     samples = [floats(*shape) for shape in [(1, 2), (1, 4), (5, 2), (0, 2), (2, 4), (1, 2)]]
     save_samples("samples", samples)
@@ -148,7 +148,7 @@ def test_a_failure_names_its_sample_and_only_that_is_done_again(atc):
 
 
 @pytest.mark.parametrize(("level", "words"), [(0, []), (0, ["--seed=1"]), (1, [])])
-def test_lower_levels_warn_and_no_two_batches_draw_the_same_noise(atc, level, words):
+def test_lower_levels_warn_and_no_two_batches_draw_the_same_numbers(atc, level, words):
     np.save("x.npy", np.zeros((6, 3), np.float32))
     words = artifact(NOISY, level), "--input=x.npy", "--batch_size=2", "--output=out", *words
     first = run(atc, *words)
@@ -224,7 +224,7 @@ def test_a_data_set_is_never_held_whole(atc, save):
     model, x = identity("float[N, 4096]"), np.ones((1024, 4096), np.float32)
     save("x.npz", x=x)
     save("few.npz", x=x[:16])
-    run_files(model, "few.npz", batch_size=8)  # Loads what is needed.
+    run_files(model, "few.npz", batch_size=8)  # A warm-up, so that imports and kernels do not count.
     tracemalloc.start()
     try:
         run_files(model, "x.npz", "out", batch_size=8)
@@ -243,7 +243,7 @@ def test_a_data_set_is_never_held_whole(atc, save):
     ],
     ids=["vector", "one row", "batch on axis 1"],
 )
-def test_noise_whose_axis_0_only_happens_to_match_the_batch_is_refused(atc, text, shape, size):
+def test_a_random_tensor_whose_axis_0_only_happens_to_match_the_batch_is_refused(atc, text, shape, size):
     np.save("x.npy", floats(*shape))
     words = artifact(text), "--input=x.npy"
     assert_refused(atc, ["run", *words, f"--batch_size={size}"], "E10001", "Axis 0 of a random tensor")
@@ -284,7 +284,7 @@ def test_a_fixed_batch_is_joined_along_its_own_axis(atc):
     ],
     ids=["axis 1", "axis 0", "axis 2", "squeezed"],
 )
-def test_a_fixed_batch_of_1_is_joined_as_an_open_one_is(atc, level, body, expected):
+def test_a_fixed_batch_of_1_is_joined_as_a_dynamic_one_is(atc, level, body, expected):
     np.save("x.npy", x := floats(7, 3))
     save_samples("samples", x)
     declared = ", ".join("?" * expected(x).ndim)

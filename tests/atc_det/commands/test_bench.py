@@ -28,7 +28,7 @@ def test_bench_reports_latency_a_peer_and_a_profile(encoder, capsys):
 
 
 @pytest.mark.parametrize("name", ["encoder", "convnet", "decoder"])
-def test_bench_makes_up_feeds(name, tmp_path, capsys):
+def test_bench_generates_feeds(name, tmp_path, capsys):
     assert main(["bench", str(compile_model(onnx.load(named_model(name)[0]), tmp_path)), "--seconds=0"]) == 0
     assert re.match(r"Feed \w+: \w+ \[1, ", capsys.readouterr().out)
 

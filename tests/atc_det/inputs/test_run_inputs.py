@@ -69,7 +69,7 @@ def test_forms_of_one_set_of_feeds(atc, pair, words):
     assert_same_bytes([feeds["a"], feeds["b"]], [A, B])
 
 
-def test_a_bin_with_two_open_axes_needs_its_shape(atc, pair):
+def test_a_bin_with_two_dynamic_axes_needs_its_shape(atc, pair):
     assert_refused(atc, ["run", pair, "--input=a.bin,b.bin"], "E23001", "--input_shape", "'b.bin'")
     for shape in "b:2,5", "b: [-1, 5];", '"b:2,5"':
         run(atc, pair, "--input=a.bin,b.bin", f"--input_shape={shape}", "--output=out")
@@ -227,7 +227,7 @@ def test_folders_that_do_not_pair_up_are_refused(atc):
     assert_refused(atc, ["run", model, "--input=a,b"], "E23001", "mixes .npy and .npz")
 
 
-def test_bench_and_warmup_make_up_feeds_that_the_artifact_allows(atc):
+def test_bench_and_warmup_generate_feeds_that_the_artifact_allows(atc):
     model = artifact(PAIR, input_shape="a:2~4,3;b:2~4,3~8")
     assert "Feed b: int64 [2, 8]" in atc("bench", model, "--seconds=0").out
     assert atc("warmup", model).status == 0

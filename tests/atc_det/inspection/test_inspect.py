@@ -140,7 +140,7 @@ def test_which_promises_hold(body, level, held, withdrawn, tmp_path):
     assert (found["batch"].status == "withdrawn" and "the node 'q'" in found["batch"].reason) == withdrawn
 
 
-def test_noise_and_a_scale_for_each_sample_bring_notes(tmp_path):
+def test_random_operators_and_a_scale_for_each_sample_bring_notes(tmp_path):
     noisy = compiled("y = RandomNormalLike(x)", tmp_path)
     assert [each["name"] for each in describe(noisy)["inputs"]] == ["x"]
     assert "sample id" in promises(noisy)["batch"].caveats[-1] and "left" in promises(noisy)["padding"].caveats[-1]

@@ -143,7 +143,7 @@ def test_golden_artifacts(case, tmp_path):
 
 
 @pytest.mark.parametrize("opset", [13, 23])
-def test_noise_needs_no_feed_and_keeps_its_distribution(opset, tmp_path):
+def test_a_random_operator_needs_no_feed_and_keeps_its_distribution(opset, tmp_path):
     text = """g (float[N] x) => (float[N] a, float[N] b) {
         a = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
         b = RandomUniformLike<low = 4.0, high = 6.0>(x)

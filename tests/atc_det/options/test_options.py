@@ -256,7 +256,7 @@ def test_other_shapes_are_refused_at_run_time(atc, level, line, allowed):
     ],
 )
 @pytest.mark.parametrize(("machine", "name"), [("x86_64", "m_linux_x86_64.om"), ("arm64", "m_linux_aarch64.om")])
-def test_the_name_that_atc_gives_to_open_shapes(atc, monkeypatch, line, is_linked, machine, name):
+def test_the_name_that_atc_gives_to_dynamic_shapes(atc, monkeypatch, line, is_linked, machine, name):
     monkeypatch.setattr("platform.machine", lambda: machine)
     atc(*f"{NET} {line}".split())
     assert sorted(map(str, Path().glob("*.om"))) == ["m.om", *[name] * is_linked]

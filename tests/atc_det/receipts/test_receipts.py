@@ -76,7 +76,7 @@ def test_absent_inputs_are_asked_for(recorded):
         differing()
 
 
-def test_level_0_needs_a_seed_to_repeat_its_noise(atc):
+def test_level_0_needs_a_seed_to_repeat_its_random_numbers(atc):
     np.save("x.npy", floats(5, 3))
     words = artifact(NOISY, 0), "--input=x.npy", "--receipt=r.json"
     assert "Add --seed" in run(atc, *words).err and read_receipt("r.json").settings.seed is None
@@ -84,7 +84,7 @@ def test_level_0_needs_a_seed_to_repeat_its_noise(atc):
     assert "Add --seed" not in run(atc, *words, "--seed=1", "--batch_size=2").err and differing() == []
 
 
-def test_other_layout_does_no_harm(recorded):
+def test_reformatting_a_receipt_does_no_harm(recorded):
     text = json.dumps(json.loads(Path("r.json").read_text()), indent=8, sort_keys=True)
     Path("r.json").write_text(text, "utf-16", newline="\r\n")
     assert read_receipt("r.json") == recorded

@@ -24,7 +24,7 @@ SAMPLES, SEED = 2000, 11
 
 @pytest.fixture
 def expected(atc):
-    """The digest of one call on all the samples, which are equal, so that only their noise tells them apart."""
+    """The digest of one call on all the samples, which are equal, so that only their random numbers differ."""
     x = np.tile(floats(1, 3), (SAMPLES, 1))
     np.savez("data.npz", x=x)
     (y,) = atc_det.InferenceSession(artifact(NOISY)).run(None, {"x": x}, seed=SEED)

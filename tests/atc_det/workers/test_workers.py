@@ -46,7 +46,7 @@ def test_results_and_errors_come_with_their_index(any_workers):
     assert list(any_workers.map(worker_tasks.square, [])) == []
 
 
-def test_an_endless_stream_is_taken_a_little_ahead(any_workers):
+def test_an_endless_stream_is_read_with_bounded_lookahead(any_workers):
     numbers = itertools.count()
     results = list(itertools.islice(any_workers.map(worker_tasks.square, zip(numbers)), 20))
     assert all(result == index**2 for index, result in results)
@@ -60,7 +60,7 @@ def test_each_worker_has_one_copy_of_a_shared_value(any_workers):
     assert len({(pid, copy) for pid, copy, _ in results}) == len({pid for pid, *_ in results})
 
 
-def test_a_result_that_cannot_travel_is_an_error():
+def test_a_result_that_cannot_be_pickled_is_an_error():
     with open_workers(1) as opened:
         ((_, result),) = opened.map(threading.Lock, [()])
     assert isinstance(result, TypeError)
@@ -77,7 +77,7 @@ def test_a_death_fails_only_the_task_that_causes_it_twice(number, tmp_path):
     assert results == dict.fromkeys([0, *range(2, 8)], "shared")
 
 
-def test_the_second_try_has_the_machine_to_itself(tmp_path):
+def test_a_retried_task_runs_alone(tmp_path):
     with open_workers(2) as opened:
         tasks = [(tmp_path, str(n), n == 2) for n in range(7)]
         assert dict(opened.map(worker_tasks.die_in_company, tasks)) == {n: str(n) for n in range(7)}

@@ -29,7 +29,7 @@ def die(signal_number, result, once=None):
 
 
 def die_in_company(folder, name, needs_room):
-    """Stands for a task that runs out of memory beside any other."""
+    """Simulates a task that runs out of memory whenever another one is running."""
     (mark := Path(folder, name)).touch()
     time.sleep(0.3)
     has_company = len(os.listdir(folder)) > 1  # noqa: PTH208

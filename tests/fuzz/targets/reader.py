@@ -1,4 +1,4 @@
-"""Changes an artifact's JSON or its ZIP records, makes the checksum right, then loads, describes and runs it."""
+"""Changes an artifact's JSON or its ZIP records, recomputes the checksum, then loads, describes and runs it."""
 
 from pathlib import Path
 

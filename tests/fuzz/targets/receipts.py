@@ -1,4 +1,4 @@
-"""Changes a receipt's JSON, makes its checksum right, reads it and compares it with the first."""
+"""Changes a receipt's JSON, recomputes its checksum, reads it and compares it with the first."""
 
 import json
 import random

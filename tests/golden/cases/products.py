@@ -10,7 +10,7 @@ def products(b):
     for dtype in np.float32, np.float64:
         x, matrix = b.normal_feed(7, 530, dtype=dtype), b.normal(530, 3, dtype=dtype)
         weight, fed = b.weight(matrix), b.feed(matrix)
-        for right in weight, fed:  # Chains that restart, then unbroken ones.
+        for right in weight, fed:  # Products summed in blocks of 256, then in one block.
             b.node("MatMul", x, right)
             b.node("Gemm", x, right, b.normal_weight(3, dtype=dtype), alpha=0.3, beta=1.7)
             b.node("Einsum", x, right, equation="ik,kj->ji")

@@ -55,7 +55,7 @@ def test_a_cut_moves_no_random_node():
     assert_same_bytes(run(model, feeds, out_nodes="b")["b"], run(model, feeds)["b"])
 
 
-def test_taps_and_cuts_move_no_rounding_of_float16():
+def test_added_outputs_and_cuts_move_no_rounding_of_float16():
     text = """g (float16[N] x) => (float16[N] y, float16[N] moved) {
         a = Mul(x, x)  dead = Transpose(a)  b = Add(a, x)
         moved = Transpose(b)  same = Identity(b)  y = Mul(same, x) }"""
@@ -70,7 +70,7 @@ def test_taps_and_cuts_move_no_rounding_of_float16():
     assert_same_bytes(run(model, {"x": x}, output_type="FP32")["y"], expected["y"].astype(np.float32))
 
 
-def test_a_tap_keeps_a_scale_for_each_row():
+def test_an_added_output_keeps_a_scale_for_each_row():
     text = """g (float[N, 8] x) => (float[N, 4] y) {
         q, scale, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(q, w, zero)
         f = Cast<to = 1>(sums)  y = Mul(f, scale) }"""
@@ -80,7 +80,7 @@ def test_a_tap_keeps_a_scale_for_each_row():
     assert_same_bytes(run(model, feeds, out_nodes="f")["f"] * tapped["scale"], whole)
 
 
-def test_a_tap_keeps_an_integer_product():
+def test_an_added_output_keeps_an_integer_product():
     text = """g (int8[N, 300] x) => (float[N, 4] y) <float s = {0.013}> {
         a = DequantizeLinear(x, s)  b = DequantizeLinear(w, s)  y = MatMul(a, b) }"""
     model = parse(text, weights={"w": RANDOM.integers(-99, 99, (300, 4), np.int8)})

@@ -36,8 +36,8 @@ CASES = {
     "StrictBatchedScan: float lengths": ([f(1), f(1, 2)], {"body": PASS_ON, "num_scan_inputs": 1}, "no integers"),
     "StrictMatMul: bytes": ([u(4, 4), u(4, 4)], CHAIN, "cannot have the type uint8"),
     "StrictMatMul: depth": ([f(2, 9), Panels((1, 0)).pack(f(8, 8))], {**CHAIN, "weights": [1]}, "cannot be multiplied"),
-    "StrictMatMul: as if quads": ([i(4, 4), u(4, 4).astype("u4")], CHAIN, "int64 and uint32"),
-    "StrictMatMul: as if whole quads": ([i(4, 4).astype("i4"), u(4, 4).astype("u4")], CHAIN, "int32 and uint32"),
+    "StrictMatMul: as if int8x4": ([i(4, 4), u(4, 4).astype("u4")], CHAIN, "int64 and uint32"),
+    "StrictMatMul: as if packed int8x4": ([i(4, 4).astype("i4"), u(4, 4).astype("u4")], CHAIN, "int32 and uint32"),
     "StrictMatMul: packed stack": ([f(2, 8), Panels((2, 0, 1)).pack(f(1, 8, 8))], {**CHAIN, "weights": [1]}, "packed"),
     "StrictMatMulInteger: wide": ([i(4, 4), u(4, 4)], {}, "must be bytes"),
     "StrictQLinearMatMul: packed floats": (
@@ -103,7 +103,7 @@ def untyped(*names):
     return tuple(ValueInfo(name, "unknown", None) for name in names)
 
 
-# Each gives on `a` as `b`, which hides from the reader what it is.
+# Each passes `a` on as `b`, so that the loader cannot know its type.
 BRANCH, BODY = Graph((), untyped("a"), ()), Graph(untyped("n", "go", "kept"), untyped("go", "kept"), ())
 PASSAGES = {
     "If": Node("If", "", ("c",), ("b",), {"then_branch": BRANCH, "else_branch": BRANCH}),
@@ -129,7 +129,7 @@ def run_forged(folder, *nodes):
 @pytest.mark.parametrize("reader", READERS)
 @pytest.mark.parametrize("maker", NO_TENSORS)
 @pytest.mark.parametrize("passage", PASSAGES)
-def test_what_is_no_tensor_is_refused_after_any_passage(passage, maker, reader, tmp_path):
+def test_a_non_tensor_is_refused_however_it_is_passed_on(passage, maker, reader, tmp_path):
     with pytest.raises(atc_det.AtcError, match=r"E22001.*(nothing for a|is no) tensor|E23002.*is no tensor"):
         run_forged(tmp_path, NO_TENSORS[maker], PASSAGES[passage], READERS[reader])
 

@@ -22,7 +22,7 @@ def test_compiling_twice_gives_the_same_file(level, tmp_path):
     assert (tmp_path / "here.om").read_bytes() == (tmp_path / "elsewhere.om").read_bytes()
 
 
-def test_a_stranger_can_read_a_weight(tmp_path):
+def test_a_weight_can_be_read_from_the_specification_alone(tmp_path):
     path = compile_model(onnx.load(EXAMPLES / "encoder.onnx"), tmp_path)
     contents = path.read_bytes()
     assert contents.endswith(b"atc-det crc32 %08x" % zlib.crc32(contents[:-8]))

@@ -33,7 +33,7 @@ for _ in range(2):
         run(int(sys.argv[2]))
     except KeyboardInterrupt:
         print("interrupted", run(2) == expected)
-while True:  # Until the helpers have given up.
+while True:  # Until the pool's workers have stopped.
     before = time.process_time()
     time.sleep(0.2)
     if time.process_time() < before + 0.01:
@@ -50,12 +50,12 @@ def assert_stops(body, n, level, folder):
 
 
 @pytest.mark.parametrize("level", [0, 2])
-def test_an_endless_loop(level, tmp_path):
+def test_an_endless_loop_is_interrupted(level, tmp_path):
     assert_stops(LOOP, 2**62, level, tmp_path)
 
 
 @pytest.mark.parametrize("level", [1, 2])
-def test_one_step_of_many_minutes(level, tmp_path):
+def test_a_single_long_kernel_is_interrupted(level, tmp_path):
     body = """s = Unsqueeze(n, zero)  width = Shape<end = 1>(x)  one = ReduceMax(x)
         square = Concat<axis = 0>(s, s)  tall = Concat<axis = 0>(s, width)
         a = Expand(one, square)  b = Expand(one, tall)  y = MatMul(a, b)"""
@@ -73,7 +73,7 @@ def test_a_run_that_pauses_for_signals_gives_the_same_bytes():
         assert_same_bytes(session.run(None, {"x": x[::97], "w": x}), [whole[::97]])
 
 
-def test_the_programs_own_wakeup_descriptor_still_hears_signals():
+def test_the_programs_own_wakeup_descriptor_still_receives_signals():
     heard, own = socket.socketpair()
     own.setblocking(False)
     heard.settimeout(60)

@@ -121,10 +121,10 @@ def test_an_idle_session_uses_no_processor(level):
         time.sleep(0.3)
         return time.process_time() - before < 0.01
 
-    assert holds_in_a_child(check)  # Where no other test's threads can count.
+    assert holds_in_a_child(check)  # A child has no threads left by other tests.
 
 
-def test_helpers_that_never_arrive_do_not_keep_every_run(monkeypatch):
+def test_starved_pool_workers_do_not_keep_every_run_alive(monkeypatch):
     monkeypatch.setattr(thread_pool._Pool, "_serve", lambda self, number: None)
     monkeypatch.setattr(thread_pool, "_pool", thread_pool._Pool())
     session = open_session(MODEL)
@@ -141,6 +141,6 @@ def test_what_a_session_keeps_stops_growing():
         gc.collect()
         return sys.getallocatedblocks()
 
-    # Enough to fill the largest cache, and all past the integers that Python keeps ready.
+    # Enough to fill the largest cache, and all above Python's cached small integers.
     full = objects_after(range(300, 1500))
     assert objects_after(range(1500, 1500 + 16 * PLANS_KEPT)) - full < 4 * PLANS_KEPT

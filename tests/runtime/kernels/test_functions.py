@@ -122,7 +122,7 @@ def test_bytes_equal_the_oracle(function):
 def test_bytes_ignore_lane_and_neighbours(function):
     arguments = varied_arguments(function)
     expected = apply_formula(function, *arguments)
-    # Alone in its vector, a value takes no slow path for a neighbour's sake, and visits every lane.
+    # Each value is tried alone in every SIMD lane, so that no neighbour forces a slow path.
     orders = [np.arange(expected.size).repeat(16)]
     orders += [np.random.default_rng(seed).permutation(expected.size) for seed in range(8)]
     for order in orders:

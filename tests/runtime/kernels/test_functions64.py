@@ -131,7 +131,7 @@ def test_bytes_equal_the_oracle(name):
 def test_bytes_ignore_lane_and_neighbours(name):
     arguments = varied_arguments(name)
     expected = apply(name, *arguments)
-    # Alone in its vector, a value takes no slow path for a neighbour's sake, and visits every lane.
+    # Each value is tried alone in every SIMD lane, so that no neighbour forces a slow path.
     for order in (np.arange(expected.size).repeat(16), np.random.default_rng(2).permutation(expected.size)):
         assert_same_bytes(apply(name, *(x[order] for x in arguments)), expected[order])
 

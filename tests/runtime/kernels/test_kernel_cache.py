@@ -41,7 +41,7 @@ def run(model):
 def race(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with ThreadPoolExecutor(8) as pool:
-        # On a slow machine, a process that tired of waiting would compile a kernel a second time.
+        # On a slow machine, a process whose wait timed out would compile a kernel a second time.
         return folder, list(pool.map(run, [folder] * 8, ["waiting.LONGEST_WAIT = 600; print(run())"] * 8))
 
 
@@ -64,9 +64,9 @@ def test_eight_processes_compile_each_kernel_once(race):
     assert {path.suffix for path in files(cache)} == {".bin"} and compilations(*results) == len(files(cache))
 
 
-def test_a_damaged_cache_is_mended(run, cache):
+def test_a_damaged_cache_is_repaired(run, cache):
     first, second, third, *_ = files(cache)
-    second.write_bytes(first.read_bytes())  # Sound, but another kernel's.
+    second.write_bytes(first.read_bytes())  # A valid entry, but for another kernel.
     first.write_bytes(first.read_bytes()[:-9])
     third.unlink()
     os.mkfifo(third)

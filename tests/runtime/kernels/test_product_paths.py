@@ -21,14 +21,14 @@ def test_the_largest_bytes_never_saturate(edge, dtype):
 
 @pytest.mark.processors
 @pytest.mark.parametrize("processor", [HASWELL, GENERIC], ids=["haswell", "generic"])
-def test_nor_do_they_on_other_processors(processor):
+def test_bytes_never_saturate_on_other_processors(processor):
     tests = test_the_largest_bytes_never_saturate, test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan
     python("-m", "pytest", "-p", "no:cacheprovider", *(f"{__file__}::{test.__name__}" for test in tests), **processor)
 
 
 def test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan():
-    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(40))
-    layer = f"t0_# = Max(x#, full)  {turns}  p# = MatMulInteger(t40_#, w#)  x@ = Cast<to = 2>(p#)\n"
+    transposes = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(40))
+    layer = f"t0_# = Max(x#, full)  {transposes}  p# = MatMulInteger(t40_#, w#)  x@ = Cast<to = 2>(p#)\n"
     layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(4))
     weights = {f"w{i}": np.full((4, 4), size, np.int8) for i, size in enumerate([1, 127, 1, 127])}
     outputs = ", ".join(f"int32[N, 4] p{i}" for i in range(4))
@@ -40,7 +40,7 @@ def test_layers_that_differ_in_the_size_of_their_bytes_share_no_plan():
 @pytest.mark.parametrize("weights", [[], [1]])
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5000, 1), (3, 4099, 1), (5, 4160, 2), (7, 9001, 33)])
 def test_level_1_splits_thin_products_by_shape_alone(rows, depth, columns, weights):
-    random = np.random.default_rng(1)  # Its own: with some data, a single sum rounds alike at both levels.
+    random = np.random.default_rng(1)  # A fixed seed: some data round alike at both levels.
     inputs = [random.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, columns), columns)]
     one, many, strict = (
         run_node("Gemm", inputs, level, threads, weights=weights) for level, threads in ((1, 1), (1, 8), (2, 1))

@@ -158,6 +158,6 @@ def test_range(arguments, weights):
     ],
     ids=["float32", "float64"],
 )
-def test_every_nan_in_an_output_has_one_pattern(patterns, expected, op_type, weights):
+def test_every_nan_in_an_output_is_canonical(patterns, expected, op_type, weights):
     (y,) = Node(op_type, patterns.view(f"f{patterns.itemsize}"), weights=weights).run()
     assert_same_bytes(y.view(patterns.dtype), np.full_like(patterns, expected))

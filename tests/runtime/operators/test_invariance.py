@@ -1,4 +1,4 @@
-"""A sample's output does not depend on its row, its mates or the number of threads."""
+"""A sample's output does not depend on its row, its batch mates or the number of threads."""
 
 from functools import partial
 
@@ -91,7 +91,7 @@ def test_a_sample_is_the_same_alone_and_in_any_row(name):
     for size in BATCHES:
         chosen = random.permutation(max(BATCHES))[:size]
         assert_same_bytes(session.run(None, rows(samples, chosen)), [y[chosen] for y in alone])
-    # Wild mates send their neighbouring lanes down the slow paths too.
+    # Extreme values in the other rows force the slow paths on the sample's SIMD lanes too.
     for fill in scattered, spiked:
         _, mates = batch_of(name, 17, fill, random)
         row = random.integers(17)

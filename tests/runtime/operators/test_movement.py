@@ -10,7 +10,7 @@ from tests.runtime.operators.checks import Node
 from tests.runtime.operators.inputs import axes_of, axis_of, flags, generators, layouts, shapes
 from tests.support import assert_same_bytes
 
-# Few types, since each costs compilations.
+# Few types, since each one compiles more kernels.
 DTYPES = [np.float32, np.int64, np.uint8]
 
 

@@ -25,7 +25,7 @@ from tests.support.processes import digests
 
 NORMAL = parse("g (float[N, C, T] x) => (float[N, C, T] y) { y = RandomNormalLike(x) }")
 COUNT = 200_000
-# A sound generator passes each test below but for one time in 100,000; the seeds are fixed.
+# A good generator fails each test below once in 100,000 tries; the seeds are fixed.
 SIGMAS, KOLMOGOROV = 4.5, 2.5
 
 
@@ -82,7 +82,7 @@ def test_each_iteration_of_a_loop_draws_its_own():
     assert_same_bytes(open_session(model).run(None, {"n": np.int64(4)}), [np.float64(expected)])
 
 
-def test_noise_follows_the_sample_id_not_the_row_or_right_padding():
+def test_random_numbers_follow_the_sample_id_not_the_row_or_right_padding():
     session = open_session(NORMAL)
     alone = draw(session, (1, 3, 20), sample_ids=[41])
     assert_same_bytes(draw(session, (3, 3, 57), sample_ids=[9, 8, 41])[2:, :, :20], alone)

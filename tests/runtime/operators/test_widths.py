@@ -109,7 +109,7 @@ def test_a_half_is_rounded_unless_only_arithmetic_reads_it(half, between, output
     ("op_type", "sizes"),
     [("MatMul", [(3, 70), (70, 5)]), ("Softmax", [(3, 17)]), ("ConvTranspose", [(1, 2, 5), (2, 2, 3)])],
 )
-def test_halves_are_worked_in_float32(half, op_type, sizes):
+def test_16_bit_floats_are_computed_in_float32(half, op_type, sizes):
     inputs = [normal(np.random.default_rng(0), size).astype(half) for size in sizes]
     (expected,) = Node(op_type, *map(np.float32, inputs)).oracle()
     assert_same_bytes(run_node(op_type, inputs), expected.astype(half))

@@ -1,4 +1,4 @@
-"""Steps that share one trip through a tile give the bytes of the same steps taken apart."""
+"""Steps that a peephole rule combines into one formula give the bytes of the separate steps."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from tests.support import assert_same_bytes, open_session, parse
 RANDOM = np.random.default_rng(0)
 AWKWARD = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -3e38, 3, -3, 6, -105])
 
-# Each chain, and the formulas that should be left of it.
+# Each chain, and the formulas that should remain after the peephole rules.
 CHAINS = {
     "s = Add(a, b)  y = Add(c, s)": ["sum_plus"],
     "s = Mul(a, b)  y = Add(s, c)": ["product_plus"],
@@ -29,7 +29,7 @@ CHAINS = {
     "s = Div(a, b)  e = Erf(s)  g = Add(c, e)  t = Mul(g, a)  y = Mul(high, t)": ["gelu"],
     "x = Add(b, a)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  y = Mul(x, g)": ["erf_gated_sum"],
     "x = Add(a, b)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  t = Mul(x, g)  y = Mul(t, high)": ["gelu_of_sum"],
-    # These only resemble one.
+    # Near misses, which must not be combined.
     "g = Sigmoid(a)  t = Neg(a)  y = Mul(t, g)": ["multiply", "negate", "sigmoid"],
     "s = Add(a, b)  g = Sigmoid(s)  t = Mul(s, g)  y = Sub(t, s)": ["add", "subtract", "swish"],
     "g = Sigmoid(a)  t = Mul(a, g)  y = Sub(t, g)": ["multiply", "sigmoid", "subtract"],

@@ -105,7 +105,7 @@ def test_keys_that_heads_share_are_not_copied(monkeypatch):
     assert max(written) == np.prod(flat) // 2
 
 
-def test_a_joined_output_has_one_nan():
+def test_a_concatenated_output_has_the_canonical_nan():
     odd = np.uint32([[0xFFC00001, 0x7F800001, 0]] * 2).view(np.float32)
     for axis in 0, 1:
         joined = run_node("Concat", [odd, odd], axis=axis)
@@ -147,7 +147,7 @@ def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 12), st.integers(0, 4)), max_size=30))
-def test_buffers_that_live_together_never_overlap(spans):
+def test_buffers_with_overlapping_lifetimes_never_share_memory(spans):
     lifetimes = {Buffer(size): (first, first + length) for size, first, length in spans}
     offsets, total = arena.lay_out(lifetimes)
     assert all(start % arena.ALIGNMENT == 0 and start + buffer.nbytes <= total for buffer, start in offsets.items())

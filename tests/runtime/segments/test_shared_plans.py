@@ -8,8 +8,8 @@ from tests.support.arrays import normal
 
 
 def test_equal_layers_share_a_plan_and_keep_their_own_weights(monkeypatch):
-    turns = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(8))
-    layer = f"t0_# = Neg(x#)  {turns}  p# = MatMul(t8_#, w#)  s# = Mul(p#, c#)  x@ = Add(s#, x#)\n"
+    transposes = "".join(f"t{n + 1}_# = Transpose(t{n}_#)  " for n in range(8))
+    layer = f"t0_# = Neg(x#)  {transposes}  p# = MatMul(t8_#, w#)  s# = Mul(p#, c#)  x@ = Add(s#, x#)\n"
     layers = "".join(layer.replace("#", str(i)).replace("@", str(i + 1)) for i in range(9))
     weights = {f"w{i}": normal(20, 20) for i in range(9)}
     weights |= {f"c{i}": np.array(0.5 if i == 5 else 0.25, np.float32) for i in range(9)}

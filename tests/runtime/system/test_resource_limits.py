@@ -128,7 +128,7 @@ print(*(session.run(None, {"x": x})[0].max() for session in sessions))
 
 
 def test_a_constant_too_large_to_fold_under_ulimit(tmp_path):
-    """Whatever tried to make its 4 TB would meet the limit, and the model would not compile."""
+    """Folding the 4 TB constant would exceed the limit and fail the compilation."""
     script = """
 import resource, sys, numpy, atc_det, atc_det.compiler, atc_det.passes.pipeline
 from atc_det.runtime.system.machine import _PROC, _sizes

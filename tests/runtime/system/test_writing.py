@@ -29,8 +29,8 @@ with replacing(pathlib.Path(sys.argv[1])) as file:
 
 
 @pytest.fixture(params=["nameless", "named", "no links"])
-def drafts(request, monkeypatch):
-    """The ways to write that different systems leave."""
+def temporary_files(request, monkeypatch):
+    """The kinds of temporary file that different systems support."""
 
     def forbidden(*arguments, **keywords):
         raise PermissionError
@@ -56,7 +56,7 @@ def room_for(nbytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-def test_a_full_disk(atc, drafts):
+def test_a_full_disk(atc, temporary_files):
     def on_a_full_disk(*words):
         with room_for(1000):
             return atc(*words)
@@ -68,7 +68,7 @@ def test_a_full_disk(atc, drafts):
 
 @pytest.mark.parametrize("kind", ["nameless", "named"])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_killed_writer_leaves_the_last_output_and_no_growing_litter(tmp_path, number, kind):
+def test_a_killed_writer_leaves_the_last_output_and_no_pile_of_temporary_files(tmp_path, number, kind):
     (path := tmp_path / "x.om").write_bytes(b"old")
     for _ in range(2):
         assert python("-c", KILLED_WRITER, path, int(number), kind, check=False).returncode == -number
@@ -77,7 +77,7 @@ def test_a_killed_writer_leaves_the_last_output_and_no_growing_litter(tmp_path, 
     assert path.read_bytes() == b"new" and list(tmp_path.iterdir()) == [path]
 
 
-def test_a_live_writers_draft_is_not_swept(tmp_path, drafts):
+def test_a_live_writers_temporary_file_is_not_removed(tmp_path, temporary_files):
     with replacing(tmp_path / "slow") as file:
         file.write(bytes(100_000))
         script = (
@@ -87,7 +87,7 @@ def test_a_live_writers_draft_is_not_swept(tmp_path, drafts):
     assert (tmp_path / "slow").read_bytes() == bytes(100_000)
 
 
-def test_a_link_stays_and_its_file_keeps_its_mode(tmp_path, drafts):
+def test_a_link_stays_and_its_file_keeps_its_mode(tmp_path, temporary_files):
     (link := tmp_path / "link").symlink_to("folder/target")
     write(link, b"first")
     (target := tmp_path / "folder/target").chmod(0o600)
@@ -106,7 +106,7 @@ def test_a_pipe_gets_whole_contents_or_none(tmp_path):
 
 
 def test_a_device_stays(tmp_path):
-    try:  # A copy, so that a fault cannot cost the machine its own.
+    try:  # A copy of /dev/null, so that a bug cannot replace the real one.
         os.mknod(null := tmp_path / "null", stat.S_IFCHR | 0o666, Path(os.devnull).stat().st_rdev)
         null.write_bytes(b"")
     except PermissionError:
