@@ -1,19 +1,24 @@
 """Finds the parts of two tensors that belong to the same sample or the same tokens.
 
-Inside a graph the batch and the tokens may lie along any axis, along several, or merged with others. So every
-placement that the two shapes allow is tried, and the tensors agree if one of them gives equal bytes.
+The batch and the tokens may lie along any axis, along several, or merged with others, so two shapes may allow several
+layouts. A trace accepts any that gives equal bytes. A verdict keeps to one for all its trials: see evidence.py.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from atc_det.checking.distances import Array, bits
 
-_MOST_PLACEMENTS = 200
+_MOST_LAYOUTS = 200
+
+# For each axis: (outer, inner) if it splits as [outer, rows or tokens, inner], and None if it holds neither.
+Layout: TypeAlias = tuple[tuple[int, int] | None, ...]
+# By an output's name, and a tensor's index in it.
+Layouts: TypeAlias = dict[tuple[str, int], set[Layout]]
 
 
 class Window(NamedTuple):
@@ -24,76 +29,93 @@ class Window(NamedTuple):
     length: int
 
 
-class _Cut(NamedTuple):
-    """An axis is split as [outer, size, inner], and the window is taken from the middle."""
-
-    window: Window
-    outer: int = 1
-    inner: int = 1
-
-
 @dataclass(frozen=True)
 class Alignment:
-    """With no window, whole tensors are compared. An axis that no window explains is cut to the shorter one's size."""
+    """An axis whose sizes the window does not explain is cut to the shorter one."""
 
-    window: Window | None = None
+    window: Window
     from_end: bool = False
 
     def is_certain(self, a: Array, b: Array) -> bool:
         """Whether the window explains every size that differs."""
         pairs = zip(a.shape, b.shape, strict=False)
-        return a.ndim == b.ndim and all(x == y or any(self._windowed(x, y)) for x, y in pairs)
+        return a.ndim == b.ndim and all(x == y or self._splits(x, y) for x, y in pairs)
 
-    def agree(self, a: Array, b: Array) -> bool:
-        return a.dtype == b.dtype and any(np.array_equal(bits(x), bits(y)) for x, y in self._parts(a, b))
+    def layouts(self, a: Array, b: Array) -> set[Layout]:
+        return {layout for layout, _, _ in self._candidates(a, b)}
 
-    def closest(self, a: Array, b: Array) -> tuple[Array, Array]:
+    def agree(self, a: Array, b: Array, among: Container[Layout] | None = None) -> bool:
+        return a.dtype == b.dtype and any(not share for share, *_ in self._compared(a, b, among))
+
+    def closest(self, a: Array, b: Array, among: Container[Layout] | None = None) -> tuple[Array, Array]:
         """The pair of parts with the smallest share of differences."""
-        best, least = (a, b), 2.0
-        for x, y in self._parts(a, b):
-            if (share := np.count_nonzero(bits(x) != bits(y)) / max(x.size, 1)) < least:
-                best, least = (x, y), share
-            if not share:
-                break
-        return best
+        return min(self._compared(a, b, among), key=lambda each: each[0], default=(0, (), a, b))[2:]
 
-    def _parts(self, a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
-        if self.window is None:
-            yield from [(a, b)] * (a.shape == b.shape)
-            return
+    def closest_layouts(self, a: Array, b: Array, among: Container[Layout]) -> set[Layout]:
+        shares = [(share, layout) for share, layout, _, _ in self._compared(a, b, among)]
+        least = min((share for share, _ in shares), default=0)
+        return {layout for share, layout in shares if share == least}
+
+    def responding_layouts(self, a: Array, b: Array) -> set[Layout]:
+        """The unsplit one, and those that agree at the first place but differ later along each axis that they split."""
+        if a.shape != b.shape:
+            return set()
+        differs, first = np.asarray(bits(a) != bits(b)), self.window._replace(length=1)
+
+        def differs_along(layout: Layout, along: int | None) -> bool:
+            part = differs
+            for axis, split in enumerate(layout):
+                part = _take(part, axis, self.window if axis == along else first, split, 0) if split else part
+            return bool(part.any())
+
+        return {
+            layout
+            for layout in self.layouts(a, b)
+            if not any(layout)
+            or (not differs_along(layout, None) and all(differs_along(layout, i) for i, x in enumerate(layout) if x))
+        }
+
+    def _compared(
+        self, a: Array, b: Array, among: Container[Layout] | None
+    ) -> Iterator[tuple[float, Layout, Array, Array]]:
+        """For each layout, the share of values that differ, and the two parts."""
+        for layout, x, y in self._candidates(a, b):
+            if among is None or layout in among:
+                for axis, split in enumerate(layout):
+                    window = self.window if split else self._overlap(x.shape[axis], y.shape[axis])
+                    x, y = (_take(whole, axis, window, split or (1, 1), side) for side, whole in enumerate((x, y)))
+                yield np.count_nonzero(bits(x) != bits(y)) / max(x.size, 1), layout, x, y
+
+    def _candidates(self, a: Array, b: Array) -> Iterator[tuple[Layout, Array, Array]]:
+        """The layouts that the shapes allow, the one that compares most first, each with the tensors at one rank."""
         if a.ndim != b.ndim:  # A Squeeze drops the batch axis when it has one row.
             for axis in range(min(a.ndim, b.ndim) + 1 if abs(a.ndim - b.ndim) == 1 else 0):
                 x, y = (np.expand_dims(a, axis), b) if a.ndim < b.ndim else (a, np.expand_dims(b, axis))
-                yield from self._parts(x, y) if self.is_certain(x, y) else ()
+                yield from self._candidates(x, y) if self.is_certain(x, y) else ()
             return
-        choices = [self._cuts(x, y) for x, y in zip(a.shape, b.shape, strict=True)]
-        placements = (cuts for cuts in itertools.product(*choices) if _is_likely(cuts))
-        for cuts in itertools.islice(placements, _MOST_PLACEMENTS):
-            yield _take(a, cuts, 0), _take(b, cuts, 1)
+        pairs = ((x == y, self._splits(x, y)) for x, y in zip(a.shape, b.shape, strict=True))
+        choices = [[None, *splits] if is_equal or not splits else splits for is_equal, splits in pairs]
+        for layout in itertools.islice(filter(self._is_likely, itertools.product(*choices)), _MOST_LAYOUTS):
+            yield layout, a, b
 
-    def _cuts(self, x: int, y: int) -> list[_Cut]:
+    def _splits(self, x: int, y: int) -> list[tuple[int, int]]:
+        first, second = self.window.sizes
+        merged = x // first if (x % first, y) == (0, x // first * second) else 0
+        return [(outer, merged // outer) for outer in range(1, merged + 1) if merged % outer == 0]
+
+    def _is_likely(self, layout: Layout) -> bool:
+        """Where the shapes give no hint, the window is merged into one axis at most."""
+        return len(set(self.window.sizes)) > 1 or sum(split not in (None, (1, 1)) for split in layout) <= 1
+
+    def _overlap(self, x: int, y: int) -> Window:
         length = min(x, y)
-        common = _Cut(Window((x, y), (x - length, y - length) if self.from_end else (0, 0), length))
-        windowed = list(self._windowed(x, y))
-        return [common, *windowed] if x == y else windowed or [common]
-
-    def _windowed(self, x: int, y: int) -> Iterator[_Cut]:
-        if self.window:
-            merged = x // self.window.sizes[0]
-            if (x, y) == (merged * self.window.sizes[0], merged * self.window.sizes[1]):
-                yield from (_Cut(self.window, n, merged // n) for n in range(1, merged + 1) if merged % n == 0)
+        return Window((x, y), (x - length, y - length) if self.from_end else (0, 0), length)
 
 
-def _is_likely(cuts: tuple[_Cut, ...]) -> bool:
-    """Where the shapes give no hint, the window is merged into one axis at most."""
-    return sum(cut.outer * cut.inner > 1 and len(set(cut.window.sizes)) == 1 for cut in cuts) <= 1
-
-
-def _take(array: Array, cuts: tuple[_Cut, ...], side: int) -> Array:
-    for axis, (window, outer, inner) in enumerate(cuts):
-        if window.length != window.sizes[side]:
-            before, after, start = array.shape[:axis], array.shape[axis + 1 :], window.starts[side]
-            split = array.reshape(*before, outer, window.sizes[side], inner, *after)
-            part = split[(slice(None),) * (axis + 1) + (slice(start, start + window.length),)]
-            array = part.reshape(*before, outer * window.length * inner, *after)
-    return array
+def _take(array: Array, axis: int, window: Window, split: tuple[int, int], side: int) -> Array:
+    if window.length == window.sizes[side]:
+        return array
+    (outer, inner), before, after, start = split, array.shape[:axis], array.shape[axis + 1 :], window.starts[side]
+    whole = array.reshape(*before, outer, window.sizes[side], inner, *after)
+    part = whole[(slice(None),) * (axis + 1) + (slice(start, start + window.length),)]
+    return part.reshape(*before, outer * window.length * inner, *after)

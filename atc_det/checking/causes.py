@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.checking.alignment import Alignment
+from atc_det.checking.alignment import Alignment, Layout
 from atc_det.checking.distances import Distance, fingerprint, measure
 from atc_det.checking.reasons import REARRANGING, reason_for
 from atc_det.checking.subject import Subject
@@ -30,11 +30,11 @@ class Cause:
 
 @dataclass(frozen=True)
 class Failure:
-    """`fingerprints` are those of the first run's results."""
+    """`outputs` has the layouts in which each differs, and `fingerprints` are those of the first run's results."""
 
     trial: Trial
-    alignment: Alignment
-    outputs: Collection[str]
+    alignment: Alignment | None
+    outputs: dict[str, set[Layout] | None]
     fingerprints: dict[str, str]
 
 
@@ -48,13 +48,14 @@ class _Trace:
 
 
 def find_cause(subject: Subject, check: str, failure: Failure) -> Cause:
-    trace = _trace(subject, failure) if failure.alignment.window else _trace_reruns(subject, failure.trial)
+    alignment, level = failure.alignment, subject.session.level
+    trace = _trace(subject, failure, alignment) if alignment else _trace_reruns(subject, failure.trial)
     is_exact = all(trace.fingerprints.get(name, own) == own for name, own in failure.fingerprints.items())
     chain = _chain(subject, trace, failure.outputs)
-    if not chain and subject.session.level == 0 and (bisected := _bisected(subject, check, failure)):
+    if not chain and alignment and level == 0 and (bisected := _bisected(subject, check, failure, alignment)):
         return bisected
     if not chain:
-        maker = "ONNX Runtime" if subject.session.level == 0 else "the compiler"
+        maker = "ONNX Runtime" if level == 0 else "the compiler"
         reason = (
             f"The difference vanishes when the nodes run one by one. So it comes from a kernel that {maker} "
             "makes of several nodes, or it comes only now and then."
@@ -62,21 +63,18 @@ def find_cause(subject: Subject, check: str, failure: Failure) -> Cause:
         return Cause(None, None, None, reason, is_exact)
     node, value = next((link for link in chain if not _is_doubtful(trace, *link)), chain[0])
     name, op_type = subject.tracer.source_of(node)
-    reason = reason_for(
-        plain_name(node), check, subject.session.level, trace.differing[value], value in trace.irregular
-    )
+    reason = reason_for(plain_name(node), check, level, trace.differing[value], value in trace.irregular)
     return Cause(name, op_type, value, reason, is_exact)
 
 
-def _bisected(subject: Subject, check: str, failure: Failure) -> Cause | None:
+def _bisected(subject: Subject, check: str, failure: Failure, alignment: Alignment) -> Cause | None:
     from atc_det.checking.bisection import bisect
 
     def differ(a: Any, b: Any) -> bool:
         return _are_arrays(a, b) and alignment.is_certain(a, b) and not alignment.agree(a, b)
 
-    alignment = failure.alignment
     made = (name for node in subject.tracer.nodes for name in node.outputs if name in failure.outputs)
-    if alignment.window is None or (output := next(made, None)) is None:
+    if (output := next(made, None)) is None:
         return None
     node, (a, b) = bisect(subject, failure.trial, output, differ)
     if not differ(a, b):
@@ -100,7 +98,7 @@ def _trace_reruns(subject: Subject, trial: Trial) -> _Trace:
     return _Trace({name: None for name in first if first[name] != second[name]}, set(), first)
 
 
-def _trace(subject: Subject, failure: Failure) -> _Trace:
+def _trace(subject: Subject, failure: Failure, alignment: Alignment) -> _Trace:
     tracer, threads, (first, second) = subject.tracer, subject.session.threads, failure.trial.runs
     if failure.trial.follow_first:
         values = tracer.walk([first], threads)
@@ -114,11 +112,11 @@ def _trace(subject: Subject, failure: Failure) -> _Trace:
         if not _are_arrays(a, b):
             trace.differing[name] = None
             trace.irregular.add(name)
-        elif not failure.alignment.agree(a, b):
-            trace.differing[name] = measure(*failure.alignment.closest(a, b))
-            if not failure.alignment.is_certain(a, b):
+        elif not alignment.agree(a, b, layouts := failure.outputs.get(name)):
+            trace.differing[name] = measure(*alignment.closest(a, b, layouts))
+            if not alignment.is_certain(a, b):
                 trace.irregular.add(name)
-        elif name in failure.outputs and not failure.alignment.is_certain(a, b):  # Only its size differs.
+        elif name in failure.outputs and not alignment.is_certain(a, b):  # Only its size differs.
             trace.differing[name] = measure(a, b)
     return trace
 

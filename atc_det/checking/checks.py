@@ -1,17 +1,16 @@
 """Runs one property's trials, and sums up what they show."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from atc_det.checking import rerun_trials, token_trials, trials
-from atc_det.checking.alignment import Alignment
 from atc_det.checking.causes import Cause, Failure, find_cause
-from atc_det.checking.distances import Array, Distance, fingerprint, measure, tensors_of
-from atc_det.checking.subject import Subject
+from atc_det.checking.distances import fingerprint
+from atc_det.checking.evidence import Evidence
+from atc_det.checking.subject import REFUSALS, Subject
 from atc_det.checking.trials import NotTriedError, Trial
-from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.errors import AtcError
 
 HELD, FAILED, NOT_TRIED = "held", "failed", "not_tried"
 
@@ -28,13 +27,15 @@ _TRIALS: dict[str, Callable[[Subject], Iterator[Trial]]] = {
     "cached_decoding": token_trials.cached_decoding,
     "processor": rerun_trials.processor,
 }
-_REFUSALS = Code.NODE_FAILED, Code.BAD_FEED
 _MOST_TRACES = 2
 
 
 @dataclass
 class Check:
-    """`reason` says why it was not tried. `trials` are those that ran, and `failed_trial` the one that was traced."""
+    """`reason` says why it was not tried. `trials` are those that ran, and `failed_trial` the one that was traced.
+
+    `outputs` has each output's own status.
+    """
 
     name: str
     promised: bool
@@ -47,17 +48,20 @@ class Check:
     failed_trial: str | None = None
     cause: Cause | None = None
     notes: list[str] = field(default_factory=list)
-
-
-def _row(array: Array, axis: int, index: int) -> Array:
-    return array[(slice(None),) * axis + (slice(index, index + 1),)]
+    outputs: dict[str, str] = field(default_factory=dict)
 
 
 class Checker:
     def __init__(self, subject: Subject, check: Check) -> None:
         self._subject, self._check = subject, check
         self._failures: list[Failure] = []
-        self._has_seen_numbers = False
+        self._evidence = {name: Evidence(subject, name) for name in subject.output_names}
+
+    @property
+    def fails_only_pooled_outputs(self) -> bool:
+        """Whether no output that differs has an axis of tokens."""
+        layouts = (found for each in self._evidence.values() if each.differs for found in each.layouts.values())
+        return all(any(not any(layout) for layout in found) for found in layouts)
 
     def run(self) -> None:
         check = self._check
@@ -66,84 +70,78 @@ class Checker:
                 try:
                     self._try(trial)
                 except AtcError as error:
-                    self._note_refusal(f"the model does not run with {trial.description}", error)
+                    self._note(_refusal(f"the model does not run with {trial.description}", error))
         except NotTriedError as error:
             check.reason = str(error)
         except AtcError as error:
-            self._note_refusal("the model does not run on this check's feeds", error)
-        if self._failures:
-            check.status = FAILED
-            self._explain()
-        elif self._has_seen_numbers:
-            check.status = HELD
+            check.reason = _refusal("the model does not run on this check's feeds", error)
+        if check.trials:
+            self._sum_up()
         elif check.reason is None:
-            nothing = (
-                "the outputs are empty or all NaN" if check.trials else "the artifact's shapes leave no room for it"
-            )
-            check.reason = check.notes.pop(0) if check.notes else nothing
-
-    def _note_refusal(self, what: str, error: AtcError) -> None:
-        if error.code not in _REFUSALS:
-            raise error
-        self._note(f"{what}: {error.message.rsplit('. ', 1)[0]}")
+            check.reason = check.notes.pop(0) if check.notes else "the artifact's shapes leave no room for it"
 
     def _note(self, note: str) -> None:
         if note not in self._check.notes:
             self._check.notes.append(note)
 
     def _try(self, trial: Trial) -> None:
-        check, subject = self._check, self._subject
-        first, second = (known or subject.results(run) for known, run in zip(trial.results, trial.runs, strict=True))
-        check.trials.append(trial.description)
-        failure = None
+        subject = self._subject
+        if not (runs := trial.second_runs):
+            return
+        first = trial.results[0] or subject.results(trial.runs[0])
+        run, second = (runs[0], trial.results[1]) if trial.results[1] else subject.first_accepted(runs)
+        instead = "" if run is runs[0] else ", with given values where made-up ones were refused"
+        trial = replace(trial, description=trial.description + instead, runs=(trial.runs[0], run))
+        self._check.trials.append(trial.description)
+        failures = []
         for alignment in trial.alignments:
-            outputs = []
-            for name in trial.outputs or subject.output_names:
-                for a, b in self._parts(trial, alignment, name, first[name], second[name]):
-                    if not self._count(a, measure(a, b)).equal:
-                        outputs.append(name)
-            if outputs and not failure:
-                failure = Failure(trial, alignment, outputs, {name: fingerprint(first[name]) for name in outputs})
-        self._failures += [failure] if failure else []
+            compared = (self._evidence[name] for name in trial.outputs or subject.output_names)
+            if failed := [e for e in compared if not e.compare(trial, alignment, first[e.name], second[e.name])]:
+                failures.append((alignment, {each.name: each.layouts.get(0) for each in failed}))
+        for alignment, layouts in failures[:1]:
+            fingerprints = {name: fingerprint(first[name]) for name in layouts}
+            self._failures.append(Failure(trial, alignment, layouts, fingerprints))
 
-    def _count(self, value: Any, distance: Distance) -> Distance:
+    def _sum_up(self) -> None:
         check = self._check
-        check.values, check.differing = check.values + distance.values, check.differing + distance.differing
-        if distance.max_ulp is not None:
-            check.max_ulp = max(check.max_ulp or 0, distance.max_ulp)
-        if distance.mismatch:
-            self._note(f"an output changes its shape or type: {distance.mismatch}")
-        self._has_seen_numbers = self._has_seen_numbers or any((x == x).any() for x in tensors_of(value))
-        return distance
+        distances = [distance for each in self._evidence.values() for distance in each.distances]
+        check.values, check.differing = sum(d.values for d in distances), sum(d.differing for d in distances)
+        check.max_ulp = max((d.max_ulp for d in distances if d.max_ulp is not None), default=None)
+        for mismatch in filter(None, (distance.mismatch for distance in distances)):
+            self._note(f"an output changes its shape or type: {mismatch}")
+        is_cut_short = check.reason is not None
+        check.outputs = {name: self._status_of(each, is_cut_short) for name, each in self._evidence.items()}
+        held = [name for name, status in check.outputs.items() if status == HELD]
+        if self._failures:
+            check.status, check.reason = FAILED, None
+            self._explain()
+        elif check.reason is None and (len(held) == len(check.outputs) or any(map(self._subject.is_from_data, held))):
+            check.status = HELD
+        elif check.reason is None:
+            check.reason = check.notes.pop()
 
-    def _parts(self, trial: Trial, alignment: Alignment, name: str, a: Any, b: Any) -> Iterator[tuple[Any, Any]]:
-        """The parts of an output that should agree. There are none where we cannot tell which those are."""
-        subject, window = self._subject, alignment.window
-        if window is None:
-            yield a, b
-            return
-        if trial.moves_rows and (axis := subject.output_axes[name]) is not None and a.ndim == b.ndim > axis:
-            x, y = (_row(whole, axis, start) for whole, start in zip((a, b), window.starts, strict=True))
-            if x.shape != y.shape:  # As long as its longest row. What a sample has alone, it must have anywhere.
-                own = subject.results(subject.alone(window.starts[0], trial.runs[0]))[name]
-                x, y = (part[tuple(map(slice, own.shape))] if own.ndim == a.ndim else part for part in (x, y))
-            yield x, y
-            return
-        left, right = list(tensors_of(a)), list(tensors_of(b))
-        if trial.moves_rows and subject.overrides.get(name, 0) is None:
-            self._note(f"{name!r} is left out, as --batch_axis asks")
-        elif len(left) != len(right) or (trial.moves_rows and name not in subject.regular_outputs):
-            self._note(f"{name!r} is left out, since no axis of it follows the rows")
-        else:
-            pairs = [alignment.closest(x, y) for x, y in zip(left, right, strict=True)]
-            if all(measure(*pair).equal for pair in pairs) or name in subject.tracer.from_data:
-                yield from pairs
+    def _status_of(self, evidence: Evidence, is_cut_short: bool) -> str:
+        """An output that could not have shown a difference keeps the whole check from holding."""
+        name, check = evidence.name, self._check
+        if evidence.differs:
+            return FAILED
+        if evidence.left_out:
+            self._note(f"{name!r} is left out, {evidence.left_out}")
+        elif blindness := evidence.blindness:
+            problem = f"{name!r} is {blindness} on these inputs, which hides any difference"
+            if check.reason or self._failures or evidence.is_one_class or not self._subject.is_from_data(name):
+                self._note(problem)
             else:
-                self._note(f"{name!r} is left out, since it follows from shapes alone")
+                check.reason = problem
+        elif not is_cut_short:
+            if evidence.nans:
+                self._note(f"{evidence.nans:,} of the values compared in {name!r} are NaN, which hides any difference")
+            return HELD
+        return NOT_TRIED
 
     def _explain(self) -> None:
         check = self._check
-        for failure in self._failures[:_MOST_TRACES]:
+        for failure in sorted(self._failures, key=_unread_tokens)[:_MOST_TRACES]:
             try:
                 cause = find_cause(self._subject, check.name, failure)
             except AtcError as error:
@@ -152,3 +150,15 @@ class Checker:
                 check.cause, check.failed_trial = cause, failure.trial.description
             if cause.node:
                 return
+
+
+def _unread_tokens(failure: Failure) -> int:
+    """The fewer there are, the less a trace's guess at a layout can miss."""
+    window = failure.alignment.window if failure.alignment and not failure.trial.moves_rows else None
+    return min(window.sizes) - window.length if window else 0
+
+
+def _refusal(what: str, error: AtcError) -> str:
+    if error.code not in REFUSALS:
+        raise error
+    return f"{what}: {error.message.rsplit('. ', 1)[0]}"

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -218,10 +219,10 @@ def _nodes(
         for _, name, (value,) in subject.tracer.walk([runs[side]], subject.session.threads, seeds[side]):
             if name in subject.output_names:
                 traced[side][name] = fingerprint(value)
-            if (source := subject.tracer.source_tensors.get(name)) and source[0] in common:
-                yield source, value
+            yield from ((source, value) for source in subject.tracer.source_tensors[name] if source[0] in common)
 
-    common = set.intersection(*({name for name, _, _ in each.tracer.source_tensors.values()} for each in subjects))
+    held = (chain.from_iterable(subject.tracer.source_tensors.values()) for subject in subjects)
+    common = set.intersection(*({name for name, _, _ in sources} for sources in held))
     ahead, waiting = walk(1), dict[str, Any]()
     for (name, node, op_type), value in walk(0):
         while name not in waiting:

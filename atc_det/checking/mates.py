@@ -10,9 +10,11 @@ from atc_det.data.input_roles import MASKS, Role
 OUTLIER = 1024
 # Masks, lengths and positions describe the data's layout, so other values might not be valid.
 VARIED = Role.DATA, Role.CACHE, Role.SCALES, Role.TOKEN_TYPES
+# The kinds of NumPy types that keep their given values, in turn while the model refuses: none, strings, integers too.
+KEPT_KINDS = "", "OUT", "OUTbiu"
 
 
-def like(feed: Any, table_rows: int | None, factor: int, random: np.random.RandomState) -> Any:
+def like(feed: Any, table_rows: int | None, factor: float, random: np.random.RandomState) -> Any:
     """Integers stay within `table_rows`, and floats are about `factor` times as large."""
     if feed.dtype.kind in "biu":
         low, high = (0, 1) if feed.dtype.kind == "b" else (min(int(feed.min()), 0), max(int(feed.max()), 1))

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from atc_det.checking import mates
-from atc_det.checking.alignment import Alignment, Window
-from atc_det.checking.distances import tensors_of
+from atc_det.checking.alignment import Alignment, Layouts, Window
+from atc_det.checking.distances import fingerprint, tensors_of
 from atc_det.checking.tracing import Run, Tracer
 from atc_det.data import batch_axes
 from atc_det.data.input_roles import Role, role_of
@@ -35,11 +35,16 @@ ROWS, _TOKENS, _PIXELS = 5, 19, 64
 # The bound of integers that index no table that we can see.
 _SMALL_INTEGERS = 8
 _GATHERED_ROWS = 8
+REFUSALS = Code.NODE_FAILED, Code.BAD_FEED
 
 
 def names_files(given: GivenFeeds) -> TypeGuard[Files]:
     words = given if isinstance(given, list | tuple) else [given]
     return all(isinstance(each, str | os.PathLike) for each in words)
+
+
+def _count_nans(results: Feeds) -> int:
+    return sum(int(np.count_nonzero(x != x)) for x in tensors_of(results))
 
 
 class Subject:
@@ -61,6 +66,21 @@ class Subject:
         values = (session or self.session).run(None, run.feeds, seed, sample_ids=run.sample_ids)
         return dict(zip(self.output_names, values, strict=True))
 
+    def first_accepted(self, runs: Sequence[Run]) -> tuple[Run, Feeds]:
+        """The first run that the model does not refuse, and its results."""
+        for run in runs[:-1]:
+            try:
+                return run, self.results(run)
+            except AtcError as error:
+                if error.code not in REFUSALS:
+                    raise
+        return runs[-1], self.results(runs[-1])
+
+    def is_from_data(self, output: str) -> bool:
+        with suppress(AtcError):  # A model that cannot be traced can still be checked.
+            return output in self.tracer.from_data
+        return True
+
     def fits(self, feeds: Feeds) -> bool:
         return batch_axes.fits(self.session, feeds)
 
@@ -77,14 +97,24 @@ class Subject:
             if (key := repr(([feed.shape for feed in feeds.values()], bounds))) not in tried:
                 tried.add(key)
                 try:
-                    return self.read(feeds), self.results(Run(feeds))
+                    return self._with_fewer_nans(self.read(feeds), self.results(Run(feeds)))
                 except AtcError as error:
-                    if error.code not in (Code.NODE_FAILED, Code.BAD_FEED):
+                    if error.code not in REFUSALS:
                         raise
                     failure = failure or error
         assert failure is not None
         problem = failure.message.rsplit(". ", 1)[0]
         raise AtcError(failure.code, f"The model does not run on generated inputs. {problem}. Add --input=FILE.npz.")
+
+    def _with_fewer_nans(self, feeds: Feeds, results: Feeds) -> tuple[Feeds, Feeds]:
+        """A logarithm or a root needs positive inputs."""
+        if count := _count_nans(results):
+            floats = (name for name, x in feeds.items() if isinstance(x, np.ndarray) and x.dtype.kind not in "biuOUT")
+            positive = feeds | {name: np.asarray(abs(feeds[name])) for name in floats}
+            with suppress(AtcError):
+                if _count_nans(others := self.results(Run(positive))) < count:
+                    return positive, others
+        return feeds, results
 
     def _attempts(self, rows: int) -> Iterator[tuple[Feeds, dict[str, int]]]:
         is_image = any(len(v.shape or ()) > 3 and role_of(v) is Role.DATA for v in self.inputs)
@@ -117,8 +147,8 @@ class Subject:
         self.given_rows = self.rows = self._settle_axes(feeds)
         has_ids = self.rows and self._takes_sample_ids and noise_follows_rows(self.session, feeds, self.axes)
         self.base = Run(feeds, list(range(self.rows)) if has_ids else None)
-        if given is not None and 0 < self.rows < 3:
-            self._add_mates()
+        if given is not None and self.rows and (self.rows < 3 or not self.varying_inputs):
+            self._add_mates(self.rows if self.rows < 3 and self.varying_inputs else 1)
         self.output_axes = Copies(self.session, self.base.feeds, self.axes).output_axes(self.overrides)
         for name, axis in self.output_axes.items():
             shape = getattr(self.expected[name], "shape", ())
@@ -136,17 +166,37 @@ class Subject:
                 self.axes[name] = None
         return rows
 
-    def _add_mates(self) -> None:
-        for size in (size for size in (ROWS, *self.sizes()) if size > self.rows):
-            copies = self.take([row % self.rows for row in range(size)])
-            whole = self.among_mates(copies, range(self.rows)).feeds
-            batched = ((value, axis) for value in self.inputs if (axis := self.axes[value.name]) is not None)
-            padded = {v.name: mates.shortened(whole[v.name], role_of(v), axis, self.rows) for v, axis in batched}
-            for feeds in whole | padded, whole:
-                with suppress(AtcError):
-                    run = Run(feeds, copies.sample_ids and list(range(size)))
-                    self.expected, self.base, self.rows = self.results(run), run, size
-                    return
+    def _add_mates(self, kept: int) -> None:
+        """The first `kept` rows stay. Any others are copies of those."""
+        for size in (size for size in (ROWS, *self.sizes()) if size > kept):
+            copies = self.take([row % kept for row in range(size)])
+            for whole, _ in self.among_mates(copies, range(kept)):
+                batched = ((value, axis) for value in self.inputs if (axis := self.axes[value.name]) is not None)
+                padded = {v.name: mates.shortened(whole[v.name], role_of(v), axis, kept) for v, axis in batched}
+                for feeds in whole | padded, whole:
+                    with suppress(AtcError):
+                        run = Run(feeds, copies.sample_ids and list(range(size)))
+                        self.expected, self.base, self.rows, self.given_rows = self.results(run), run, size, kept
+                        return
+
+    @property
+    def varying_inputs(self) -> set[str]:
+        """Those whose rows are not all equal."""
+        feeds, copies = self.base.feeds, self.take([0] * self.rows).feeds
+        return {name for name in feeds if fingerprint(feeds[name]) != fingerprint(copies[name])}
+
+    @cached_property
+    def rigid_input(self) -> str | None:
+        """A data input that is the same in every row, and for which the model refuses made-up values."""
+        varying = self.varying_inputs
+        for name in (v.name for v in self.inputs if role_of(v) is Role.DATA and v.name not in varying):
+            try:
+                if self.axes[name] is not None:
+                    other = self.among_mates(self.base, [0])[0].feeds[name]
+                    self.results(self.base._replace(feeds=self.base.feeds | {name: other}))
+            except AtcError:
+                return name
+        return None
 
     def sizes(self) -> list[int]:
         """Batch sizes that the artifact takes: small ones, and those at its limits."""
@@ -175,27 +225,32 @@ class Subject:
         return self.take([row] * self.fewest_rows, run) if self.rows else run or self.base
 
     @cached_property
-    def regular_outputs(self) -> set[str]:
-        """Those whose sizes are fixed or multiples of the batch size, unlike a list of detections."""
-        names = set(self.output_names)
+    def row_layouts(self) -> Layouts:
+        """Of the outputs whose sizes are fixed or multiples of the batch size, unlike a list of detections."""
+        layouts, irregular = Layouts(), set[str]()
         for row in 0, self.rows - 1:
             alignment = Alignment(Window((self.fewest_rows, self.rows), (0, row), 1))
             for name, result in self.results(self.alone(row)).items():
                 own, all_rows = list(tensors_of(result)), list(tensors_of(self.expected[name]))
-                pairs = zip(own, all_rows, strict=False)
-                if len(own) != len(all_rows) or not all(
-                    alignment.is_certain(a, b) or a.ndim != b.ndim for a, b in pairs
+                pairs = list(zip(own, all_rows, strict=False))
+                layouts.update({(name, index): alignment.layouts(*pair) for index, pair in enumerate(pairs)})
+                if len(own) != len(all_rows) or any(
+                    a.ndim == b.ndim and not alignment.is_certain(a, b) for a, b in pairs
                 ):
-                    names.discard(name)
-        return names
+                    irregular.add(name)
+        return {key: found for key, found in layouts.items() if key[0] not in irregular}
 
-    def among_mates(self, run: Run, kept: Sequence[int], factor: int = 1) -> Run:
-        """The other rows get other data of the same kind, whose floats are about `factor` times as large."""
-        random, feeds = np.random.RandomState([self.seed, *kept]), dict(run.feeds)
+    def among_mates(self, run: Run, kept: Sequence[int], factor: int = 1) -> list[Run]:
+        """The other rows get other data of the same kind, whose floats are about `factor` times as large.
+
+        Each further run keeps more of the given values, for a model that takes only some strings or integers.
+        """
+        random, made = np.random.RandomState([self.seed, *kept]), {}
         for value in self.inputs:
-            axis, feed, role = self.axes[value.name], feeds[value.name], role_of(value)
+            axis, feed, role = self.axes[value.name], run.feeds[value.name], role_of(value)
             if axis is not None and role in mates.VARIED and feed.size:
                 own = factor if role is Role.DATA and feed.ndim > 1 else 1  # A row's one number may be a size.
-                feeds[value.name] = other = mates.like(feed, self.tables.get(value.name), own, random)
+                made[value.name] = other = mates.like(feed, self.tables.get(value.name), own, random)
                 np.moveaxis(other, axis, 0)[list(kept)] = np.moveaxis(feed, axis, 0)[list(kept)]
-        return Run(feeds, run.sample_ids)
+        choices = (tuple(name for name in made if made[name].dtype.kind not in kinds) for kinds in mates.KEPT_KINDS)
+        return [Run(run.feeds | {n: made[n] for n in names}, run.sample_ids) for names in dict.fromkeys(choices)]

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from atc_det.checking import mates
-from atc_det.checking.alignment import Alignment, Window
-from atc_det.checking.distances import Array, spell
+from atc_det.checking.alignment import Alignment, Layouts, Window
+from atc_det.checking.distances import Array, spell, tensors_of
 from atc_det.checking.subject import Feeds, Subject
 from atc_det.checking.tracing import RANDOM, Run
 from atc_det.checking.trials import NotTriedError, Trial
@@ -17,11 +18,14 @@ from atc_det.data.batch_axes import is_named
 from atc_det.data.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.data.sample_feeds import token_axis
 from atc_det.inspection.recipes import plain_name
+from atc_det.runtime.errors import AtcError
 from atc_det.runtime.graph import ValueInfo
 
 _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
 # Floats in the padding are not outliers, which a mask of -10,000 could not hide.
-_PADDING_FACTOR = 2
+_LARGER, _SMALLER = 2.0, 0.25
+# An output with few values, such as a class for each token, may not respond to one change of the padding.
+_PROBES = 6
 
 
 class _Tokens:
@@ -88,20 +92,38 @@ class _Tokens:
             feeds[self.lengths.name] = np.full_like(feeds[self.lengths.name], is_real.sum())
         return Run(feeds, self.run.sample_ids)
 
-    def padded(self, length: int, width: int, on_left: bool, filler: Array) -> Run:
-        """The padding holds the sample's own tokens, which are sure to be valid."""
-        parts = self.real[:length], np.resize(filler, width - length)
-        is_real = np.arange(width)[:: -1 if on_left else 1] < length
+    def padded(self, real: Array, width: int, on_left: bool, filler: Array) -> Run:
+        """Both are columns of the sample, whose tokens are sure to be valid."""
+        parts = real, np.resize(filler, width - len(real))
+        is_real = np.arange(width)[:: -1 if on_left else 1] < len(real)
         return self.arranged(np.concatenate(parts[::-1] if on_left else parts), is_real)
 
-    def with_other_padding(self, run: Run, real: slice) -> Run:
+    def with_other_padding(self, run: Run, real: slice, factor: float, draw: int) -> Run:
         """Copies of real tokens would not move a maximum. Ids stay at most the sample's, as CLIP pools the largest."""
-        random, feeds = np.random.RandomState(self._subject.seed), dict(run.feeds)
+        random, feeds = np.random.RandomState([self._subject.seed, draw]), dict(run.feeds)
         for name, axis in self.axes.items():
             if self.roles[name] is Role.DATA and feeds[name].size:
-                feeds[name] = mates.like(run.feeds[name], None, _PADDING_FACTOR, random)
+                feeds[name] = mates.like(run.feeds[name], None, factor, random)
                 np.moveaxis(feeds[name], axis, 0)[real] = np.moveaxis(run.feeds[name], axis, 0)[real]
         return Run(feeds, run.sample_ids)
+
+    def probe_layouts(self, width: int) -> Layouts:
+        """Finds the outputs' token axes where no shape shows them, as a feature axis may have the same size.
+
+        With one real token, the padding in the first half of a token axis must respond to its values. The trial with
+        real tokens in that half then shows that those places are no pooled features.
+        """
+        subject, run, layouts = self._subject, self.padded(self.real[:1], width, False, self.real[:1]), Layouts()
+        first, half = subject.results(run), Alignment(Window((width, width), (0, 0), (width + 1) // 2))
+        for draw in range(_PROBES):
+            own = self.padded(self.real[:1], width, False, np.roll(self.real, -draw - 1))
+            _, other = subject.first_accepted(
+                [self.with_other_padding(own, slice(1), _LARGER * (-1) ** draw, draw), own]
+            )
+            for name in first:
+                for index, pair in enumerate(zip(tensors_of(first[name]), tensors_of(other[name]), strict=False)):
+                    layouts.setdefault((name, index), set()).update(half.responding_layouts(*pair))
+        return layouts
 
     def widths(self, length: int) -> list[int]:
         """Those that the artifact takes, the shortest first."""
@@ -110,7 +132,7 @@ class _Tokens:
             widths.update(profile[name][axis] for profile in limits.profiles if name in profile)
             widths.update(limits.ranges[name][axis][:1] if name in limits.ranges else ())
         fitting = (w for w in sorted(widths) if w >= length)
-        return [w for w in fitting if self._subject.fits(self.padded(length, w, False, self.real).feeds)]
+        return [w for w in fitting if self._subject.fits(self.padded(self.real[:length], w, False, self.real).feeds)]
 
 
 def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
@@ -123,24 +145,32 @@ def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
         _require_free_positions(subject, tokens)
     side = "left" if on_left else "right"
     # The shorter sample leaves room for padding where the width is fixed.
-    for length in dict.fromkeys((len(tokens.real), max(len(tokens.real) * 2 // 3, 1))):
-        if not (widths := tokens.widths(length)):
-            continue
-        least, own = widths[0], tokens.real[:length]
-        first = tokens.padded(length, least, False, own[:1])
-        expected = subject.results(first)
-        for width in (width for width in widths[:5] if width > length):
-            start = width - length if on_left else 0
-            window, second = (
-                Window((least, width), (0, start), length),
-                tokens.padded(length, width, on_left, own[::-1]),
-            )
-            runs = first, tokens.with_other_padding(second, slice(start, start + length))
+    widths = {n: tokens.widths(n)[:5] for n in (len(tokens.real), max(len(tokens.real) * 2 // 3, 1))}
+    layouts = Layouts()
+    for fixed in sorted({found[0] for length, found in widths.items() if found and found[0] > length}):
+        # Longer samples leave little outside the window, wherever an output has its tokens.
+        widths |= {n: [fixed] for n in ((fixed + 1) // 2, fixed * 3 // 4, fixed - 1) if n not in widths}
+        layouts = layouts if on_left or layouts else tokens.probe_layouts(fixed)
+    samples: list[tuple[Array, list[int], float]]
+    samples = [(np.resize(tokens.real, length), found, _LARGER) for length, found in widths.items() if found]
+    # Those all hold the first token, which may be the maximum or the minimum whatever the padding holds.
+    if found := tokens.widths(1)[:5]:
+        samples += [(tokens.real[-1:], sorted({found[0], found[-1]}), factor) for factor in (_LARGER, _SMALLER)]
+    for draw, (real, found, factor) in enumerate(samples):
+        length, least = len(real), found[0]
+        first, expected = tokens.padded(real, least, False, real[:1]), None
+        for width in (width for width in found if width > length):
+            with suppress(AtcError):  # The trial reports it.
+                expected = expected or subject.results(first)
+            start, second = width - length if on_left else 0, tokens.padded(real, width, on_left, real[::-1])
+            runs = first, tokens.with_other_padding(second, slice(start, start + length), factor, draw)
             amounts = f"{least - length} and with {width - length}"
             if width == least and not on_left:
                 amounts = f"other values in {width - length}"
-            description = f"{length} tokens with {amounts} of padding on the {side}"
-            yield Trial(description, runs, [Alignment(window, on_left)], (expected, None))
+            kind = "padding" if factor == _LARGER else "smaller padding"
+            description = f"{length} token{'s' * (length > 1)} with {amounts} of {kind} on the {side}"
+            alignment = Alignment(Window((least, width), (0, start), length), on_left)
+            yield Trial(description, runs, [alignment], (expected, None), fallbacks=[second], layouts=layouts)
 
 
 def _require_free_positions(subject: Subject, tokens: _Tokens) -> None:

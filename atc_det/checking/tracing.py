@@ -12,6 +12,8 @@ from atc_det.runtime.feeds import checked_feeds, noise_feeds
 from atc_det.runtime.graph import Node
 
 _MOVES_VALUES = "Cast Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze Where"
+# The compiler removes these where they change nothing.
+_COPIES = "Identity", "Cast", "CastLike", "Dropout"
 RANDOM = "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 
 
@@ -95,20 +97,30 @@ class Tracer:
     def source_of(self, node: Node) -> tuple[str, str]:
         """The name and the operator of the source model's node."""
         name = (*node.sources, *node.outputs)[0]
-        return name, self._outline[0].get(name, plain_name(node))
+        return name, self._outline[name]["op_type"] if name in self._outline else plain_name(node)
 
     @cached_property
-    def source_tensors(self) -> dict[str, tuple[str, str, str]]:
-        """For each value that the source model has too: its name there, and its node's name and operator."""
+    def source_tensors(self) -> dict[str, list[tuple[str, str, str]]]:
+        """The source model's tensors that each value holds: their names, and their nodes' names and operators."""
         makers = {value: node for node in self.nodes for value in node.outputs if value}
-        if not self._outline[1] or self._artifact.manifest.level == 0:
-            return {value: (value, *self.source_of(node)) for value, node in makers.items()}
+        if not self._outline or self._artifact.manifest.level == 0:
+            return {value: [(value, *self.source_of(node))] for value, node in makers.items()}
+        sources = {value: node for node in self._outline.values() for value in node["outputs"]}
+
+        def tensors(name: str, maker: Node) -> Iterator[tuple[str, str, str]]:
+            """Where a copy was removed, the value before it took its name."""
+            if source := sources.get(name):
+                is_removed = source["op_type"] in _COPIES and source["name"] not in maker.sources
+                if is_removed and source["inputs"][0] not in makers:
+                    yield from tensors(source["inputs"][0], maker)
+                yield name, source["name"], source["op_type"]
+
         # A float16 result that only arithmetic reads is never rounded back, and keeps the name of its wide form.
         names = {value: value if (own := value.removesuffix("/float")) in makers else own for value in makers}
-        return {value: (name, *self._outline[1][name]) for value, name in names.items() if name in self._outline[1]}
+        return {value: [*tensors(name, makers[value])] for value, name in names.items()}
 
     @cached_property
-    def _outline(self) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
+    def _outline(self) -> dict[str, dict[str, Any]]:
+        """The source model's nodes by name."""
         nodes = json.loads(bytes(self._artifact.outline))["nodes"] if len(self._artifact.outline) else []
-        makers = {value: (node["name"], node["op_type"]) for node in nodes for value in node["outputs"]}
-        return {node["name"]: node["op_type"] for node in nodes}, makers
+        return {node["name"]: node for node in nodes}

@@ -1,11 +1,11 @@
 """A trial is two runs whose results should agree. These are the trials that move a sample between batches."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from atc_det.checking.alignment import Alignment, Window
+from atc_det.checking.alignment import Alignment, Layouts, Window
 from atc_det.checking.distances import fingerprint
 from atc_det.checking.mates import OUTLIER
 from atc_det.checking.subject import Feeds, Subject
@@ -24,8 +24,8 @@ class NotTriedError(Exception):
 class Trial:
     description: str
     runs: tuple[Run, Run]
-    # One for each part that is compared.
-    alignments: Sequence[Alignment] = (Alignment(),)
+    # One for each part that is compared. None compares whole outputs.
+    alignments: Sequence[Alignment | None] = (None,)
     # Results that are known already, or that come from elsewhere than the subject's session.
     results: tuple[Feeds | None, Feeds | None] = None, None
     outputs: Collection[str] | None = None
@@ -34,6 +34,19 @@ class Trial:
     trace_second: Callable[[], dict[str, str]] | None = None
     # For a second run that continues the first: its feeds, given the first one's traced results.
     follow_first: Callable[[Feeds], Run] | None = None
+    # Take the second run's place in turn, if the model refuses its made-up values.
+    fallbacks: Sequence[Run] = ()
+    # Those that a probe has found, where the shapes allow several.
+    layouts: Layouts = field(default_factory=dict)
+
+    @property
+    def second_runs(self) -> list[Run]:
+        """Without those that change nothing around a sample, and so would prove nothing."""
+        first, runs = self.runs[0], [self.runs[1], *self.fallbacks]
+        if not all(each and len(set(each.window.starts)) == 1 for each in self.alignments):
+            return runs
+        own = fingerprint(first.feeds)
+        return [run for run in runs if run.sample_ids != first.sample_ids or fingerprint(run.feeds) != own]
 
 
 def _rows(sizes: tuple[int, int], *places: tuple[int, int]) -> list[Alignment]:
@@ -52,7 +65,16 @@ def _require_batch(subject: Subject) -> None:
 def _require_mates(subject: Subject) -> None:
     _require_batch(subject)
     if subject.rows == 1:
-        raise NotTriedError("the model takes only one row")
+        or_else = ", or refuses the mates that were made up" if len(subject.sizes()) > 1 else ""
+        raise NotTriedError(f"the model takes only one row{or_else}")
+
+
+def _require_distinct_rows(subject: Subject) -> None:
+    """Comes after the trials. Equal rows can fail one, but their mean, maximum or neighbour is the row itself."""
+    if not subject.base.sample_ids and not subject.varying_inputs:
+        raise NotTriedError("the rows are all equal, and no others can be made up")
+    if subject.rigid_input:
+        raise NotTriedError(f"every row has the same {subject.rigid_input!r}, and the model refuses made-up values")
 
 
 def row_position(subject: Subject) -> Iterator[Trial]:
@@ -63,6 +85,7 @@ def row_position(subject: Subject) -> Iterator[Trial]:
         places = sorted((row, place) for place, row in enumerate(order))
         runs, alignments = (subject.base, subject.take(order)), _rows((rows, rows), *places)
         yield Trial(f"the {rows} rows {how}", runs, alignments, (subject.expected, None), moves_rows=True)
+    _require_distinct_rows(subject)
 
 
 def batch_size(subject: Subject) -> Iterator[Trial]:
@@ -83,21 +106,24 @@ def batch_size(subject: Subject) -> Iterator[Trial]:
         places = sorted((row, place) for place, row in enumerate(order))
         runs, alignments = (subject.base, subject.take(order)), _rows((rows, size), *places)
         yield Trial(f"batches of {rows} and of {size}", runs, alignments, (subject.expected, None), moves_rows=True)
+    _require_distinct_rows(subject)
 
 
 def batch_mates(subject: Subject) -> Iterator[Trial]:
     _require_mates(subject)
     base, rows = subject.base, subject.rows
-    even, odd, last = range(0, rows, 2), range(1, rows, 2), rows - 1
-    is_tried = False
-    for description, kept, run in (
-        ("row 0 among other samples", [0], subject.among_mates(base, [0])),
-        (f"row {last} among copies of itself", [last], subject.take([last] * rows)),
-        ("the even rows among outliers", even, subject.among_mates(base, even, OUTLIER)),
-        ("the odd rows among outliers", odd, subject.among_mates(base, odd, OUTLIER)),
-    ):
-        if run.sample_ids != base.sample_ids or fingerprint(run.feeds) != fingerprint(base.feeds):
-            is_tried, alignments = True, _rows((rows, rows), *zip(kept, kept, strict=True))
-            yield Trial(description, (base, run), alignments, (subject.expected, None), moves_rows=True)
-    if not is_tried:
-        raise NotTriedError("the rows are all equal, and no others can be made up")
+    even, odd = range(0, rows, 2), range(1, rows, 2)
+
+    def trial(description: str, kept: Sequence[int], run: Run, *fallbacks: Run) -> Trial:
+        alignments, results = _rows((rows, rows), *zip(kept, kept, strict=True)), (subject.expected, None)
+        return Trial(description, (base, run), alignments, results, moves_rows=True, fallbacks=fallbacks)
+
+    yield trial("row 0 among other samples", [0], *subject.among_mates(base, [0]))
+    for row in _spread(rows, _MOST_ROWS_ALONE):
+        yield trial(f"row {row} among copies of itself", [row], subject.take([row] * rows))
+    for name, kept in ("even", even), ("odd", odd):
+        yield trial(f"the {name} rows among outliers", kept, *subject.among_mates(base, kept, OUTLIER))
+        order = [row if row in kept else kept[0] for row in range(rows)]
+        if len(kept) > 1:
+            yield trial(f"the {name} rows among copies of row {kept[0]}", kept, subject.take(order))
+    _require_distinct_rows(subject)

@@ -89,7 +89,9 @@ def _row(check: Check) -> tuple[str, ...]:
     if check.status == NOT_TRIED:
         return *start, f"not tried: {plain(check.reason or '')}"
     ulp = "-" if check.max_ulp is None else f"{check.max_ulp:,}"
-    return *start, "held" if check.status == HELD else "FAILED", f"{check.differing:,} of {check.values:,}", ulp
+    held, count = sum(status == HELD for status in check.outputs.values()), len(check.outputs)
+    result = "FAILED" if check.status == FAILED else "held" if held == count else f"held for {held} of {count} outputs"
+    return *start, result, f"{check.differing:,} of {check.values:,}", ulp
 
 
 def _details(check: Check) -> Iterator[str]:
@@ -101,6 +103,10 @@ def _details(check: Check) -> Iterator[str]:
         yield from indented(plain(cause.reason))
         if cause.node and not cause.exact:
             yield "  Traced with the nodes unfused, which gives other bytes than the whole run."
+    if check.status == FAILED and len(check.outputs) > 1:
+        failed = [repr(name) for name, status in check.outputs.items() if status == FAILED]
+        more = f" and {len(failed) - _LISTED_VALUES} more" * (len(failed) > _LISTED_VALUES)
+        yield from indented(f"Outputs that differ: {', '.join(failed[:_LISTED_VALUES])}{more}.")
     for note in check.notes:
         yield from indented(f"Note: {plain(note)}.")
 
@@ -123,14 +129,16 @@ def verify(
     subject.start_from(feeds)
     level, made = subject.session.level, promises(subject.artifact)
     results = {name: Check(name, level >= each.level) for name, each in PROPERTIES.items()}
+    checkers: dict[str, Checker] = {}
     for name, check in results.items():
         if name in wanted:
-            Checker(subject, check).run()
+            checkers[name] = Checker(subject, check)
+            checkers[name].run()
         else:
             check.reason = _SKIPPED
         if check.status != NOT_TRIED and (promise := made[PROPERTIES[name].promise]).status == "withdrawn":
             check.notes.append(f"the compiler withdrew this promise: {promise.reason}")
-    _excuse_the_other_side(results)
+    _excuse_the_other_side(results, checkers)
     _doubt_the_batch_axis(subject, results)
     return Verification(
         subject.session.sha256,
@@ -152,10 +160,11 @@ def _doubt_the_batch_axis(subject: Subject, checks: dict[str, Check]) -> None:
         failed[0].notes.append("no dimension is named as the batch, so if it is on another axis, add --batch_axis")
 
 
-def _excuse_the_other_side(checks: dict[str, Check]) -> None:
+def _excuse_the_other_side(checks: dict[str, Check], checkers: dict[str, Checker]) -> None:
     """A model that reads its result from the first or the last column is meant to be padded on one side only."""
     sides = checks["right_padding"], checks["left_padding"]
     for check, other in sides, sides[::-1]:
-        if other.status == HELD and check.cause and check.cause.op_type in _PICKS_A_COLUMN:
+        is_pooled = check.cause and checkers[check.name].fails_only_pooled_outputs
+        if other.status == HELD and check.cause and check.cause.op_type in _PICKS_A_COLUMN and is_pooled:
             reason = f"the node {check.cause.node!r} reads a fixed column, so padding belongs on the other side"
             checks[check.name] = Check(check.name, check.promised, reason=reason)

@@ -14,7 +14,7 @@ from atc_det.checking.distances import measure
 from atc_det.checking.tracing import Run, Tracer
 from atc_det.runtime import artifact
 from tests.command_line import LEVEL_2, assert_refused
-from tests.support import EXAMPLES, ROOT, assert_same_bytes, parse
+from tests.support import EXAMPLES, ROOT, assert_same_bytes, level_options, parse
 
 
 def strict_json(text):
@@ -82,6 +82,40 @@ def test_the_first_node_that_diverges(atc):
     document = strict_json(atc("compare", "a.onnx", "b.onnx", "--json").out)
     assert [node["equal"] for node in document["nodes"]] == [True, False, False]
     assert document["first_divergence"]["non_finite"] == document["outputs"][0]["differing"] > 0
+
+
+@pytest.mark.parametrize(
+    "copies",
+    [
+        "y = Identity(p)",
+        "q = Identity(p) y = Identity(q)",
+        "y = Dropout(p)",
+        "y = Cast<to = 1>(p)",
+        "y = CastLike(p, x)",
+    ],
+)
+@pytest.mark.parametrize("op_type", ["Neg", "Softmax"])
+def test_the_node_before_a_removed_copy_is_blamed(atc, op_type, copies):
+    source = saved("a.onnx", f"h = Exp(x) p = {op_type}(h) {copies}")
+    saved("b.onnx", f"h = Exp(x) p = Abs(h) {copies}")
+    paths = [atc_det.compile(f"{side}.onnx", side, **level_options(2)) for side in "ab"]
+    result = atc_det.compare(*paths)
+    assert (result.first_divergence.op_type, result.first_divergence.name) == (op_type, "p")
+    expected = [(node.output[0], node.op_type) for node in source.graph.node]
+    for sides in paths, (paths[0], "a.onnx"), ("a.onnx", paths[0]):
+        assert [(node.name, node.op_type) for node in atc_det.compare(*sides).nodes] == expected
+
+
+def test_an_if_is_blamed_for_each_output_that_is_copied(atc):
+    lines = """top = ReduceMax<keepdims = 0>(x) always = Equal(top, top) p, q = If(always) <
+        then_branch = t () => (float[n, 4] a, float[n, 4] b) {{ a = {}(x) b = Relu(x) }},
+        else_branch = e () => (float[n, 4] c, float[n, 4] d) {{ c = Neg(x) d = Neg(x) }}>
+        y = Identity(p) z = Identity(q)"""
+    for name, op_type in ("a", "Neg"), ("b", "Abs"):
+        saved(f"{name}.onnx", lines.format(op_type), "float[n, 4] y, float[n, 4] z")
+    result = atc_det.compare(atc_det.compile("a.onnx", "a", **level_options(2)), "b.onnx")
+    assert result.first_divergence.op_type == "If"
+    assert [node.name for node in result.nodes if node.op_type == "If"] == ["p", "q"]
 
 
 def test_other_shapes_and_names(atc):

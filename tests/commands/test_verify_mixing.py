@@ -101,8 +101,8 @@ def test_a_sequence_with_an_item_for_each_row_is_left_out(atc):
 
 
 def test_mates_that_equal_the_sample_prove_nothing(atc):
-    result = verified(graph(LESS_MAX.format("mask"), "float[n, 6] mask"), {"mask": np.ones((4, 6), np.float32)})
-    assert "all equal" in result.checks["batch_mates"].reason
+    result = verified(graph(LESS_MAX.format("mask"), "float[n, 6] mask"), {"mask": np.full((4, 6), 0.5, np.float32)})
+    assert statuses(result) == ["not_tried"] * 3 and "all equal" in result.checks["batch_mates"].reason
 
 
 def test_a_guessed_batch_axis_is_doubted(atc):
