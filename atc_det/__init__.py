@@ -16,7 +16,7 @@ __version__ = "0.1.0"
 __all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "run_files", "verify"]
 
 # Imported on first use, so that running a model never loads onnx.
-_HOMES = {
+_MODULE_OF = {
     "compare": "atc_det.checking.comparison",
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
@@ -28,9 +28,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "backend":
         return import_module("atc_det.backend")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'atc_det' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -3,9 +3,6 @@
 import itertools
 import logging
 import os
-import secrets
-import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +10,14 @@ import onnx_ir as ir
 
 from atc_det import __version__
 from atc_det.inspection.promises import withdrawals
-from atc_det.logs import give_notices, logging_at
+from atc_det.logs import log_notices, logging_at
 from atc_det.options import Options, parse_options
-from atc_det.options.meaning import COMPILE, DESCRIBE
+from atc_det.options.semantics import COMPILE, DESCRIBE
 from atc_det.passes.options.request import SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits
-from atc_det.runtime.system.files import is_same_file, reading, replacing
+from atc_det.runtime.system.files import is_same_file, link_or_copy
 from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
@@ -46,7 +43,7 @@ def compile(
 def compile_with(options: Options) -> Path:
     _refuse_clashes(options)
     with logging_at(options.log), default_float_environment():
-        give_notices(options.notices, options.log)
+        log_notices(options.notices, options.log)
         try:
             return _run_mode(options)
         except MemoryError:
@@ -83,28 +80,14 @@ def _run_mode(options: Options) -> Path:
     path, link = options.artifact_path, options.platform_path
     was_linked = is_same_file(path, link) and not path.is_symlink()
     artifact.write(built := _build(options), path, read_back=True)
-    if options.log == "error":  # It has hidden the pass's own warning.
-        give_notices(withdrawals(built), options.log)
+    if options.log == "error":  # That level hid the pass's own warning.
+        log_notices(withdrawals(built), options.log)
     if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.
-        _link(path, link)
+        link_or_copy(path, link)  # Not a symbolic link, since scripts move that name elsewhere.
     _logger.info("Wrote %r at level %d", str(path), options.level)
     if options.display_model_info:
         print_summary(path)
     return path
-
-
-def _link(path: Path, link: Path) -> None:
-    """A hard link, since scripts move that name elsewhere; where there can be none, a copy."""
-    temporary = link.with_name(f".atc-det-{secrets.token_hex(8)}.tmp")
-    try:
-        temporary.hardlink_to(path)
-        temporary.replace(link)
-    except OSError:
-        with reading(path, "artifact") as source, replacing(link) as copy:
-            shutil.copyfileobj(source, copy)
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
 
 
 def _build(options: Options) -> artifact.Artifact:

@@ -1,4 +1,4 @@
-"""Gives a code to an exception that has none."""
+"""Converts any exception into an AtcError with a code."""
 
 import os
 import traceback

@@ -23,8 +23,8 @@ def logging_at(level: str) -> Iterator[None]:
         logger.setLevel(before)
 
 
-def give_notices(notices: Iterable[str], level: str) -> None:
-    """Most ATC scripts say --log=error, and must still learn what they ask for and do not get."""
+def log_notices(notices: Iterable[str], level: str) -> None:
+    """Shown even at --log=error, which most ATC scripts pass: they must still learn which options had no effect."""
     with logging_at("null" if level == "null" else "warning"):
         for notice in notices:
             logging.getLogger("atc_det").warning("%s", notice)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 _PAUSE_SECONDS = 0.15
 
 
-def take_turns(calls: Sequence[Callable[[], object]], turns: int, seconds: float) -> list[list[list[float]]]:
-    """For each engine and turn, the times of its calls. Each engine first takes a turn that does not count."""
+def time_interleaved(calls: Sequence[Callable[[], object]], turns: int, seconds: float) -> list[list[list[float]]]:
+    """The times of the calls, by engine and by turn. Engines alternate, after one turn each to warm up."""
     rounds = [[_turn(call, seconds) for call in calls] for _ in range(1 + turns)][1:]
     return [list(own) for own in zip(*rounds, strict=True)]
 

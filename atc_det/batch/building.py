@@ -14,17 +14,17 @@ from pathlib import Path
 from atc_det import __version__
 from atc_det.batch.jobs import Outcome, Status
 from atc_det.inspection.promises import withdrawals
-from atc_det.logs import give_notices
+from atc_det.logs import log_notices
 from atc_det.options import Options
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import is_same_file, reading
 
-_one_logger = threading.Lock()  # A Dask worker may have several threads, and their notices must not mix.
+_logger_lock = threading.Lock()  # A Dask worker may have several threads, and their notices must not mix.
 
 
 def build(options: Options, force: bool) -> Outcome:
-    with _one_logger, _collected_log() as notices:
+    with _logger_lock, _collected_log() as notices:
         start = time.perf_counter()
         try:
             outcome = _build(options, force or bool(options.dump_folder))
@@ -37,7 +37,7 @@ def _build(options: Options, force: bool) -> Outcome:
     if os.path.exists(options.model) and not (options.model.is_file() or options.model.is_dir()):  # noqa: PTH110
         raise AtcError(Code.NOT_ONNX, f"{str(options.model)!r} is a pipe or a device. Give an ONNX file.")
     if not force and (existing := _up_to_date(options)):
-        give_notices([*options.notices, *withdrawals(existing)], options.log)
+        log_notices([*options.notices, *withdrawals(existing)], options.log)
         return _describe(Status.UP_TO_DATE, existing)
     from atc_det.compiler import compile_with  # A batch with nothing to do never loads the compiler.
 
@@ -57,8 +57,8 @@ def _up_to_date(options: Options) -> artifact.Artifact | None:
         if path.is_file() and (not options.needs_platform_path or _is_copy(options.platform_path, path)):
             existing = artifact.read(path)
             made = existing.manifest
-            is_made_alike = (made.producer, made.options) == (f"atc-det {__version__}", options.recorded())
-            if is_made_alike and _has_digest(options.model, made.source_sha256):
+            has_same_settings = (made.producer, made.options) == (f"atc-det {__version__}", options.recorded())
+            if has_same_settings and _has_digest(options.model, made.source_sha256):
                 return existing
     return None
 
@@ -71,7 +71,7 @@ def _has_digest(model: Path, sha256: str) -> bool:
     with reading(model, "model") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() == sha256:  # type: ignore[call-overload]
             return True
-    from atc_det.passes.reading.load import load  # It has changed, or has external data, which only parsing can tell.
+    from atc_det.passes.reading.load import load  # Only parsing tells a changed model from one with external data.
 
     return load(model).sha256 == sha256
 

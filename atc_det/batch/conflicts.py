@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from atc_det.batch.finding import real
+from atc_det.batch.discovery import real_path
 from atc_det.batch.planning import Plan
 from atc_det.options import PATH_OPTIONS
 from atc_det.runtime.errors import AtcError, Code
@@ -13,10 +13,10 @@ from atc_det.runtime.system.files import is_same_file, reading
 
 
 def refuse_conflicts(plan: Plan, report: Path) -> None:
-    read = {identity: path for path in _sources(plan) for identity in _identities(path)}
+    read = {identity: path for path in _sources(plan) for identity in _canonical_names(path)}
     written: dict[Path, tuple[str, Path]] = {}
     for writer, paths in _writers(plan, report):
-        own = {identity: (writer, path) for path in paths for identity in _identities(path)}
+        own = {identity: (writer, path) for path in paths for identity in _canonical_names(path)}
         for identity, (_, path) in own.items():
             if identity in read:
                 raise _conflict(f"{writer} would replace {str(read[identity])!r}, which the batch reads")
@@ -35,9 +35,9 @@ def _conflict(problem: str) -> AtcError:
     return AtcError(Code.BAD_OPTION, f"Nothing was compiled: {problem}. Rename one, or give it another output.")
 
 
-def _identities(path: Path) -> list[Path]:
-    """The name and what it leads to, as a file system that ignores letter case would see them."""
-    spellings = real(path.parent) / path.name, real(path)
+def _canonical_names(path: Path) -> list[Path]:
+    """The path and its link's target, as a file system that ignores letter case would see them."""
+    spellings = real_path(path.parent) / path.name, real_path(path)
     return [Path(unicodedata.normalize("NFD", str(spelling)).casefold()) for spelling in spellings]
 
 
@@ -59,7 +59,7 @@ def _writers(plan: Plan, report: Path) -> Iterator[tuple[str, list[Path]]]:
 
 
 def _refuse_other_file(report: Path) -> None:
-    """It could be a model's external data, whose name is not known until the model is parsed."""
+    """The report replaces only a report: another file could be a model's external data, which is not known yet."""
     if not os.path.exists(report):  # noqa: PTH110
         return
     if report.is_file():

@@ -53,7 +53,7 @@ def _yaml_document(text: str) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """Guesses only null and decimal integers. YAML's own rules read `off` as false, `1:3` as 63 and `010` as 8."""
+    """Infers only null and decimal integers. YAML's own rules read `off` as false, `1:3` as 63 and `010` as 8."""
 
     yaml_implicit_resolvers = {}  # noqa: RUF012
 

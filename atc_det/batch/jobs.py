@@ -1,4 +1,4 @@
-"""One model with its settled options, and what came of it."""
+"""One model with its resolved options, and the outcome of compiling it."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,22 +1,22 @@
-"""The shapes of a manifest: defaults, and models in a list or by name."""
+"""The layouts that a manifest may have: defaults, and models in a list or by name."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from atc_det.batch.discovery import is_onnx
 from atc_det.batch.documents import WHAT, read_document
-from atc_det.batch.finding import is_onnx
 from atc_det.batch.settings import (
     Settings,
-    by_key,
-    fault,
-    key_of,
-    located,
+    flattened,
+    manifest_error,
+    normalised_key,
+    normalised_table,
     path_text,
+    pop_one_of,
+    resolved_path,
     settings_of,
-    take,
-    with_inner_table,
 )
 from atc_det.config_files import bad_config
 from atc_det.runtime.errors import AtcError
@@ -52,13 +52,13 @@ def read_manifest(path: Path, output: Path | None = None) -> Manifest:
     try:
         top = document if isinstance(document, dict) else {"models": document if isinstance(document, list) else []}
         sections = {name: table for name, table in top.items() if _is_section(name, table)}
-        values = by_key({name: value for name, value in top.items() if name not in sections})
+        values = normalised_table({name: value for name, value in top.items() if name not in sections})
         # In TOML, whatever follows [defaults] falls into it, the list of models too.
-        values = with_inner_table(with_inner_table(values, *_DEFAULTS), "options")
+        values = flattened(flattened(values, *_DEFAULTS), "options")
         processes = values.pop("jobs") if type(values.get("jobs")) is int else None
-        listed = [*_listed(take(values, *_MODELS)), *sections.items()]
-        take(values, "name")
-        if (written := take(values, *_OUTPUT, *_FOLDER)) is not None:
+        listed = [*_listed(pop_one_of(values, *_MODELS)), *sections.items()]
+        pop_one_of(values, "name")
+        if (written := pop_one_of(values, *_OUTPUT, *_FOLDER)) is not None:
             output = output or folder / path_text("output", written)
         defaults = settings_of(values, folder, ("models", "defaults"))
     except AtcError as error:
@@ -69,25 +69,25 @@ def read_manifest(path: Path, output: Path | None = None) -> Manifest:
     return Manifest(output, processes, defaults, entries)
 
 
-def _names_a_source(table: Any) -> bool:
+def _has_source_key(table: Any) -> bool:
     return isinstance(table, dict) and any(
-        key_of(key) in _SOURCE and isinstance(value, str) for key, value in table.items()
+        normalised_key(key) in _SOURCE and isinstance(value, str) for key, value in table.items()
     )
 
 
 def _is_section(name: object, table: Any) -> bool:
     """A model's table at the top level, as under `[encoder]`."""
-    is_reserved = key_of(name) in (*_MODELS, *_DEFAULTS, "input_shape", "input_shape_range", "output_type")
+    is_reserved = normalised_key(name) in (*_MODELS, *_DEFAULTS, "input_shape", "input_shape_range", "output_type")
     is_hidden = str(name).startswith(("_", "."))
-    return is_onnx(Path(str(name))) or (_names_a_source(table) and not is_reserved and not is_hidden)
+    return is_onnx(Path(str(name))) or (_has_source_key(table) and not is_reserved and not is_hidden)
 
 
 def _listed(models: Any) -> Iterator[tuple[Any, Any]]:
     """Each model's name, if it has one, and its entry."""
     if isinstance(models, dict):
-        others = [value for key, value in models.items() if key_of(key) not in (*_SOURCE, "options")]
-        has_other_models = any(_names_a_source(value) or is_onnx(Path(str(value))) for value in others)
-        yield from [(None, models)] if _names_a_source(models) and not has_other_models else models.items()
+        others = [value for key, value in models.items() if normalised_key(key) not in (*_SOURCE, "options")]
+        has_other_models = any(_has_source_key(value) or is_onnx(Path(str(value))) for value in others)
+        yield from [(None, models)] if _has_source_key(models) and not has_other_models else models.items()
         return
     for entry in models if isinstance(models, list) else filter(None, [models]):
         is_named = isinstance(entry, dict) and len(entry) == 1 and _is_section(*next(iter(entry.items())))
@@ -97,21 +97,23 @@ def _listed(models: Any) -> Iterator[tuple[Any, Any]]:
 def _entry(manifest: Path, number: int, name: Any, written: Any, has_output_folder: bool) -> Entry:
     source = manifest
     try:
-        values = by_key(written) if isinstance(written, dict) else {"model": written}
-        if (model := take(values, *_SOURCE)) is None:
+        values = normalised_table(written) if isinstance(written, dict) else {"model": written}
+        if (model := pop_one_of(values, *_SOURCE)) is None:
             model, name = name, None
         if model is not None:
-            source = located("model", model, manifest.parent)
-        values = with_inner_table(values, "options")
-        outputs = (take(values, *_OUTPUT), take(values, "name"), name)
+            source = resolved_path("model", model, manifest.parent)
+        values = flattened(values, "options")
+        outputs = (pop_one_of(values, *_OUTPUT), pop_one_of(values, "name"), name)
         output = next((path_text("output", each) for each in outputs if each not in (None, "")), "")
-        if (below := take(values, *_FOLDER)) is not None:
+        if (below := pop_one_of(values, *_FOLDER)) is not None:
             output = f"{path_text('output', below)}/{output}" if not Path(output).is_absolute() else output
         settings = settings_of(values, manifest.parent, ("path", "name", "options"))
         if model is None:
-            raise fault("No file is named. Add the key 'model'.")
+            raise manifest_error("No file is named. Add the key 'model'.")
         if has_output_folder and ".." in Path(output).parts and not Path(output).is_absolute():
-            raise fault(f"The output {output!r} leaves the output folder. If that is meant, give an absolute path.")
+            raise manifest_error(
+                f"The output {output!r} leaves the output folder. If that is meant, give an absolute path."
+            )
         return Entry(source, output, settings)
     except AtcError as error:
         return Entry(source, error=AtcError(error.code, f"In entry {number} of {manifest.name!r}: {error.message}"))

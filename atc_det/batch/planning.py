@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from atc_det.batch.discovery import is_folder, is_onnx, is_pattern, literal_prefix, matches, models_in, real_path
 from atc_det.batch.documents import SUFFIXES, is_manifest
-from atc_det.batch.finding import fixed_part, is_folder, is_onnx, is_pattern, matches, models_in, real
 from atc_det.batch.jobs import Job
 from atc_det.batch.manifest import Entry, read_manifest
-from atc_det.batch.settings import Settings, layered
+from atc_det.batch.settings import Settings, merged_settings
 from atc_det.options import PATH_OPTIONS, Options, parse_options
-from atc_det.options.meaning import COMPILE
+from atc_det.options.semantics import COMPILE
 from atc_det.runtime.errors import AtcError, Code
 
 # Each names one file, which every job would write.
@@ -29,7 +29,7 @@ class Plan:
         self.notices: list[str] = []
         self.processes: int | None = None
         self._command_line = {name: value for name, value in command_line.items() if value is not None}
-        paths = list(dict.fromkeys(path for source in sources for path in self._usable(source, len(sources) > 1)))
+        paths = list(dict.fromkeys(path for source in sources for path in self._source_paths(source, len(sources) > 1)))
         self.manifests = [path for path in paths if is_manifest(path) and not is_folder(path)]
         folders = [output.absolute()] if output else []
         if others := [path for path in paths if path not in self.manifests]:
@@ -46,7 +46,7 @@ class Plan:
             raise AtcError(Code.CANNOT_READ, f"There is no model in {', '.join(map(repr, sources))[:300]}. {_KINDS}")
         self.output = folders[0]
 
-    def _usable(self, source: str, has_company: bool) -> list[Path]:
+    def _source_paths(self, source: str, is_one_of_several: bool) -> list[Path]:
         path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
         if is_pattern(path):
             if not (found := matches(path)):
@@ -56,7 +56,7 @@ class Plan:
             raise AtcError(Code.CANNOT_READ, f"There is no file or folder {source!r}. Check the path.")
         if is_folder(path) or is_onnx(path) or is_manifest(path):
             return [path]
-        if has_company:  # As when a shell has expanded *.
+        if is_one_of_several:  # As when a shell has expanded *.
             self.notices.append(f"{source!r} is passed over: it is no .onnx file or manifest.")
         return []
 
@@ -73,18 +73,19 @@ class Plan:
         return [Entry(entry.source, output, entry.settings)]
 
     def _entries_in(self, paths: list[Path], folder: Path, like: Entry, defaults: Settings) -> Iterator[Entry]:
-        """Outputs keep their places below the folder that all the paths have in common."""
+        """Each output mirrors its model's path, relative to the common ancestor of `paths`."""
         starts = {
-            path: fixed_part(path) if is_pattern(path) else path if is_folder(path) else path.parent for path in paths
+            path: literal_prefix(path) if is_pattern(path) else path if is_folder(path) else path.parent
+            for path in paths
         }
         root = os.path.commonpath([os.path.normpath(start) for start in starts.values()])
-        dumps = layered(defaults, self._command_line, like.settings).get("dump_graph")
-        ours = [real(each) for each in ([folder, Path(dumps)] if dumps else [folder])]
+        dumps = merged_settings(defaults, self._command_line, like.settings).get("dump_graph")
+        ours = [real_path(each) for each in ([folder, Path(dumps)] if dumps else [folder])]
         found: dict[str, Path] = {}
         for path, start in starts.items():
             models = [model for match in (matches(path) if is_pattern(path) else [path]) for model in models_in(match)]
-            for written in (each for each in ours if not real(start).is_relative_to(each)):
-                if inside := {model for model in models if real(model.parent).is_relative_to(written)}:
+            for written in (each for each in ours if not real_path(start).is_relative_to(each)):
+                if inside := {model for model in models if real_path(model.parent).is_relative_to(written)}:
                     self.notices.append(f"The .onnx files in {str(written)!r} are passed over: the batch writes there.")
                     models = [model for model in models if model not in inside]
             found |= {os.path.relpath(model, root): model for model in models}
@@ -93,7 +94,7 @@ class Plan:
             yield Entry(model, str(Path(like.output, below, f"{model.stem}.om")), like.settings)
 
     def _add(self, entries: Iterable[Entry], folder: Path, defaults: Settings) -> None:
-        """A fault that every job has from the options that they share is the command's own."""
+        """If the shared options fail every job with one error, the whole command fails with it."""
         jobs = [self._job(entry, folder, defaults) for entry in entries]
         if all(job.error for job in jobs):
             shared = self._job(Entry(Path("any.onnx"), "any"), folder, defaults).error
@@ -104,7 +105,7 @@ class Plan:
     def _job(self, entry: Entry, folder: Path, defaults: Settings) -> Job:
         if entry.error:
             return Job(entry.source, error=entry.error)
-        settings = layered(defaults, self._command_line, entry.settings)
+        settings = merged_settings(defaults, self._command_line, entry.settings)
         notices = [
             f"The model's own {name} takes the place of --{name}={value}."
             for name, value in self._command_line.items()

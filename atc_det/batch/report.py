@@ -64,7 +64,7 @@ class Report:
 
 
 def shown(path: Path) -> str:
-    """From the current folder if it lies there, and on one line."""
+    """The path on one line, relative to the current folder if it is inside it."""
     text = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     return text.replace("\n", "\\n")
 

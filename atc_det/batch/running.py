@@ -1,4 +1,4 @@
-"""Hands jobs to workers, and gathers what came of each."""
+"""Hands jobs to workers, and collects their outcomes."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -21,29 +21,29 @@ def run_jobs(jobs: Sequence[Job], workers: Workers, force: bool) -> Iterator[tup
             yield indices[place], _outcome(jobs[indices[place]], result)
 
     yield from ((index, Outcome(Status.FAILED, job.error)) for index, job in enumerate(jobs) if job.error)
-    crowded_out = []
+    out_of_memory = []
     for index, outcome in attempt([index for index, job in enumerate(jobs) if job.options]):
         if workers.count > 1 and outcome.error and outcome.error.code == Code.OUT_OF_MEMORY:
-            crowded_out.append(index)
+            out_of_memory.append(index)
         else:
             yield index, outcome
-    for index in crowded_out:
+    for index in out_of_memory:
         yield from attempt([index])
 
 
 def _outcome(job: Job, result: Outcome | Exception) -> Outcome:
     if isinstance(result, Exception):
         return Outcome(Status.FAILED, coded(result, "compiling this model alone"), job.notices)
-    if not result.error and job.output and not _has_arrived(job.output, result.ending):
+    if not result.error and job.output and not _is_on_this_disk(job.output, result.ending):
         problem = f"The worker wrote {str(job.output)!r}, but not on this disk. Choose an --output that workers share."
         result = Outcome(Status.FAILED, AtcError(Code.CANNOT_WRITE, problem), result.notices, result.seconds)
     return replace(result, notices=job.notices + result.notices)
 
 
-def _has_arrived(path: Path, ending: bytes) -> bool:
+def _is_on_this_disk(path: Path, ending: bytes) -> bool:
     """A worker on another machine may have written to a folder of its own that has the same name."""
     with suppress(OSError):
-        os.scandir(path.parent).close()  # Opening the folder makes a network file system look again.
+        os.scandir(path.parent).close()  # Opening the folder refreshes a network file system's cache.
         with path.open("rb") as file:
             file.seek(-len(ending), os.SEEK_END)
             return file.read() == ending

@@ -11,54 +11,54 @@ from atc_det.options import PATH_OPTIONS, Options, nearest_option
 from atc_det.runtime.errors import AtcError, Code
 
 Settings: TypeAlias = dict[str, Any]
-"""Values by option. None takes back an inherited value."""
+"""Values by option. None unsets an inherited value."""
 
 _COMMAND_LINE_ONLY = "jobs", "scheduler", "report", "force"
-_REMARKS = "comment", "description", "notes", "note", "version"
+_COMMENT_KEYS = "comment", "description", "notes", "note", "version"
 _SWITCHES = "deterministic", "display_model_info"
 _NUMBERS = *_SWITCHES, "deterministic_level", "framework", "mode", "seed"
 _STATES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 _LISTS_OF_NAMES = "out_nodes", "input_fp16_nodes"
-_ALTERNATIVES = "dynamic_batch_size", "dynamic_image_size", "dynamic_dims", "input_shape_range"
+_EXCLUSIVE_SHAPE_OPTIONS = "dynamic_batch_size", "dynamic_image_size", "dynamic_dims", "input_shape_range"
 
 
-def fault(problem: str) -> AtcError:
+def manifest_error(problem: str) -> AtcError:
     return AtcError(Code.BAD_CONFIG, problem)
 
 
-def key_of(written: object) -> str:
+def normalised_key(written: object) -> str:
     return re.sub(r"[-\s]+", "_", str(written).strip().lstrip("-")).lower()
 
 
-def by_key(table: Mapping[Any, Any]) -> dict[str, Any]:
-    """Leaves out remarks, and the keys under which YAML files keep their anchors."""
+def normalised_table(table: Mapping[Any, Any]) -> dict[str, Any]:
+    """Normalises the keys. Leaves out comments, and the keys under which YAML files keep their anchors."""
     values = {}
     for written, value in table.items():
-        key = key_of(written)
+        key = normalised_key(written)
         if key in values:
-            raise fault(f"The key {key!r} is given twice, once as {written!r}. Keep one.")
-        if key not in _REMARKS and not key.startswith(("_", ".", "$", "x_", "#", "//")):
+            raise manifest_error(f"The key {key!r} is given twice, once as {written!r}. Keep one.")
+        if key not in _COMMENT_KEYS and not key.startswith(("_", ".", "$", "x_", "#", "//")):
             values[key] = value
     return values
 
 
-def take(values: dict[str, Any], *synonyms: str) -> Any:
+def pop_one_of(values: dict[str, Any], *synonyms: str) -> Any:
     """Removes and returns the value that has one of these keys, or None."""
     given = [key for key in synonyms if key in values]
     if len(given) > 1:
-        raise fault(f"The keys {given[0]!r} and {given[1]!r} mean the same. Keep one.")
+        raise manifest_error(f"The keys {given[0]!r} and {given[1]!r} mean the same. Keep one.")
     return values.pop(given[0]) if given else None
 
 
-def with_inner_table(values: dict[str, Any], *synonyms: str) -> dict[str, Any]:
+def flattened(values: dict[str, Any], *synonyms: str) -> dict[str, Any]:
     """The keys of a table such as `options` count as if they stood beside it."""
     outer = dict(values)
-    inner = take(outer, *synonyms) or {}
+    inner = pop_one_of(outer, *synonyms) or {}
     if not isinstance(inner, dict):
-        raise fault(f"The key {synonyms[0]!r} holds {inner!r:.60}. Give it a table of options.")
-    inner = by_key(inner)
+        raise manifest_error(f"The key {synonyms[0]!r} holds {inner!r:.60}. Give it a table of options.")
+    inner = normalised_table(inner)
     if twice := sorted(outer.keys() & inner.keys()):
-        raise fault(f"The key {twice[0]!r} is given both in {synonyms[0]!r} and beside it. Keep one.")
+        raise manifest_error(f"The key {twice[0]!r} is given both in {synonyms[0]!r} and beside it. Keep one.")
     return outer | inner
 
 
@@ -66,9 +66,9 @@ def settings_of(values: Mapping[str, Any], folder: Path, other_keys: Collection[
     """Paths start from `folder`. `other_keys` are what a misspelt key may have meant, besides the options."""
     for key in values:
         if key in _COMMAND_LINE_ONLY:
-            raise fault(f"The key {key!r} is no option of a model. Give --{key} on the command line.")
+            raise manifest_error(f"The key {key!r} is no option of a model. Give --{key} on the command line.")
         if key in ("model", "output"):
-            raise fault(f"The key {key!r} is out of place. Move it to a model's entry.")
+            raise manifest_error(f"The key {key!r} is out of place. Move it to a model's entry.")
         if key not in Options.model_fields:
             nearest = nearest_option(key, [*other_keys, *Options.model_fields])
             advice = f"Did you mean {nearest}?" if nearest else "The keys are the options that --help lists."
@@ -80,7 +80,7 @@ def _value(key: str, value: Any, folder: Path) -> Any:
     if value is None or value == "":
         return "null" if key == "log" and value is None else None
     if key in PATH_OPTIONS:
-        return located(key, value, folder)
+        return resolved_path(key, value, folder)
     if isinstance(value, list):
         return [str(item) if key in _LISTS_OF_NAMES and type(item) is int else item for item in value]
     if isinstance(value, dict):
@@ -90,21 +90,23 @@ def _value(key: str, value: Any, folder: Path) -> Any:
 
 
 def path_text(key: str, value: Any) -> str:
-    """With forward slashes."""
+    """Validates a path from a manifest, and returns it with forward slashes and `~` expanded."""
     if type(value) not in (str, int) or not (text := str(value).strip()):
-        raise fault(f"The key {key!r} holds {value!r:.60}. Give it a path, in quotes.")
+        raise manifest_error(f"The key {key!r} holds {value!r:.60}. Give it a path, in quotes.")
     if re.search(r"[\0-\x1f]", text):
-        raise fault(f"The path {text!r} has a control character, as \\n or \\t gives. Write paths with /.")
+        raise manifest_error(f"The path {text!r} has a control character, as \\n or \\t gives. Write paths with /.")
     if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
-        raise fault(f"The path {text!r} is on a Windows drive. Write it relative to the manifest.")
+        raise manifest_error(f"The path {text!r} is on a Windows drive. Write it relative to the manifest.")
     try:
         os.fsencode(text)
     except UnicodeEncodeError:
-        raise fault(f"The path {text!r} cannot be spelled in this locale. Set PYTHONUTF8=1, or rename it.") from None
+        raise manifest_error(
+            f"The path {text!r} cannot be spelled in this locale. Set PYTHONUTF8=1, or rename it."
+        ) from None
     return os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (Path's raises for a name like ~x.onnx.)
 
 
-def located(key: str, value: Any, folder: Path) -> Path:
+def resolved_path(key: str, value: Any, folder: Path) -> Path:
     """A file is found in another letter case too, as on Windows and macOS, if only one fits."""
     exact, found = folder / path_text(key, value), Path()
     for part in exact.parts:
@@ -115,12 +117,12 @@ def located(key: str, value: Any, folder: Path) -> Path:
     return found if os.path.lexists(found) else exact
 
 
-def layered(*layers: Settings) -> Settings:
-    """Later layers win, and take back the earlier options that could not go with theirs."""
+def merged_settings(*layers: Settings) -> Settings:
+    """Later layers win, and unset the earlier options that conflict with theirs."""
     merged: Settings = {}
     for layer in layers:
-        if any(layer.get(name) for name in _ALTERNATIVES):
-            merged |= dict.fromkeys(_ALTERNATIVES)
+        if any(layer.get(name) for name in _EXCLUSIVE_SHAPE_OPTIONS):
+            merged |= dict.fromkeys(_EXCLUSIVE_SHAPE_OPTIONS)
         if layer.get("input_shape"):  # An inherited range would override it.
             merged["input_shape_range"] = None
         if layer.get("deterministic") == "0":

@@ -14,15 +14,15 @@ _SHORT_WITH_NUMBER = re.compile(r"-(?P<name>[a-z])(?P<value>[0-9]+)")
 _HELP = ("-h", "--help", "-help")
 
 
-class Spelled(NamedTuple):
-    """One of a command's options, and the word by which typer knows it."""
+class KnownOption(NamedTuple):
+    """One of a command's options, and its flag as typer spells it."""
 
     word: str
     option: Any
 
 
 def normalise(words: Sequence[str], group: Any) -> list[str]:
-    words = [word.removesuffix("\r") for word in words]  # A script saved on Windows ends its last word with one.
+    words = [word.removesuffix("\r") for word in words]  # From a script that has Windows line ends.
     if words and words[0] in _HELP:
         return ["--help"]
     command, rest = split_command(words)
@@ -31,7 +31,7 @@ def normalise(words: Sequence[str], group: Any) -> list[str]:
         advice = f"Did you mean {nearest[0]}?" if nearest else "To compile a model, use --model=FILE."
         raise AtcError(Code.BAD_OPTION, f"There is no command {command!r}. {advice}")
     normalised = _options(iter(rest), options_of(group.commands[command]))
-    # A script's unset "$VARIABLE" is a blank word, and compiling takes no words but options.
+    # A script's unset "$VARIABLE" is a blank word, and `compile` has no positional arguments.
     return [command, *(word for word in normalised if word.strip() or command != "compile")]
 
 
@@ -40,12 +40,14 @@ def split_command(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     return ("compile", words) if is_implied else (words[0], words[1:])
 
 
-def options_of(command: Any) -> dict[str, Spelled]:
+def options_of(command: Any) -> dict[str, KnownOption]:
     options = (option for option in command.params if option.param_type_name == "option")
-    return {_key(word): Spelled(word, option) for option in options for word in (*option.opts, *option.secondary_opts)}
+    return {
+        _key(word): KnownOption(word, option) for option in options for word in (*option.opts, *option.secondary_opts)
+    }
 
 
-def find_option(name: str, known: dict[str, Spelled]) -> Spelled:
+def find_option(name: str, known: dict[str, KnownOption]) -> KnownOption:
     name = _key(name)
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if not matches:
@@ -59,7 +61,7 @@ def _key(word: str) -> str:
     return word.lstrip("-").replace("-", "_")
 
 
-def _options(words: Iterator[str], known: dict[str, Spelled]) -> Iterator[str]:
+def _options(words: Iterator[str], known: dict[str, KnownOption]) -> Iterator[str]:
     for word in words:
         match = _SHORT_WITH_NUMBER.fullmatch(word) or OPTION.fullmatch(word)
         if word in _HELP:

@@ -78,7 +78,7 @@ def batch_command(
 
     processes = next(count for count in (jobs, plan.processes, usable_processors()) if count is not None)
     with open_workers(min(processes, len(plan.jobs)), scheduler) as workers:
-        write_report()  # An earlier report must not outlive a batch that is killed, and a bad place shows at once.
+        write_report()  # An earlier report must not outlive a batch that is killed, and a bad path fails at once.
         try:
             with progress(len(plan.jobs), "Compiling") as advance:
                 for index, outcome in run_jobs(plan.jobs, workers, force):

@@ -31,7 +31,7 @@ def bench_command(
     from atc_det.heuristics.sample_feeds import sample_feeds
     from atc_det.inputs.feeds import read_feeds
     from atc_det.runtime.session import InferenceSession
-    from atc_det.timing import take_turns
+    from atc_det.timing import time_interleaved
 
     session = InferenceSession(artifact, threads)
     inputs = session.get_inputs()
@@ -40,7 +40,7 @@ def bench_command(
     if model:
         engines["ONNX Runtime"] = _on_onnx_runtime(model, arrays, session.threads)
     samples = count_rows(arrays, declared_axes(inputs)) or 1
-    turns = take_turns(list(engines.values()), _TURNS, seconds / _TURNS)
+    turns = time_interleaved(list(engines.values()), _TURNS, seconds / _TURNS)
 
     for name, array in arrays.items():
         say(f"Feed {printable(name)}: {array.dtype} {list(array.shape)}")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from atc_det.commands.run import Feeds, Threads
-from atc_det.commands.verify import AsJson, conclude
+from atc_det.commands.verify import AsJson, report_and_exit
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import is_same_file
@@ -34,4 +34,4 @@ def compare_command(
         comparison = compare(a, b, feeds, seed=seed, threads=threads)
     if html:
         write_page(comparison.html, html)
-    conclude(comparison.passed, comparison.document if as_json else comparison.text(nodes))
+    report_and_exit(comparison.passed, comparison.document if as_json else comparison.text(nodes))

@@ -8,8 +8,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from atc_det.options import Options, parse_options
-from atc_det.options.fields import about, choices
-from atc_det.options.meaning import COMPILE
+from atc_det.options.fields import choices, help_info
+from atc_det.options.semantics import COMPILE
 from atc_det.terminal import printable, say
 
 
@@ -33,8 +33,8 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     option = typer.Option(
         f"--{name}",
         help=field.description,
-        metavar="|".join(values) or about(field).placeholder,
-        rich_help_panel=about(field).group,
+        metavar="|".join(values) or help_info(field).placeholder,
+        rich_help_panel=help_info(field).group,
         autocompletion=lambda: values,
     )
     return inspect.Parameter(

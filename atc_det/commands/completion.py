@@ -12,14 +12,14 @@ from atc_det.runtime.errors import AtcError, Code
 from atc_det.terminal import printable, say
 
 VARIABLE = "_ATC_DET_COMPLETE"
-SET_UP = "--show-completion", "--install-completion"
+SETUP_OPTIONS = "--show-completion", "--install-completion"
 _PROGRAM = "atc-det"
 _typer: Any = completion  # It does not export the parts that its own options are made of.
 
 
 def set_up(action: str, shell: str) -> None:
     names = {"prog_name": _PROGRAM, "complete_var": VARIABLE}
-    shell = _known(shell or Path(os.environ.get("SHELL", "")).name)
+    shell = _checked_shell(shell or Path(os.environ.get("SHELL", "")).name)
     if action == "--show-completion":
         say(_typer.get_completion_script(shell=shell, **names))
         return
@@ -34,21 +34,21 @@ def answer(instruction: str, group: Any) -> None:
     """Answers a script, which sets the variable to `complete_bash` or the like."""
     action, _, shell = instruction.partition("_")
     _typer.completion_init()
-    protocol = _typer.shell_completion.get_completion_class(_known(shell))(group, {}, _PROGRAM, VARIABLE)
+    protocol = _typer.shell_completion.get_completion_class(_checked_shell(shell))(group, {}, _PROGRAM, VARIABLE)
     protocol.get_completions = lambda words, start: [
         _typer.shell_completion.CompletionItem(word) for word in candidates(group, words, start)
     ]
     print(protocol.source() if action == "source" else protocol.complete())
 
 
-def _known(shell: str) -> str:
+def _checked_shell(shell: str) -> str:
     if shell not in (shells := [each.value for each in _typer.Shells]):
         raise AtcError(Code.BAD_OPTION, f"There is no completion for the shell {shell!r}. Name one of {shells}.")
     return shell
 
 
 def candidates(group: Any, words: Sequence[str], start: str) -> list[str]:
-    """What may stand after `words` and begin with `start`. With none, the shell offers file names."""
+    """The completions of `start` after `words`. With none, the shell offers file names."""
     if not words and not start.startswith("-"):
         return [name for name in group.commands if name.startswith(start)]
     command, rest = split_command(words)
@@ -73,7 +73,7 @@ def candidates(group: Any, words: Sequence[str], start: str) -> list[str]:
         return found
     if not start.startswith("-"):
         return []
-    names = [*(each.word for each in known.values()), "--help", *(() if words else ("--version", *SET_UP))]
+    names = [*(each.word for each in known.values()), "--help", *(() if words else ("--version", *SETUP_OPTIONS))]
     return [
         name for name in names if name.replace("-", "_").lstrip("_").startswith(start.replace("-", "_").lstrip("_"))
     ]

@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code
-    except BrokenPipeError:  # The reader has gone, as `head` does. Python would complain again on its way out.
+    except BrokenPipeError:  # The reader, such as `head`, has closed the pipe. Silence the flush at exit too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (Exception, KeyboardInterrupt) as error:
@@ -72,7 +72,7 @@ def _dispatch(words: list[str], group: Any) -> None:
         completion.answer(instruction, group)
     elif first == "--version":
         say(f"atc-det {__version__}")
-    elif first in completion.SET_UP:
+    elif first in completion.SETUP_OPTIONS:
         completion.set_up(first, value or "".join(words[1:2]))
     else:
         try:

@@ -9,7 +9,7 @@ from atc_det.terminal import printable
 
 @contextmanager
 def progress(total: int | None, description: str) -> Iterator[Callable[[int], None]]:
-    """Yields a function that moves the bar on by so many steps. Off a terminal nothing is shown."""
+    """Yields a function that advances the bar. Nothing is shown unless standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda steps: None
         return

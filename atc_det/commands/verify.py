@@ -52,10 +52,10 @@ def verify_command(
             from atc_det.checking.verification import verify
 
             result = verify(artifact, feeds, checks=wanted, batch_axis=batch_axis, seed=seed or 0, threads=threads)
-    conclude(result.passed, result.document if as_json else str(result))
+    report_and_exit(result.passed, result.document if as_json else str(result))
 
 
-def conclude(passed: bool, report: dict[str, Any] | str) -> None:
+def report_and_exit(passed: bool, report: dict[str, Any] | str) -> None:
     say(report if isinstance(report, str) else json.dumps(report, indent=2, allow_nan=False))
     if not passed:
         raise typer.Exit(1)

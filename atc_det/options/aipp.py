@@ -47,9 +47,9 @@ def read_preprocessing(path: Path) -> tuple[Preprocessing, ...]:
     try:
         blocks = text_format.Parse(lowered, _file_type()()).aipp_op
     except text_format.ParseError as error:
-        raise _unreadable(path, _explained(error)) from None
+        raise _syntax_error(path, _describe_parse_error(error)) from None
     if not blocks:
-        raise _unreadable(path, "it has no aipp_op { } block")
+        raise _syntax_error(path, "it has no aipp_op { } block")
     return tuple(_preprocessing(_settings(block, path), path) for block in blocks)
 
 
@@ -71,7 +71,7 @@ def _file_type() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("file"))
 
 
-def _explained(error: Any) -> str:
+def _describe_parse_error(error: Any) -> str:
     problem = re.sub(r"^\d+:\d+ : ", "", str(error))[:300].rstrip(".")
     if unknown := re.search('type "(.*)" has no field named "(.*)"', problem):
         known = [name for names in _FIELDS.values() for name in names] if unknown[1] == "aipp_op" else ["aipp_op"]
@@ -80,7 +80,7 @@ def _explained(error: Any) -> str:
     return f"line {error.GetLine()}: {problem}" if error.GetLine() else problem
 
 
-def _unreadable(path: Path, problem: str) -> AtcError:
+def _syntax_error(path: Path, problem: str) -> AtcError:
     return bad_config(path, _WHAT, f"cannot be used: {problem}. Correct it")
 
 
@@ -88,9 +88,9 @@ def _settings(block: Any, path: Path) -> dict[str, Any]:
     settings = {}
     for field, values in block.ListFields():
         if field.name in _FIELDS["double"] and not all(abs(value) <= _LARGEST_FLOAT32 for value in values):
-            raise _unreadable(path, f"{field.name} is not a finite float32")
+            raise _syntax_error(path, f"{field.name} is not a finite float32")
         if len(set(values)) > 1:
-            raise _unreadable(path, f"one aipp_op gives {field.name} several values")
+            raise _syntax_error(path, f"one aipp_op gives {field.name} several values")
         settings[field.name] = _ENUMS[field.name].split()[values[0]] if field.name in _ENUMS else values[0]
     return settings
 
@@ -113,7 +113,7 @@ def _refuse_the_unsupported(settings: dict[str, Any], path: Path) -> None:
 def _preprocessing(settings: dict[str, Any], path: Path) -> Preprocessing:
     _refuse_the_unsupported(settings, path)
     if "input_format" not in settings:
-        raise _unreadable(path, "an aipp_op lacks input_format: RGB888_U8")
+        raise _syntax_error(path, "an aipp_op lacks input_format: RGB888_U8")
 
     def pair(name: str) -> tuple[int, ...]:
         return tuple(settings.get(f"{name}_{axis}", 0) for axis in "hw")

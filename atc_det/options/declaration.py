@@ -13,13 +13,13 @@ from atc_det.passes.options.request import Ranges
 
 ONNX = 5
 
-# The manifest keeps each of these in one spelling, which the option takes again.
-Shapes = Annotated[Ranges, PlainValidator(shapes.parse_shapes), PlainSerializer(shapes.spell_shapes)]
+# The manifest stores each of these in a canonical form that the option can parse again.
+Shapes = Annotated[Ranges, PlainValidator(shapes.parse_shapes), PlainSerializer(shapes.format_shapes)]
 _Groups = Annotated[shapes.Groups, PlainValidator(shapes.parse_groups)]
-Groups = Annotated[_Groups, PlainSerializer(partial(shapes.spell_groups, separator=";"), str)]
-Sizes = Annotated[_Groups, PlainSerializer(partial(shapes.spell_groups, separator=","), str)]
-Names = Annotated[tuple[str, ...], PlainValidator(lists.parse_names), PlainSerializer(lists.spell_names)]
-Types = Annotated[dict[str, str], PlainValidator(lists.parse_output_types), PlainSerializer(lists.spell_output_types)]
+Groups = Annotated[_Groups, PlainSerializer(partial(shapes.format_groups, separator=";"), str)]
+Sizes = Annotated[_Groups, PlainSerializer(partial(shapes.format_groups, separator=","), str)]
+Names = Annotated[tuple[str, ...], PlainValidator(lists.parse_names), PlainSerializer(lists.format_names)]
+Types = Annotated[dict[str, str], PlainValidator(lists.parse_output_types), PlainSerializer(lists.format_output_types)]
 
 # ATC's --json has the name of a method that pydantic has deprecated.
 warnings.filterwarnings("ignore", 'Field name "json" in "Declaration"')

@@ -1,4 +1,4 @@
-"""The words in which options are declared."""
+"""Helpers and validators for declaring options as pydantic fields."""
 
 import os
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Group(StrEnum):
 
 
 @dataclass(frozen=True)
-class About:
+class HelpInfo:
     """`placeholder` stands for the value in the help text."""
 
     group: Group
@@ -32,9 +32,9 @@ class About:
 
 
 def option(group: Group, placeholder: str, text: str, default: Any = None, recorded: bool = False) -> Any:
-    """Only an option that is `recorded` shapes the artifact, and stands in its manifest."""
+    """`recorded` marks an option that affects the artifact, and so is stored in its manifest."""
     field: Any = Field(default, description=text, exclude=not recorded)
-    field.metadata.append(About(group, placeholder))
+    field.metadata.append(HelpInfo(group, placeholder))
     return field
 
 
@@ -46,8 +46,8 @@ def refused(reason: str) -> Any:
     return option(Group.REFUSED, "VALUE", reason)
 
 
-def about(field: FieldInfo) -> About:
-    return next(each for each in field.metadata if isinstance(each, About))
+def help_info(field: FieldInfo) -> HelpInfo:
+    return next(each for each in field.metadata if isinstance(each, HelpInfo))
 
 
 def choices(field: FieldInfo) -> list[str]:

@@ -26,7 +26,7 @@ def read_switches(path: Path) -> Switches:
     is_on, foreign = {}, []
     for name, state in _from_json(read_json(path, _WHAT), path) if is_json else _from_lines(lines, path):
         if (spelled := str(state).strip().lower()) not in _STATES:
-            raise _unreadable(path, f"{name!r} is neither on nor off")
+            raise _syntax_error(path, f"{name!r} is neither on nor off")
         if (key := name.strip().lower().replace("-", "_")) in ("all", *SWITCHABLE):
             is_on[key] = _STATES[spelled]
         else:
@@ -41,26 +41,26 @@ def _from_lines(lines: list[str], path: Path) -> Iterator[tuple[str, Any]]:
         if match := _LINE.fullmatch(line):
             yield match["name"], match["state"]
         elif line:
-            raise _unreadable(path, f"line {number} is not a name and a state")
+            raise _syntax_error(path, f"line {number} is not a name and a state")
 
 
 def _from_json(document: Any, path: Path) -> Iterator[tuple[str, Any]]:
     def members(value: Any, *allowed: str) -> Iterator[tuple[str, Any]]:
         if not isinstance(value, dict):
-            raise _unreadable(path, f"{value!r:.60} stands where an object must")
+            raise _syntax_error(path, f"{value!r:.60} stands where an object must")
         for key, member in value.items():
             if allowed and key.strip().lower() not in map(str.lower, allowed):
-                raise _unreadable(path, f"{key!r:.60} stands where {' or '.join(allowed)} must")
+                raise _syntax_error(path, f"{key!r:.60} stands where {' or '.join(allowed)} must")
             yield key.strip(), member
 
     for _, sections in members(document, "Switch"):
         for section, switches in members(sections, "GraphFusion", "UBFusion"):
             for name, state in members(switches):
-                is_of_ascend_buffers = (section.lower(), name.lower()) == ("ubfusion", "all")
-                yield f"{section}.{name}" if is_of_ascend_buffers else name, state
+                is_ub_fusion_default = (section.lower(), name.lower()) == ("ubfusion", "all")
+                yield f"{section}.{name}" if is_ub_fusion_default else name, state
 
 
-def _unreadable(path: Path, problem: str) -> AtcError:
+def _syntax_error(path: Path, problem: str) -> AtcError:
     return bad_config(
         path,
         _WHAT,

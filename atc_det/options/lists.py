@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _CLOSING_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
-# ATC's names, and ONNX's.
+# From ATC's type names to ONNX's.
 OUTPUT_TYPES = {"FP32": "FLOAT", "FP16": "FLOAT16", "UINT8": "UINT8", "INT8": "INT8"}
 
 
 def unquoted(text: str) -> str:
-    """Without the quotes that a script leaves around a value when it does not go through a shell."""
+    """Strips the quotes that a script leaves around a value when it does not go through a shell."""
     bare = text.strip()
     if len(bare) > 1 and _CLOSING_QUOTES.get(bare[0]) == bare[-1] and bare[0] not in bare[1:-1]:
         return unquoted(bare[1:-1])
@@ -17,14 +17,14 @@ def unquoted(text: str) -> str:
 
 
 def unbracketed(text: str) -> str:
-    """Without one pair of brackets around the whole."""
+    """Strips one pair of brackets around the whole."""
     text = text.strip()
     is_enclosed = text.startswith("[") and text.endswith("]") and text.find("]", 1, -1) >= text.find("[", 1)
     return text[1:-1].strip() if is_enclosed else text
 
 
 def entries(value: Any) -> list[str]:
-    """Of a string with semicolons, or of a list of strings."""
+    """Splits a string at its semicolons, or takes a list of strings. Drops quotes, brackets and empty entries."""
     parts = unbracketed(value.strip().rstrip(";")).split(";") if isinstance(value, str) else value
     if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
         raise ValueError("Give a string, or a list of strings")
@@ -43,7 +43,7 @@ def parse_names(value: Any) -> tuple[str, ...]:
     return names
 
 
-def spell_names(names: Iterable[str]) -> str:
+def format_names(names: Iterable[str]) -> str:
     return ";".join(names)
 
 
@@ -60,5 +60,5 @@ def parse_output_types(value: Any) -> dict[str, str]:
     return types
 
 
-def spell_output_types(types: Mapping[str, str]) -> str:
+def format_output_types(types: Mapping[str, str]) -> str:
     return ";".join(f"{name}:{kind}" if name else kind for name, kind in sorted(types.items()))

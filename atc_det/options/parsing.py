@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from atc_det.options.fields import Group, about
+from atc_det.options.fields import Group, help_info
 from atc_det.options.lists import unquoted
-from atc_det.options.meaning import Options
+from atc_det.options.semantics import Options
 from atc_det.runtime.errors import AtcError, Code
 
 # Scripts pass these empty when a variable is unset, and ATC then takes them as not given.
@@ -23,7 +23,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             raise unknown_option(name, Options.model_fields)
         value = unquoted(value) if isinstance(value, str) else value
         is_empty = isinstance(value, str | list | tuple | dict) and not value
-        if value is not None and not (is_empty and about(Options.model_fields[name]).group in _MAY_BE_EMPTY):
+        if value is not None and not (is_empty and help_info(Options.model_fields[name]).group in _MAY_BE_EMPTY):
             values[name] = value
     try:
         return Options.model_validate(values)
@@ -37,7 +37,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
 
 
 def nearest_option(name: str, known: Iterable[str]) -> str | None:
-    """A misspelling comes first; then an option that ends in the word, as `level` does; then a loose likeness."""
+    """A misspelling comes first; then an option that ends in the word, as `level` does; then any loose match."""
     name, names = name.lower(), list(known)
     endings = [each for each in names if each.endswith(f"_{name}")]
     close, loose = (difflib.get_close_matches(name, names, n=1, cutoff=cutoff) for cutoff in (0.8, 0.5))

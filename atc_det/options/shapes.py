@@ -24,7 +24,7 @@ _EXAMPLES = {
 }
 
 
-def _unreadable(option: str, problem: str) -> AtcError:
+def _syntax_error(option: str, problem: str) -> AtcError:
     return AtcError(Code.BAD_SHAPE, f'In --{option}, {problem[:300]}. Write it as in "{_EXAMPLES[option]}".')
 
 
@@ -44,10 +44,10 @@ def parse_shapes(value: Any, info: ValidationInfo) -> Ranges:
     for written, shape in value.items() if isinstance(value, Mapping) else _named(option, value):
         name = unquoted(str(written)).strip()
         if name in shapes:
-            raise _unreadable(option, f"{name!r} has two shapes")
+            raise _syntax_error(option, f"{name!r} has two shapes")
         shapes[name] = tuple(_dimension(option, name, size) for size in _items(shape))
     if not shapes:
-        raise _unreadable(option, "there is no shape")
+        raise _syntax_error(option, "there is no shape")
     return shapes
 
 
@@ -55,7 +55,7 @@ def _named(option: str, value: Any) -> Iterable[tuple[str, str]]:
     for entry in entries(value):
         name, _, shape = entry.rpartition(":")
         if not name.strip():
-            raise _unreadable(option, f"{entry!r} is not a name, a colon and a shape")
+            raise _syntax_error(option, f"{entry!r} is not a name, a colon and a shape")
         yield name, shape
 
 
@@ -63,16 +63,16 @@ def _dimension(option: str, name: str, size: Any) -> Range:
     parts = size if isinstance(size, list | tuple) else [size]
     text = "~".join("-1" if part is None else str(part) for part in parts).strip()
     if not (match := _DIMENSION.fullmatch(text)):
-        raise _unreadable(option, f"the dimension {text!r} of {name!r} is not a size, -1 or a range")
+        raise _syntax_error(option, f"the dimension {text!r} of {name!r} is not a size, -1 or a range")
     if match["low"] is None:
         return DYNAMIC
     low, high = int(match["low"]), match["high"] if match["range"] else match["low"]
     if high is not None and int(high) < low:
-        raise _unreadable(option, f"the range {text!r} of {name!r} ends below its start")
+        raise _syntax_error(option, f"the range {text!r} of {name!r} ends below its start")
     return low, None if high is None else int(high)
 
 
-def spell_shapes(shapes: Ranges) -> str:
+def format_shapes(shapes: Ranges) -> str:
     return ";".join(f"{name}:{spell_ranges(axes)[1:-1].replace(' ', '')}" for name, axes in shapes.items())
 
 
@@ -88,20 +88,20 @@ def parse_groups(value: Any, info: ValidationInfo) -> Groups:
     if option == "dynamic_batch_size":
         groups = [(size,) for group in groups for size in group]
     if not groups:
-        raise _unreadable(option, "there is no size")
+        raise _syntax_error(option, "there is no size")
     if option == "dynamic_image_size" and any(len(group) != 2 for group in groups):
-        raise _unreadable(option, "each group must be a height and a width")
+        raise _syntax_error(option, "each group must be a height and a width")
     return tuple(dict.fromkeys(groups))
 
 
 def _size(option: str, size: Any) -> int:
     text, lowest = str(size).strip(), int(option != "dynamic_dims")  # An empty KV cache has a length of 0.
     if not re.fullmatch(_SIZE, text) or int(text) < lowest:
-        raise _unreadable(option, f"{text!r} is not a whole number from {lowest} up")
+        raise _syntax_error(option, f"{text!r} is not a whole number from {lowest} up")
     return int(text)
 
 
-def spell_groups(groups: Groups, separator: str = ";") -> str:
+def format_groups(groups: Groups, separator: str = ";") -> str:
     return separator.join(",".join(map(str, group)) for group in groups)
 
 
@@ -122,11 +122,11 @@ def profiles_of(shapes: Ranges, option: str, groups: Groups) -> tuple[Profile, .
                 raise AtcError(
                     Code.BAD_OPTION,
                     f"--input_shape leaves {count} open in {where}, but --{option} gives {len(group)} in "
-                    f"{spell_groups((group,))!r}. Give one value for each -1{', with --dynamic_dims' * is_shared}.",
+                    f"{format_groups((group,))!r}. Give one value for each -1{', with --dynamic_dims' * is_shared}.",
                 )
-    return tuple(_filled(varying, group * len(varying) if is_shared else group) for group in groups)
+    return tuple(_substituted(varying, group * len(varying) if is_shared else group) for group in groups)
 
 
-def _filled(shapes: Ranges, sizes: Sequence[int]) -> Profile:
+def _substituted(shapes: Ranges, sizes: Sequence[int]) -> Profile:
     left = iter(sizes)
     return {name: tuple(next(left) if axis == DYNAMIC else axis[0] for axis in axes) for name, axes in shapes.items()}

@@ -18,7 +18,7 @@ from atc_det.formats.stored_arrays import Array
 from atc_det.formats.writers import Streamed, file_stems
 from atc_det.inputs.sources import Listing, is_folder
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.system.files import is_same_file, replacing
+from atc_det.runtime.system.files import is_same_file, replacing, sync_all_files
 from atc_det.runtime.system.locks import LockHeldError, locked
 
 UNFINISHED = ".atc-det-unfinished"
@@ -107,7 +107,7 @@ class OutputFolder:
     def publish(self, names: Sequence[str]) -> None:
         self.check(names)
         if self.scratch and self._staged > _SYNCED_ONE_BY_ONE:
-            os.sync()
+            sync_all_files()
         for number, target in enumerate(self._targets(names), 1):
             if (staged := Path(self.scratch or "", "staged", str(number))).exists():
                 target.parent.mkdir(exist_ok=True)

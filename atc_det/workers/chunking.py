@@ -28,7 +28,7 @@ def map_in_bundles(
             start += len(bundle)
             yield function, bundle
 
-    for number, reply in workers.map(_perform, bundles()):
+    for number, reply in workers.map(_execute, bundles()):
         indices = members.pop(number)
         if isinstance(reply, Exception):
             yield from ((index, reply) for index in indices)
@@ -49,7 +49,7 @@ def _take(tasks: Iterator[tuple[Task, int]], wanted: int) -> list[Task]:
     return bundle
 
 
-def _perform(function: Callable[..., Result], bundle: list[Task]) -> tuple[list[Result | Exception], float]:
+def _execute(function: Callable[..., Result], bundle: list[Task]) -> tuple[list[Result | Exception], float]:
     start, outcomes = time.perf_counter(), list[Result | Exception]()
     for task in bundle:
         try:

@@ -17,7 +17,7 @@ from distributed.comm.core import connect
 
 from atc_det import __version__
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.workers import parcels
+from atc_det.workers import payloads
 from atc_det.workers.remote import RemoteWorkers, WorkerDied
 
 CONNECT_SECONDS = 5
@@ -31,50 +31,50 @@ class Cluster(RemoteWorkers):
         if not address.strip():  # Dask would start a cluster of its own.
             raise AtcError(Code.BAD_OPTION, "--scheduler is empty. Give an address such as tcp://HOST:8786.")
         self._address = address.strip()
-        self._deserted_since: float | None = None
+        self._empty_since: float | None = None
         with ExitStack() as opened:
             opened.enter_context(_quiet_dask())
-            with self._talking("cannot be reached"), ThreadPoolExecutor(1) as thread:
+            with self._translating_errors("cannot be reached"), ThreadPoolExecutor(1) as thread:
                 # This thread may be running an event loop already, as in Jupyter.
-                thread.submit(asyncio.run, _greet(self._address)).result()
+                thread.submit(asyncio.run, _handshake(self._address)).result()
                 self._client = Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
             opened.callback(self._client.close)
-            with self._talking():
+            with self._translating_errors():
                 self.count = self._wait_for_workers()
                 self._require_this_release()
-                self._client.register_plugin(_Sweeper(self._client.id), name=self._client.id)
+                self._client.register_plugin(_CleanupPlugin(self._client.id), name=self._client.id)
             self._executor = self._client.get_executor(pure=False)
             self._opened = opened.pop_all()
 
     def close(self) -> None:
         self._opened.close()
 
-    def _distribute(self, key: str, parcel: bytes) -> None:
-        with self._talking():
-            plugin, name = _SharedValue(key, parcel), f"{self._client.id}/{key}"
+    def _broadcast(self, key: str, payload: bytes) -> None:
+        with self._translating_errors():
+            plugin, name = _SharedValuePlugin(key, payload), f"{self._client.id}/{key}"
             try:
                 self._client.register_plugin(plugin, name=name)
             except OSError:  # A worker died meanwhile.
                 self._client.register_plugin(plugin, name=name)
 
-    def _submit(self, parcel: bytes) -> Future[bytes]:
-        with self._talking():
-            future: Future[bytes] = self._executor.submit(_perform, __version__, parcel)
+    def _submit(self, payload: bytes) -> Future[bytes]:
+        with self._translating_errors():
+            future: Future[bytes] = self._executor.submit(_execute, __version__, payload)
         return future
 
-    def _reply(self, future: Future[bytes]) -> bytes:
-        with self._talking():
+    def _result(self, future: Future[bytes]) -> bytes:
+        with self._translating_errors():
             if not isinstance(future.exception(), KilledWorker):
                 return future.result()
         raise WorkerDied("died")
 
-    def _check(self) -> None:
-        with self._talking():
+    def _check_alive(self) -> None:
+        with self._translating_errors():
             if self._client.nthreads():
-                self._deserted_since = None
+                self._empty_since = None
                 return
-        self._deserted_since = self._deserted_since or time.monotonic()
-        if time.monotonic() - self._deserted_since > RETURN_SECONDS:
+        self._empty_since = self._empty_since or time.monotonic()
+        if time.monotonic() - self._empty_since > RETURN_SECONDS:
             raise self._unusable("has lost all its workers. Start them, and run the command again")
 
     def _wait_for_workers(self) -> int:
@@ -85,7 +85,7 @@ class Cluster(RemoteWorkers):
         return max(sum(self._client.nthreads().values()), 1)
 
     def _require_this_release(self) -> None:
-        """Asks through the standard library, which is there even if atc-det is not."""
+        """Reads the remote version with a standard library function, since atc-det may not be installed there."""
         try:
             _require_release("The scheduler", self._client.run_on_scheduler(pkgutil.resolve_name, _VERSION))
         except ImportError as error:
@@ -95,7 +95,7 @@ class Cluster(RemoteWorkers):
                 _require_release(f"The worker {address}", found)
 
     @contextmanager
-    def _talking(self, problem: str = "has stopped answering") -> Iterator[None]:
+    def _translating_errors(self, problem: str = "has stopped answering") -> Iterator[None]:
         try:
             yield
         except AtcError:
@@ -109,7 +109,7 @@ class Cluster(RemoteWorkers):
         return AtcError(Code.NO_CLUSTER, f"The Dask scheduler at {self._address!r} {problem}.")
 
 
-async def _greet(address: str) -> None:
+async def _handshake(address: str) -> None:
     """A client would wait for ever on a port that accepts and then says nothing, as a web server's does."""
     connecting = connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
     await (await asyncio.wait_for(connecting, CONNECT_SECONDS)).close()
@@ -123,9 +123,9 @@ def _require_release(who: str, found: object, wanted: str = __version__) -> None
         )
 
 
-def _perform(version: str, parcel: bytes) -> bytes:
+def _execute(version: str, payload: bytes) -> bytes:
     _require_release("A worker that joined later", __version__, version)
-    return parcels.perform(parcel)
+    return payloads.execute(payload)
 
 
 @contextmanager
@@ -142,21 +142,21 @@ def _quiet_dask() -> Iterator[None]:
         logger.setLevel(before)
 
 
-class _SharedValue(WorkerPlugin):
+class _SharedValuePlugin(WorkerPlugin):
     """The scheduler gives a plugin to every worker, now and later. Scattered data would die with its workers."""
 
-    def __init__(self, key: str, parcel: bytes) -> None:
-        self._key, self._parcel = key, parcel
+    def __init__(self, key: str, payload: bytes) -> None:
+        self._key, self._parcel = key, payload
 
     def setup(self, worker: Any) -> None:
-        parcels.hold(self._key, self._parcel)
+        payloads.store(self._key, self._parcel)
         self._parcel = b""
 
     def teardown(self, worker: Any) -> None:
-        parcels.release(self._key)
+        payloads.release(self._key)
 
 
-class _Sweeper(SchedulerPlugin):
+class _CleanupPlugin(SchedulerPlugin):
     """Frees a client's shared values when it leaves, even if it was killed."""
 
     def __init__(self, client: str) -> None:

@@ -1,4 +1,4 @@
-"""What every kind of workers offers, and the kind that needs no other process."""
+"""The interface of a pool of workers, and its in-process implementation."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -12,7 +12,7 @@ class Workers(Protocol):
     """How many tasks run at once."""
 
     def share(self, value: Any) -> Any:
-        """A handle to place anywhere in tasks' arguments, where it arrives as `value`. Each worker gets one copy."""
+        """A reference to place anywhere in tasks' arguments, where it arrives as `value`. Each worker gets one copy."""
 
     def map(self, function: Callable[..., Result], tasks: Tasks) -> Iterator[tuple[int, Result | Exception]]:
         """Yields each task's index, with what `function(*task)` returned or raised, in order of completion.
@@ -25,7 +25,7 @@ class Workers(Protocol):
         """Stops the tasks that are left."""
 
 
-def outcome_of(function: Callable[..., Result], *arguments: Any) -> Result | Exception:
+def result_or_error(function: Callable[..., Result], *arguments: Any) -> Result | Exception:
     try:
         return function(*arguments)
     except Exception as error:
@@ -39,7 +39,7 @@ class ThisProcess(Workers):
         return value
 
     def map(self, function: Callable[..., Result], tasks: Tasks) -> Iterator[tuple[int, Result | Exception]]:
-        return ((index, outcome_of(function, *task)) for index, task in enumerate(tasks))
+        return ((index, result_or_error(function, *task)) for index, task in enumerate(tasks))
 
     def close(self) -> None:
         pass

@@ -5,20 +5,22 @@ Process pools share one pipe among their workers, and hang for good if one is ki
 
 import multiprocessing
 import os
-import signal
-import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 
-from atc_det.workers import parcels
+from atc_det.runtime.system.subprocesses import (
+    GRACE_SECONDS,
+    describe_exit,
+    exit_with_parent,
+    hide_ctrl_c_from_children,
+)
+from atc_det.workers import payloads
 from atc_det.workers.remote import RemoteWorkers, WorkerDied
 
-_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads hold.
-_GRACE_SECONDS = 1  # For a stopped worker to remove a file that it was writing.
+_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads store.
 
 
 class Processes(RemoteWorkers):
@@ -28,26 +30,22 @@ class Processes(RemoteWorkers):
         self._workers: dict[int, _Worker] = {}
         self._starting = threading.Lock()
         self._is_closed = False
-        resource_tracker.ensure_running()  # Its start would undo a thread's mask.
-        # Workers inherit the mask. Ctrl-C reaches the whole process group, and only this process should answer it.
-        self._threads = ThreadPoolExecutor(
-            count, "atc-det", signal.pthread_sigmask, (signal.SIG_BLOCK, [signal.SIGINT])
-        )
+        self._threads = ThreadPoolExecutor(count, "atc-det", hide_ctrl_c_from_children)
 
-    def _distribute(self, key: str, parcel: bytes) -> None:
-        self._shared = self._shared | {key: parcel}
+    def _broadcast(self, key: str, payload: bytes) -> None:
+        self._shared = self._shared | {key: payload}
 
-    def _submit(self, parcel: bytes) -> Future[bytes]:
-        return self._threads.submit(self._perform, parcel)
+    def _submit(self, payload: bytes) -> Future[bytes]:
+        return self._threads.submit(self._execute, payload)
 
-    def _perform(self, parcel: bytes) -> bytes:
+    def _execute(self, payload: bytes) -> bytes:
         with self._starting:
             if self._is_closed:
                 raise WorkerDied("was stopped")
             worker = self._workers.get(threading.get_ident())
             if worker is None or not worker.process.is_alive():
                 worker = self._workers[threading.get_ident()] = _Worker()
-        return worker.perform(parcel, self._shared)
+        return worker.execute(payload, self._shared)
 
     def close(self) -> None:
         with self._starting:
@@ -55,7 +53,7 @@ class Processes(RemoteWorkers):
         processes = [worker.process for worker in self._workers.values()]
         for process in processes:
             process.terminate()
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         for process in processes:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()
@@ -74,41 +72,29 @@ class _Worker:
             except OSError as error:
                 raise WorkerDied(f"could not be started ({error.strerror})") from error
 
-    def perform(self, parcel: bytes, shared: dict[str, bytes]) -> bytes:
+    def execute(self, payload: bytes, shared: dict[str, bytes]) -> bytes:
         try:
             for key in shared.keys() - self._held:
                 self._send(key, shared[key])
                 self._held.add(key)
-            self._send("", parcel)
+            self._send("", payload)
             return self._pipe.recv_bytes()
         except (EOFError, OSError):
             self.process.join()
-            status = self.process.exitcode or 0
-            how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else None
-            raise WorkerDied(how or f"ended with status {status}") from None
+            raise WorkerDied(describe_exit(self.process.exitcode or 0)) from None
 
-    def _send(self, key: str, parcel: bytes) -> None:
+    def _send(self, key: str, payload: bytes) -> None:
         self._pipe.send(key)
-        self._pipe.send_bytes(parcel)
+        self._pipe.send_bytes(payload)
 
 
 def _serve(pipe: Connection) -> None:
-    """A worker's life. A parcel with a key is a shared value, and one without is a task."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    """A worker's main loop. A payload with a key is a shared value, and one without is a task."""
+    exit_with_parent()
     with suppress(EOFError, OSError, SystemExit):
         while True:
             if key := pipe.recv():
-                parcels.hold(key, pipe.recv_bytes())
+                payloads.store(key, pipe.recv_bytes())
             else:
-                pipe.send_bytes(parcels.perform(pipe.recv_bytes()))
+                pipe.send_bytes(payloads.execute(pipe.recv_bytes()))
     os._exit(1)  # Nothing is left to save, and Python takes long to unload the compiler.
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(_GRACE_SECONDS)
-    os._exit(1)

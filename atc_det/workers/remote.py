@@ -1,4 +1,4 @@
-"""What local processes and a cluster have in common: a bounded flow of tasks, and a second try after a death."""
+"""The base of local processes and clusters: bounds the tasks in flight, and retries one whose worker died."""
 
 import pickle
 import secrets
@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Any
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.workers.interface import Result, Tasks, Workers, outcome_of
-from atc_det.workers.parcels import Handle, pack
+from atc_det.workers.interface import Result, Tasks, Workers, result_or_error
+from atc_det.workers.payloads import SharedRef, serialise
 
-_TASKS_A_WORKER = 2  # One running and one waiting, so that no worker idles while its result is used.
+_TASKS_PER_WORKER = 2  # One running and one waiting, so that no worker idles while its result is used.
 _CHECK_SECONDS = 1
 
 
@@ -23,52 +23,52 @@ class WorkerDied(Exception):
 
 class RemoteWorkers(Workers):
     @abstractmethod
-    def _distribute(self, key: str, parcel: bytes) -> None:
-        """Sees that every worker, and any that comes later, calls `parcels.hold` before its next task."""
+    def _broadcast(self, key: str, payload: bytes) -> None:
+        """Ensures that every worker, including any that joins later, calls `payloads.store` before its next task."""
 
     @abstractmethod
-    def _submit(self, parcel: bytes) -> Future[bytes]:
-        """Has a worker call `parcels.perform`."""
+    def _submit(self, payload: bytes) -> Future[bytes]:
+        """Has a worker call `payloads.execute`."""
 
-    def _reply(self, future: Future[bytes]) -> bytes:
+    def _result(self, future: Future[bytes]) -> bytes:
         """Raises WorkerDied if there is none."""
         return future.result()
 
-    def _check(self) -> None:
-        """Called while no result comes. Raises if none ever will."""
+    def _check_alive(self) -> None:
+        """Polled while waiting for a result. Raises if no worker is left to give one."""
 
-    def share(self, value: Any) -> Handle:
-        handle = Handle(secrets.token_hex(8))
-        self._distribute(handle.key, pack(value))
-        return handle
+    def share(self, value: Any) -> SharedRef:
+        reference = SharedRef(secrets.token_hex(8))
+        self._broadcast(reference.key, serialise(value))
+        return reference
 
     def map(self, function: Callable[..., Result], tasks: Tasks) -> Iterator[tuple[int, Result | Exception]]:
-        waiting = ((index, pack((function, task))) for index, task in enumerate(tasks))
+        waiting = ((index, serialise((function, task))) for index, task in enumerate(tasks))
         running: dict[Future[bytes], tuple[int, bytes]] = {}
-        suspects: deque[tuple[int, bytes]] = deque()
+        retries: deque[tuple[int, bytes]] = deque()
         while True:
-            if not suspects:
-                room = _TASKS_A_WORKER * self.count - len(running)
-                running |= {self._submit(parcel): (index, parcel) for index, parcel in islice(waiting, room)}
+            if not retries:
+                room = _TASKS_PER_WORKER * self.count - len(running)
+                running |= {self._submit(payload): (index, payload) for index, payload in islice(waiting, room)}
             if running:
                 future = self._first_done(*running)
-                index, parcel = running.pop(future)
+                index, payload = running.pop(future)
                 try:
-                    reply = self._reply(future)
+                    reply = self._result(future)
                 except WorkerDied:
-                    suspects.append((index, parcel))
+                    retries.append((index, payload))
                 else:
-                    yield index, outcome_of(pickle.loads, reply)
-            elif suspects:
-                index, parcel = suspects.popleft()
-                yield index, self._alone(parcel)
+                    yield index, result_or_error(pickle.loads, reply)
+            elif retries:
+                index, payload = retries.popleft()
+                yield index, self._retry_alone(payload)
             else:
                 return
 
-    def _alone(self, parcel: bytes) -> Any:
+    def _retry_alone(self, payload: bytes) -> Any:
         """With nothing else running, a death cannot come from another task's use of memory."""
         try:
-            return outcome_of(pickle.loads, self._reply(self._first_done(self._submit(parcel))))
+            return result_or_error(pickle.loads, self._result(self._first_done(self._submit(payload))))
         except WorkerDied as death:
             return AtcError(
                 Code.WORKER_LOST,
@@ -78,5 +78,5 @@ class RemoteWorkers(Workers):
 
     def _first_done(self, *futures: Future[bytes]) -> Future[bytes]:
         while not (done := wait(futures, _CHECK_SECONDS, FIRST_COMPLETED).done):
-            self._check()
+            self._check_alive()
         return next(future for future in futures if future in done)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from atc_det.timing import take_turns
+from atc_det.timing import time_interleaved
 
 THREADS = 2
 Engine: TypeAlias = Callable[[dict[str, Any]], list[Any]]
@@ -51,7 +51,7 @@ def openvino(model: Path) -> Engine:
 
 def medians(calls: Sequence[Callable[[], object]], turns: int = 7) -> list[float]:
     """Each call's median over the turns of its median within a turn, in seconds."""
-    return [statistics.median(map(statistics.median, own)) for own in take_turns(calls, turns, seconds=0.3)]
+    return [statistics.median(map(statistics.median, own)) for own in time_interleaved(calls, turns, seconds=0.3)]
 
 
 def row(*cells: object) -> None:

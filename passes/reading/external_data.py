@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.reading.impostors import what_else
+from atc_det.passes.reading.file_types import identify_other_file
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
 
@@ -87,7 +87,7 @@ def _view(tensor: ir.ExternalTensor, contents: bytes | mmap.mmap) -> ir.TensorPr
         problem = f"The place of {tensor.name!r} in the external data does not fit its type and shape. Export it again."
         raise AtcError(Code.INVALID_MODEL, problem)
     # A small weight would fit inside the text that stands in for it.
-    if (other := what_else(contents[:256], is_weights=True)) or start + tensor.nbytes > len(contents):
+    if (other := identify_other_file(contents[:256], is_weights=True)) or start + tensor.nbytes > len(contents):
         raise _unreadable(location, other or f"is too short for {tensor.name!r}. Download it again")
     raw = np.frombuffer(contents, np.uint8, tensor.nbytes, start)
     if dtype.bitwidth < 8:

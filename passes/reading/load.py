@@ -11,12 +11,12 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from atc_det.passes.reading.external_data import ExternalData
-from atc_det.passes.reading.impostors import what_else
+from atc_det.passes.reading.file_types import identify_other_file
 from atc_det.passes.reading.limits import nested_too_deeply
 from atc_det.passes.reading.sparse import densify
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
-from atc_det.runtime.system.memory_limit import claim
+from atc_det.runtime.system.memory_limit import check_memory
 
 # Protocol buffers end here.
 _LARGEST_FILE = 2**31
@@ -47,8 +47,8 @@ def _read(path: Path) -> bytes:
             raise _not_onnx(path, "is a device, not a file. Pass an ONNX model")
         if (size := os.fstat(file.fileno()).st_size) > _LARGEST_FILE:
             other = "is larger than the 2 GiB that an ONNX file can be. Export it with external data"
-            raise _not_onnx(path, what_else(file.read(256)) or other)
-        claim(2 * size)  # The bytes, and the message made of them.
+            raise _not_onnx(path, identify_other_file(file.read(256)) or other)
+        check_memory(2 * size)  # The bytes, and the message made of them.
         return file.read()
 
 
@@ -69,7 +69,7 @@ def _parse(contents: bytes, path: Path) -> onnx.ModelProto:
         raise invalid("its graph has no output")
     if not proto.graph.output:
         other = "is not an ONNX model, or is cut short" if contents else "is empty"
-        raise _not_onnx(path, what_else(contents[:256]) or f"{other}. Export or download it again")
+        raise _not_onnx(path, identify_other_file(contents[:256]) or f"{other}. Export or download it again")
     return proto
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from atc_det.passes.reading.external_data import ExternalData
 from atc_det.passes.reading.limits import MOST_DENSIFIED_BYTES, element_bytes, refuse_past
-from atc_det.runtime.system.memory_limit import claim
+from atc_det.runtime.system.memory_limit import check_memory
 
 
 def densify(model: onnx.ModelProto, external: ExternalData) -> None:
@@ -26,7 +26,7 @@ def densify(model: onnx.ModelProto, external: ExternalData) -> None:
 
     nbytes = sum(map(_dense_bytes, tensors))
     refuse_past(MOST_DENSIFIED_BYTES, nbytes, "bytes in its sparse tensors, once they are dense")
-    claim(3 * nbytes)  # An array, its bytes, and the message made of them.
+    check_memory(3 * nbytes)  # An array, its bytes, and the message made of them.
 
     for attribute in held:
         attribute.t.CopyFrom(_dense(attribute.sparse_tensor, external))

@@ -12,7 +12,7 @@ from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.eager import EagerPlan
-from atc_det.runtime.execution.host_memory import Iterations, claim_for
+from atc_det.runtime.execution.host_memory import Iterations, check_host_memory
 from atc_det.runtime.execution.segment_runner import Arenas, SegmentRunner
 from atc_det.runtime.execution.thread_pool import standard_float_mode
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES, dtype_name, from_runtime
@@ -101,7 +101,7 @@ class _HostRunner:
         iterations = Iterations(self._node) if self._operator.name in ("Loop", "Scan", "BatchedScan") else None
         try:
             check_host_inputs(self._operator, inputs)
-            claim_for(self._operator.name, inputs)
+            check_host_memory(self._operator.name, inputs)
             return run_on_host(_Host(self._bodies, scope, iterations), self._node, inputs)
         except OperandError as error:
             raise failure(self._node, error) from None

@@ -16,7 +16,7 @@ from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.tensor import Array
 from atc_det.runtime.segments.partition import Segment
 from atc_det.runtime.segments.planner import Key, SegmentPlanner, failure
-from atc_det.runtime.system.memory_limit import claim
+from atc_det.runtime.system.memory_limit import check_memory
 
 PLANS_KEPT = 64
 
@@ -58,7 +58,7 @@ class SegmentRunner:
         key = tuple([(x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs])
         planned = self._planned(key)
         upcoming = self._forecast.after(key) if planned.tape.threads > 1 else None
-        claim(planned.output_bytes + self._arenas.shortfall(planned.tape.arena_bytes))
+        check_memory(planned.output_bytes + self._arenas.shortfall(planned.tape.arena_bytes))
         outputs = [np.empty(shape, dtype) for shape, dtype in planned.outputs]
         with self._arenas.borrow(planned.tape.arena_bytes) as arena:
             try:

@@ -8,7 +8,7 @@ import numpy as np
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import ALL_INPUTS, FIRST_INPUT
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
-from atc_det.runtime.operators.extents import claim_table
+from atc_det.runtime.operators.extents import check_table_memory
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
 from atc_det.runtime.planning.evaluation import arange, evaluate, join, pad, reshape
@@ -82,7 +82,7 @@ def pad_with(
     for axis, widths in enumerate(zip(before, after, strict=True)):
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
-            claim_table(plan, data.shape[axis] + sum(widths))
+            check_table_memory(plan, data.shape[axis] + sum(widths))
             sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
             data = gather(plan, data, constant(sources), axis=axis)
     return data

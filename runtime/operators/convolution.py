@@ -8,7 +8,7 @@ from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH, LANES
 from atc_det.runtime.kernels.interface.names import sliding
-from atc_det.runtime.operators.extents import claim_window_tables, window_axes
+from atc_det.runtime.operators.extents import check_window_memory, window_axes
 from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
@@ -65,7 +65,7 @@ def convolve(
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
         require_one_type(x, w)
-        claim_window_tables(plan, axes)
+        check_window_memory(plan, axes)
         by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
         return slide(plan, x, axes, 0, sliding.weighted_sum, finish, by_tap)
 

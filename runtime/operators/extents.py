@@ -27,8 +27,8 @@ def require_steps(count: int, what: str) -> None:
     require(count <= MOST_STEPS, f"{count} {what} are more than the limit of {MOST_STEPS}")
 
 
-def claim_table(plan: Plan, entries: int) -> None:
-    """For a table that planning is about to make, before a run's own memory is claimed."""
+def check_table_memory(plan: Plan, entries: int) -> None:
+    """For a table that planning is about to make, before a run's own memory is checked."""
     plan.reserve(_TABLE_BYTES * entries)
 
 
@@ -50,8 +50,8 @@ def window_axes(
     return axes
 
 
-def claim_window_tables(plan: Plan, axes: Sequence[windows.Axis]) -> None:
+def check_window_memory(plan: Plan, axes: Sequence[windows.Axis]) -> None:
     """Sliding lists the padded taps of each position, by way of a table for each axis."""
     taps = math.prod(axis.taps for axis in axes)
     by_axis = sum(axis.outputs * max(min(taps, 64), axis.taps) for axis in axes)
-    claim_table(plan, by_axis + math.prod(axis.outputs for axis in axes))
+    check_table_memory(plan, by_axis + math.prod(axis.outputs for axis in axes))

@@ -11,7 +11,7 @@ from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
 from atc_det.runtime.kernels.interface.abi import Reducer
 from atc_det.runtime.kernels.interface.names import float32, sliding
 from atc_det.runtime.operators.convolution import AutoPad
-from atc_det.runtime.operators.extents import claim_window_tables, window_axes
+from atc_det.runtime.operators.extents import check_window_memory, window_axes
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import arange, evaluate
@@ -36,7 +36,7 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(plan, axes)
+    check_window_memory(plan, axes)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, expr(x).cast(FLOAT32))
     result = slide(plan, floats, axes, -np.inf, sliding.largest, lambda maxima: maxima.cast(x.dtype))
@@ -86,7 +86,7 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(plan, axes)
+    check_window_memory(plan, axes)
     counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
     return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / expr(constant(counts, x.dtype)))
 
@@ -120,7 +120,7 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    claim_window_tables(plan, axes)
+    check_window_memory(plan, axes)
     return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, sliding.ordered_sum, lambda x: _root(x, p))
 
 

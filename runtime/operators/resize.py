@@ -10,7 +10,7 @@ import numpy as np
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES
 from atc_det.runtime.operators.arithmetic import total
-from atc_det.runtime.operators.extents import claim_table, require_steps
+from atc_det.runtime.operators.extents import check_table_memory, require_steps
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, Known, operator
 from atc_det.runtime.planning.evaluation import evaluate
@@ -142,7 +142,7 @@ def resize(
         require(axis.size > 0, "an empty axis cannot be resized")
         shrink = min(float(axis.scale), 1) if antialias and mode != "nearest" else 1
         require_steps(math.ceil(4 / shrink), "taps")
-        claim_table(plan, axis.outputs * math.ceil(8 / shrink))
+        check_table_memory(plan, axis.outputs * math.ceil(8 / shrink))
         places = axis.places(transform)
         outside.append(_along(x, number, (places < 0) | (places > axis.size - 1)))
         if mode == "nearest":

@@ -10,7 +10,7 @@ from atc_det.runtime.ir.graph import DOMAIN
 from atc_det.runtime.operators.control_flow import whole
 from atc_det.runtime.operators.registry import Host, operator
 from atc_det.runtime.planning.tensor import Array, wrap_axis
-from atc_det.runtime.system.memory_limit import claim
+from atc_det.runtime.system.memory_limit import check_memory
 
 
 def _place(position: Array | None, size: int, last: int) -> int:
@@ -60,7 +60,7 @@ def split_to_sequence(
     if split is None or split.ndim == 0:
         each = 1 if split is None else whole(split, "the size of the parts")
         require(each > 0, f"parts of {each} elements cannot be made")
-        claim(256 * (size // each))  # Each part is an array object.
+        check_memory(256 * (size // each))  # Each part is an array object.
         sizes = [min(each, size - start) for start in range(0, size, each)]
     else:
         require(split.dtype.kind in "iu", "the sizes of the parts are no integers")

@@ -13,7 +13,7 @@ from atc_det.runtime.kernels.interface.cache import Kind
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.tape import ARENA_BASE, FIRST_EXTERNAL_BASE, WORDS_BASE, Tape
 from atc_det.runtime.planning.tensor import INT64, Buffer, DType, Tensor, dense_strides
-from atc_det.runtime.system.memory_limit import claim
+from atc_det.runtime.system.memory_limit import check_memory
 
 # Below this many elements a task costs more to hand over than to do.
 _SMALLEST_TASK = 4096
@@ -71,7 +71,7 @@ class Plan:
 
     def reserve(self, nbytes: int) -> None:
         """Call it before NumPy builds a table whose size the model chooses."""
-        claim(nbytes)
+        check_memory(nbytes)
 
     def grain_size(self, items: int, elements_each: int) -> int:
         """How many of `items` independent pieces of work one task should take."""

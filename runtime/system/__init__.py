@@ -1,1 +1,1 @@
-"""What the runtime needs from the operating system: files, limits, forks and the floating-point mode."""
+"""Every call that differs between operating systems: files, locks, limits, signals, forks and the float mode."""

@@ -1,7 +1,6 @@
 """Reading and writing files, with coded errors and no half-written result."""
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.system.locks import try_lock
 
 _DRAFT = ".atc-det-{}.tmp"
 _DRAFT_DIGITS = 16
@@ -23,7 +23,7 @@ _DRAFT_DIGITS = 16
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[BinaryIO]:
     try:
-        with _nameable(path).open("rb") as file:
+        with _valid_path(path).open("rb") as file:
             yield file
     except OSError as error:
         if error.errno == errno.ENOMEM:
@@ -43,7 +43,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """
     try:
         try:
-            mode = _nameable(path).stat().st_mode
+            mode = _valid_path(path).stat().st_mode
         except FileNotFoundError:
             mode = None
         descriptor = _own_descriptor(path) if mode else None
@@ -64,7 +64,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-def _nameable(path: Path) -> Path:
+def _valid_path(path: Path) -> Path:
+    """Raises OSError where `open` would raise ValueError or UnicodeError."""
     with suppress(UnicodeError):
         if b"\0" not in os.fsencode(path):
             return path
@@ -81,24 +82,49 @@ def _own_descriptor(path: Path) -> int | None:
 
 
 @contextmanager
-def _renamed_to(path: Path, mode: int | None) -> Iterator[BinaryIO]:
+def _renamed_to(path: Path, mode: int | None, prefers_nameless: bool = True) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_drafts(path.parent)
-    draft = path.with_name(_DRAFT.format(secrets.token_hex(_DRAFT_DIGITS // 2)))
-    nameless = _open_nameless(path.parent)
+    nameless = _open_nameless(path.parent) if prefers_nameless else None
+    with _draft_beside(path) as draft, nameless or draft.open("x+b") as file:
+        with suppress(OSError):  # Some file systems have no locks, and some no modes.
+            try_lock(file)
+        with suppress(OSError):
+            if mode is not None:
+                os.chmod(file.fileno() if nameless else draft, mode & 0o777)  # noqa: PTH101
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        try:
+            if nameless:  # Python follows the link only if it is given a descriptor, which the absolute path overrides.
+                os.link(f"/proc/self/fd/{file.fileno()}", draft, src_dir_fd=file.fileno())
+        except OSError:  # There is no /proc, or links are forbidden.
+            file.seek(0)
+            with _renamed_to(path, mode, prefers_nameless=False) as copy:
+                shutil.copyfileobj(file, copy)
+            return
+        if os.name == "nt":  # Windows renames no open file.
+            file.close()
+        draft.replace(path)
+
+
+def link_or_copy(path: Path, link: Path) -> None:
+    """Replaces `link` by a hard link to the artifact at `path`; where there can be none, by a copy."""
     try:
-        with nameless or draft.open("x+b") as file:
-            with suppress(OSError):  # Some file systems have no locks, and some no modes.
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with suppress(OSError):
-                if mode is not None:
-                    os.fchmod(file.fileno(), mode & 0o777)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if nameless:
-                _give_name(file, draft)
-            draft.replace(path)
+        with _draft_beside(link) as draft:
+            draft.hardlink_to(path)
+            draft.replace(link)
+    except OSError:
+        with reading(path, "artifact") as source, replacing(link) as copy:
+            shutil.copyfileobj(source, copy)
+
+
+@contextmanager
+def _draft_beside(path: Path) -> Iterator[Path]:
+    """An unused name, whose file is removed afterwards."""
+    draft = path.with_name(_DRAFT.format(secrets.token_hex(_DRAFT_DIGITS // 2)))
+    try:
+        yield draft
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -112,29 +138,22 @@ def _open_nameless(folder: Path) -> BinaryIO | None:
     return None
 
 
-def _give_name(file: BinaryIO, path: Path) -> None:
-    try:  # Python follows the link only if it is given a descriptor, which the absolute path then overrides.
-        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
-    except OSError:  # There is no /proc, or links are forbidden.
-        with path.open("xb") as copy:
-            fcntl.flock(copy, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.fchmod(copy.fileno(), os.fstat(file.fileno()).st_mode & 0o777)
-            file.seek(0)
-            shutil.copyfileobj(file, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-
-
 @lru_cache(256)  # Once for a folder, since a data set's outputs may fill it.
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Those of writers that were killed. A live one locks its draft before the first byte."""
+    """Removes the drafts of killed writers. A live writer locks its draft before the first byte."""
     for draft in folder.glob(_DRAFT.format("[0-9a-f]" * _DRAFT_DIGITS)):
         with suppress(OSError):
             status = draft.lstat()
             if stat.S_ISREG(status.st_mode) and (status.st_size or status.st_mtime < time.time() - 60):
                 with draft.open("r+b") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    draft.unlink()
+                    if try_lock(file):
+                        draft.unlink()
+
+
+def sync_all_files() -> None:
+    """Cheaper than an fsync for each of many files. Windows has no such call."""
+    if hasattr(os, "sync"):
+        os.sync()
 
 
 def is_same_file(a: Path, b: Path) -> bool:

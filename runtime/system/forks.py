@@ -3,11 +3,19 @@
 import os
 import sys
 import threading
+from collections.abc import Callable
 from functools import cached_property
 
 # A fork waits for whoever holds this: around imports, and while machine code or an ONNX Runtime session is loaded.
 fork_lock = threading.RLock()
-os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
+_CAN_FORK = hasattr(os, "register_at_fork")
+if _CAN_FORK:
+    os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
+
+
+def after_fork_in_child(reset: Callable[[], None]) -> None:
+    if _CAN_FORK:
+        os.register_at_fork(after_in_child=reset)
 
 
 def _unlock_cached_properties() -> None:
@@ -19,4 +27,4 @@ def _unlock_cached_properties() -> None:
 
 
 if sys.version_info < (3, 12):  # Until then, each has one lock for all the instances of its class.
-    os.register_at_fork(after_in_child=_unlock_cached_properties)
+    after_fork_in_child(_unlock_cached_properties)

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.system.forks import fork_lock
 
 
 class LockHeldError(Exception):
@@ -17,7 +19,8 @@ def locked(path: Path, timeout: float = -1) -> Iterator[None]:
 
     Raises LockHeldError after `timeout` seconds. By default it waits for ever.
     """
-    import filelock  # Slow to import, and most commands take no lock.
+    with fork_lock:
+        import filelock  # Slow to import, and a run that writes nothing takes no lock.
 
     try:
         held = filelock.FileLock(path, timeout=timeout).acquire()
@@ -44,3 +47,11 @@ def locked_if_possible(path: Path, timeout: float) -> Iterator[None]:
         with suppress(LockHeldError, AtcError):
             held.enter_context(locked(path, timeout))
         yield
+
+
+def try_lock(file: BinaryIO) -> bool:
+    """Locks an open file until it is closed. False if another holds its lock."""
+    with fork_lock:
+        import filelock
+
+    return filelock.lock_descriptor(file.fileno(), blocking=False)

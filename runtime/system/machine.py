@@ -3,7 +3,7 @@
 import math
 import os
 import re
-import resource
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -11,18 +11,23 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from atc_det.runtime.system.forks import fork_lock
+
+if sys.platform != "win32":
+    import resource
+
 _PROC = Path("/proc")
 # A control group's limit, its use, and the prefix of its subtree's lines in memory.stat: for version 2, then 1.
 _MEMORY_FILES = ("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 _RECLAIMABLE = "active_file", "inactive_file", "slab_reclaimable"
-# The addresses that a thread may take: its stack, and a heap of its own in glibc.
+# The address space that a thread may take: its stack, and its own malloc arena in glibc.
 _THREAD_BYTES = 72 << 20
 
 
 def usable_processors(proc: Path = _PROC) -> int:
-    """Those in the affinity mask, or fewer under a control group's quota, which is rounded up."""
+    """The processors in the affinity mask, or fewer under a control group's quota, which is rounded up."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for group in _groups(proc, "cpu"):
+    for group in _cgroups(proc, "cpu"):
         words = _text(group / "cpu.max") or f"{_text(group / 'cpu.cfs_quota_us')} {_text(group / 'cpu.cfs_period_us')}"
         with suppress(ValueError, ZeroDivisionError):  # No quota is "max" in version 2, and -1 in version 1.
             quota, period = map(int, words.split())
@@ -32,21 +37,21 @@ def usable_processors(proc: Path = _PROC) -> int:
 
 
 def affordable_threads(wanted: int, proc: Path = _PROC) -> int:
-    """Fewer, if they would take over a quarter of the addresses or half of the tasks that the process has left."""
-    bounds = [room // 4 // _THREAD_BYTES for room, _ in free_addresses()]
-    for group in _groups(proc, "pids"):
+    """Caps `wanted` so that the threads use at most a quarter of the free address space and half of the free pids."""
+    bounds = [room // 4 // _THREAD_BYTES for room, _ in free_address_space()]
+    for group in _cgroups(proc, "pids"):
         if (limit := _text(group / "pids.max")).isdigit() and (used := _text(group / "pids.current")).isdigit():
             bounds.append((int(limit) - int(used)) // 2)
-    return min([wanted, *(1 + max(helpers, 0) for helpers in bounds)])
+    return min([wanted, *(1 + max(workers, 0) for workers in bounds)])
 
 
 def startable_threads(wanted: int) -> int:
-    """Fewer, if they would take over half of the threads that `ulimit -u` leaves.
+    """Caps `wanted` at half of the threads that `ulimit -u` leaves.
 
     That limit counts the user's tasks in other containers too, so only starting threads can tell what is left.
     """
-    limit, all_tasks = resource.getrlimit(resource.RLIMIT_NPROC)[0], re.search(r"/(\d+)", _text(_PROC / "loadavg"))
-    if limit == resource.RLIM_INFINITY or (all_tasks and int(all_tasks[1]) + 2 * wanted < limit):
+    limit, all_tasks = _ulimit("RLIMIT_NPROC"), re.search(r"/(\d+)", _text(_PROC / "loadavg"))
+    if limit is None or (all_tasks and int(all_tasks[1]) + 2 * wanted < limit):
         return wanted
     released, started = threading.Event(), list[threading.Thread]()
     try:
@@ -64,11 +69,15 @@ def startable_threads(wanted: int) -> int:
 
 
 def free_memory(proc: Path = _PROC) -> Iterator[tuple[int, str]]:
-    """The bytes that can still be touched before the kernel kills a process, by each bound that there is."""
-    machine = _sizes(proc / "meminfo")
-    if "MemAvailable" in machine:
+    """The bytes left before the out-of-memory killer acts, and the name of the limit, for each limit."""
+    if sys.platform != "linux":  # On Linux one file says the same, and spares each run this import.
+        with fork_lock:
+            import psutil
+
+        yield psutil.virtual_memory().available + psutil.swap_memory().free, "the machine"
+    elif "MemAvailable" in (machine := _sizes(proc / "meminfo")):
         yield machine["MemAvailable"] + machine.get("SwapFree", 0), "the machine"
-    for group in _groups(proc, "memory"):
+    for group in _cgroups(proc, "memory"):
         for limit_file, use_file, prefix in _MEMORY_FILES:
             limit = _text(group / limit_file)
             if limit.isdigit() and int(limit) < 1 << 62 and (used := _text(group / use_file)).isdigit():
@@ -77,10 +86,10 @@ def free_memory(proc: Path = _PROC) -> Iterator[tuple[int, str]]:
                 yield int(limit) - int(used) + cached, "the container's limit"
 
 
-def free_addresses() -> Iterator[tuple[int, str]]:
+def free_address_space() -> Iterator[tuple[int, str]]:
     """The bytes that can still be allocated, by each `ulimit` that is set."""
-    for kind, use, name in (resource.RLIMIT_AS, "VmSize", "ulimit -v"), (resource.RLIMIT_DATA, "VmData", "ulimit -d"):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+    for kind, use, name in ("RLIMIT_AS", "VmSize", "ulimit -v"), ("RLIMIT_DATA", "VmData", "ulimit -d"):
+        if (limit := _ulimit(kind)) is not None:
             yield limit - _sizes(_PROC / "self/status").get(use, 0), name
 
 
@@ -90,8 +99,15 @@ def own_memory() -> int:
     return sizes.get("RssAnon", 0) + sizes.get("VmSwap", 0)
 
 
+def _ulimit(name: str) -> int | None:
+    if sys.platform == "win32":
+        return None
+    limit = resource.getrlimit(getattr(resource, name))[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
 @lru_cache(8)
-def _groups(proc: Path, controller: str) -> list[Path]:
+def _cgroups(proc: Path, controller: str) -> list[Path]:
     """The folders of this process's control groups, and of those above them, whose limits hold too."""
     memberships = re.findall(r"^\d+:([^:]*):(.*)$", _text(proc / "self/cgroup"), re.M)
     mounts = re.findall(r"^(?:\S+ ){3}(\S+) (\S+) .*- cgroup(2?) \S+ (\S+)$", _text(proc / "self/mountinfo"), re.M)

@@ -10,21 +10,21 @@ from atc_det.runtime.system import machine
 VARIABLE = "ATC_DET_MEMORY_LIMIT"
 # Left for the interpreter, so that it can at least report the refusal.
 _RESERVE = 16 << 20
-# Asking the kernel costs less than touching a hundredth of the larger. A process's first small runs do not ask.
-_FIRST_CREDIT, _LARGEST_CREDIT = 1 << 20, 128 << 20
+# Measuring free memory takes system calls, so it is done only once so many bytes have been asked for.
+_FIRST_BUDGET, _LARGEST_BUDGET = 1 << 20, 128 << 20
 _UNITS = "KMGT"
 
-_credit = _FIRST_CREDIT  # The bytes that may be claimed before free memory is measured again.
+_unchecked_budget = _FIRST_BUDGET  # The bytes that may be asked for before free memory is measured again.
 
 
-def claim(nbytes: int) -> None:
-    """Call it before touching that many new bytes. Nothing is handed back: what is in use is measured."""
-    global _credit
-    _credit -= nbytes
-    if _credit >= 0:
+def check_memory(nbytes: int) -> None:
+    """Raises E20004 unless that many new bytes fit. Nothing is reserved, so nothing has to be released."""
+    global _unchecked_budget
+    _unchecked_budget -= nbytes
+    if _unchecked_budget >= 0:
         return
-    _credit = 0
-    room, bound = min([*_physical_room(), *machine.free_addresses()], default=(math.inf, ""))
+    _unchecked_budget = 0
+    room, bound = min([*_physical_room(), *machine.free_address_space()], default=(math.inf, ""))
     if nbytes + _RESERVE > room:
         advice = "raise that limit" if bound.startswith(("ulimit", VARIABLE)) else f"set {VARIABLE} to try anyway"
         raise AtcError(
@@ -32,7 +32,7 @@ def claim(nbytes: int) -> None:
             f"Out of memory: {_in_units(nbytes + _RESERVE)} more is needed, and {bound} leaves {_in_units(room)}. "
             f"Work on less at once, or {advice}.",
         )
-    _credit = int(min(_LARGEST_CREDIT, (room - nbytes) / 8))
+    _unchecked_budget = int(min(_LARGEST_BUDGET, (room - nbytes) / 8))
 
 
 def _physical_room() -> list[tuple[float, str]]:

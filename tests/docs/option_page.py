@@ -1,7 +1,7 @@
 """Writes docs/options.md from the options' declaration: make docs"""
 
 from atc_det.options import Options
-from atc_det.options.fields import Group, about, choices
+from atc_det.options.fields import Group, choices, help_info
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "options.md"
@@ -66,12 +66,12 @@ A keyword takes the command line's string, or:
 
 
 def row(name, field):
-    values = ", ".join(f"`{value}`" for value in choices(field)) or about(field).placeholder
+    values = ", ".join(f"`{value}`" for value in choices(field)) or help_info(field).placeholder
     return f"| `--{name}` | {values} | {field.description} | {'' if field.exclude else 'yes'} |\n"
 
 
 def section(group):
-    fields = {name: field for name, field in Options.model_fields.items() if about(field).group is group}
+    fields = {name: field for name, field in Options.model_fields.items() if help_info(field).group is group}
     if group is Group.NO_EFFECT:
         body = "They take any value, share one notice, and leave the artifact as it would be without them.\n\n"
         body += ", ".join(f"`--{name}`" for name in fields) + "\n"

@@ -34,7 +34,7 @@ def test_bench_generates_feeds(name, tmp_path, capsys):
 
 
 def test_bench_counts_samples_along_the_batch_axis(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("atc_det.timing.take_turns", lambda *_: [[[0.5]]])
+    monkeypatch.setattr("atc_det.timing.time_interleaved", lambda *_: [[[0.5]]])
     model = parse("g (float[t, batch] x) => (float[t, batch] y) { y = Relu(x) }")
     assert main(["bench", str(compile_model(model, tmp_path))]) == 0
     assert re.search(r"^level 2 .* 2\.0$", capsys.readouterr().out, re.MULTILINE)

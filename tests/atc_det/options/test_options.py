@@ -10,7 +10,7 @@ import pytest
 
 import atc_det
 from atc_det.options import Options
-from atc_det.options.fields import Group, about
+from atc_det.options.fields import Group, help_info
 from atc_det.runtime import artifact
 from tests.support import parse
 from tests.support.command_line import LEVEL_2, assert_refused
@@ -22,7 +22,7 @@ SCALAR, BEST = "float32 []", "best: int64 [1, 1]"
 
 
 def in_group(group):
-    return [name for name, field in Options.model_fields.items() if about(field).group is group]
+    return [name for name, field in Options.model_fields.items() if help_info(field).group is group]
 
 
 def facts(path="m.om"):

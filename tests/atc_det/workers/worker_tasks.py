@@ -45,6 +45,6 @@ def write_for_ever(path, writers):
 
 
 def held_values():
-    from atc_det.workers import parcels
+    from atc_det.workers import payloads
 
-    return len(parcels._shared) + len(parcels._unopened)
+    return len(payloads._shared) + len(payloads._unopened)

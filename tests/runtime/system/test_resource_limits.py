@@ -46,7 +46,7 @@ def greedy(name):
 def allow(monkeypatch):
     def set_limit(text):
         monkeypatch.setenv(memory_limit.VARIABLE, text)
-        monkeypatch.setattr(memory_limit, "_credit", 0)
+        monkeypatch.setattr(memory_limit, "_unchecked_budget", 0)
 
     return set_limit
 
@@ -66,13 +66,13 @@ def test_the_variable_overrides_what_is_measured(allow, monkeypatch):
     monkeypatch.setattr(machine, "free_memory", lambda: [(100 * MIB, "the machine")])
     allow("")
     with pytest.raises(atc_det.AtcError, match=r"E20004.*the machine leaves 100 MiB.*ATC_DET_MEMORY_LIMIT"):
-        memory_limit.claim(200 * MIB)
+        memory_limit.check_memory(200 * MIB)
     for size in "1T", "64.5 GiB", "900000mb", str(1 << 40):
         allow(size)
-        memory_limit.claim(200 * MIB)
+        memory_limit.check_memory(200 * MIB)
     allow("plenty")
     with pytest.raises(atc_det.AtcError, match=r"E10001.*'plenty'"):
-        memory_limit.claim(200 * MIB)
+        memory_limit.check_memory(200 * MIB)
 
 
 UNDER_ULIMIT = """

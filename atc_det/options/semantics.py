@@ -1,4 +1,4 @@
-"""What the declared options mean together: the rules between them, the files they name and what they ask for."""
+"""The rules between options, and what follows from them: the level, the output paths and the request to the passes."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from atc_det.options.declaration import ONNX, Declaration
-from atc_det.options.fields import Group, about, as_number
+from atc_det.options.fields import Group, as_number, help_info
 from atc_det.options.fusion_switches import Switches, read_switches
 from atc_det.options.lists import OUTPUT_TYPES
 from atc_det.options.shapes import profiles_of
@@ -34,8 +34,8 @@ class Options(Declaration):
 
     @model_validator(mode="before")
     @classmethod
-    def _has_its_source(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """These come before a missing --model, which would mislead."""
+    def _check_before_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Reports a bad framework, mode or refused option first, since "--model is missing" would mislead."""
         _check_framework(given.get("framework", ONNX))
         for name in _given_in(Group.REFUSED, given):
             if not (name.startswith("is_") and re.fullmatch(r"(\s*false\s*,?)+", str(given[name]).lower())):
@@ -53,7 +53,7 @@ class Options(Declaration):
         return given | {"model": given["om"]}
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.deterministic_level is not None and bool(self.deterministic) != bool(self.deterministic_level):
             given = f"--deterministic={self.deterministic}"
             given += "" if "deterministic" in self.model_fields_set else ", which is the default"
@@ -95,14 +95,14 @@ class Options(Declaration):
 
     @property
     def platform_path(self) -> Path:
-        """The name that ATC gives to a model with open dimensions."""
+        """The name that ATC gives to a model with dynamic shapes."""
         machine, path = platform.machine().lower(), self.artifact_path
         return path.with_name(f"{path.stem}_linux_{_ARCHITECTURES.get(machine, machine)}.om")
 
     @property
     def needs_platform_path(self) -> bool:
-        is_open = any(low != high for axes in self._input_shapes.values() for low, high in axes)
-        return bool(self.soc_version) and is_open and not self._profiles
+        is_dynamic = any(low != high for axes in self._input_shapes.values() for low, high in axes)
+        return bool(self.soc_version) and is_dynamic and not self._profiles
 
     @property
     def report_path(self) -> Path | None:
@@ -163,7 +163,7 @@ class Options(Declaration):
         return notices
 
     def recorded(self) -> dict[str, Any]:
-        """What the manifest keeps: one spelling of each value, and in place of a file's path, what it says."""
+        """The options for the manifest, in canonical form. A configuration file's settings replace its path."""
         settled = {
             "deterministic_level": self.level,
             "insert_op_conf": json.loads(json.dumps([*map(asdict, self._preprocessing)])) or None,
@@ -173,7 +173,9 @@ class Options(Declaration):
 
 
 def _given_in(group: Group, given: Any) -> list[str]:
-    return [name for name, field in Declaration.model_fields.items() if name in given and about(field).group is group]
+    return [
+        name for name, field in Declaration.model_fields.items() if name in given and help_info(field).group is group
+    ]
 
 
 def _with_output_in_its_folder(given: dict[str, Any]) -> dict[str, Any]:

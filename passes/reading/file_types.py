@@ -3,7 +3,7 @@
 import re
 
 # No weights begin with these by chance.
-_STAND_INS = {
+_PLACEHOLDERS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull",
     rb"(?i)<(!doctype html|html[ >]|\?xml )": "is a web page, not the file itself. Download the raw file",
 }
@@ -17,8 +17,8 @@ _OTHER_FORMATS = {
 }
 
 
-def what_else(start: bytes, is_weights: bool = False) -> str | None:
+def identify_other_file(start: bytes, is_weights: bool = False) -> str | None:
     """What a file is, and what to do about it, going by its first bytes."""
-    kinds = _STAND_INS if is_weights else _STAND_INS | _OTHER_FORMATS
+    kinds = _PLACEHOLDERS if is_weights else _PLACEHOLDERS | _OTHER_FORMATS
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     return next((text for pattern, text in kinds.items() if re.match(pattern, start)), None)

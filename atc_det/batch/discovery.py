@@ -1,4 +1,4 @@
-"""Finds models in folders and by patterns. Names that begin with a dot are passed over, as a shell does."""
+"""Finds models in folders and by patterns. Names that begin with a dot are skipped, as a shell does."""
 
 import fnmatch
 import os
@@ -23,8 +23,8 @@ def is_pattern(path: Path) -> bool:
     return not os.path.lexists(path) and bool(_WILDCARD.search(str(path)))
 
 
-def real(path: Path) -> Path:
-    """Unlike `Path.resolve`, this takes a link that leads to itself."""
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise on a loop of symbolic links."""
     return Path(os.path.realpath(path))
 
 
@@ -39,14 +39,14 @@ def models_in(path: Path) -> Iterator[Path]:
         yield from (child for child in _children(folder) if is_onnx(child) and not is_folder(child))
 
 
-def fixed_part(pattern: Path) -> Path:
+def literal_prefix(pattern: Path) -> Path:
     """The folder before the first wildcard. A folder with brackets in its name is no wildcard."""
     return list(takewhile(lambda path: not is_pattern(path), reversed(pattern.parents)))[-1]
 
 
 def matches(pattern: Path) -> list[Path]:
     """Like `glob.glob`, whose `**` would go round a loop of links."""
-    found = [root := fixed_part(pattern)]
+    found = [root := literal_prefix(pattern)]
     for part in pattern.relative_to(root).parts:
         if part == "**":
             found = [folder for path in found for folder in _folders(path)]
@@ -65,8 +65,8 @@ def _children(folder: Path) -> list[Path]:
 
 
 def _folders(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Follows a link unless it leads back up."""
-    target = real(folder)
+    """The folder and all below it. Follows a symbolic link unless it leads to an ancestor."""
+    target = real_path(folder)
     if is_folder(folder) and not any(path.is_relative_to(target) for path in above):
         yield folder
         for child in filter(is_folder, _children(folder)):

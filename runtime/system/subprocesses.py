@@ -1,0 +1,38 @@
+"""The signals of a worker process: it ignores Ctrl-C, and ends when it is terminated or its parent dies."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from multiprocessing import resource_tracker
+
+# How long a terminated worker has to remove a file that it was writing.
+GRACE_SECONDS = 1
+
+
+def hide_ctrl_c_from_children() -> None:
+    """Affects those that this thread starts. Ctrl-C reaches the whole process group, and only the parent answers it."""
+    if hasattr(signal, "pthread_sigmask"):
+        resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+def exit_with_parent() -> None:
+    """Raises SystemExit in this worker when its parent terminates it, or dies."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    threading.Thread(target=_watch_parent, daemon=True).start()
+
+
+def _watch_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
