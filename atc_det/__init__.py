@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Any
 from atc_det.runtime.errors import AtcError
 
 if TYPE_CHECKING:
-    from atc_det.checking.comparison import compare
-    from atc_det.checking.verification import verify
+    from atc_det.comparison.compare import compare
     from atc_det.compiler import compile
     from atc_det.running.run import run_files
     from atc_det.runtime.session import InferenceSession
+    from atc_det.verification.verify import verify
 
 __version__ = "0.1.0"
 __all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "run_files", "verify"]
 
 # Imported on first use, so that running a model never loads onnx.
 _HOMES = {
-    "compare": "atc_det.checking.comparison",
+    "compare": "atc_det.comparison.compare",
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
     "run_files": "atc_det.running.run",
-    "verify": "atc_det.checking.verification",
+    "verify": "atc_det.verification.verify",
 }
 
 

@@ -27,7 +27,7 @@ def compare_command(
     """Compare two models output by output and node by node. The status is 1 if an output differs."""
     if html and any(is_same_file(html, path) for path in (a, b, *map(Path, feeds or ()))):
         raise AtcError(Code.BAD_OPTION, f"The page {str(html)!r} would replace an input. Choose another --html.")
-    from atc_det.checking.comparison import compare
+    from atc_det.comparison.compare import compare
     from atc_det.inspection.pages import write_page
 
     with logging_at("warning"):

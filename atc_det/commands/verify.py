@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from atc_det.checking.properties import PROPERTIES, chosen
 from atc_det.commands.progress import progress
 from atc_det.commands.run import ArtifactPath, Feeds, Threads
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.terminal import say
+from atc_det.verification.check_names import PROPERTIES, chosen
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON document in place of the text.")]
 
@@ -42,14 +42,14 @@ def verify_command(
     with logging_at("warning"):
         result: Any
         if receipt:
-            from atc_det.checking.receipt_check import ReceiptCheck
             from atc_det.running.replay import differences, read_receipt, replay
+            from atc_det.verification.receipt_check import ReceiptCheck
 
             recorded = read_receipt(receipt)
             replayed = replay(recorded, artifact, feeds, threads, progress)
             result = ReceiptCheck(replayed.level, differences(recorded, replayed))
         else:
-            from atc_det.checking.verification import verify
+            from atc_det.verification.verify import verify
 
             result = verify(artifact, feeds, checks=wanted, batch_axis=batch_axis, seed=seed or 0, threads=threads)
     conclude(result.passed, result.document if as_json else str(result))

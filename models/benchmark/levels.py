@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from atc_det.checking.targets import HASWELL
+from atc_det.verification.targets import HASWELL
 from models.benchmark import engines, graphs
 from models.benchmark.engines import heading, medians, row
 from models.benchmark.workloads import rows, tokens

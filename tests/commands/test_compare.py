@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 import atc_det
-from atc_det.checking.distances import measure
-from atc_det.checking.tracing import Run, Tracer
+from atc_det.diagnostics.distances import measure
+from atc_det.diagnostics.tracing import Run, Tracer
 from atc_det.runtime import artifact
 from tests.support import EXAMPLES, ROOT, assert_same_bytes, level_options, parse
 from tests.support.command_line import LEVEL_2, assert_refused

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.checking import causes
-from atc_det.checking.properties import PROPERTIES
-from atc_det.checking.targets import other_targets
 from atc_det.running.replay import read_receipt, write_receipt
 from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.expressions import expr
+from atc_det.verification import causes
+from atc_det.verification.check_names import PROPERTIES
+from atc_det.verification.targets import other_targets
 from tests.support import compile_model, large, level_options, named_model, parse
 from tests.support.command_line import LEVEL_2, assert_refused
 

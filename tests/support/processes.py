@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from atc_det.checking import targets
+from atc_det.verification import targets
 from tests.support import ROOT
 
 HASWELL, GENERIC = targets.HASWELL, targets.GENERIC

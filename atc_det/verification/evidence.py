@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.checking.alignment import Alignment, Layout
-from atc_det.checking.distances import Array, Distance, measure, tensors_of
-from atc_det.checking.subject import Subject
-from atc_det.checking.trials import Trial
+from atc_det.diagnostics.distances import Array, Distance, measure, tensors_of
+from atc_det.verification.alignment import Alignment, Layout
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import Trial
 
 
 class Evidence:

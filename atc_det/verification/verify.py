@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from atc_det.checking.checks import FAILED, HELD, NOT_TRIED, Check, Checker
-from atc_det.checking.distances import spell
-from atc_det.checking.properties import PROPERTIES, chosen
-from atc_det.checking.subject import GivenFeeds, Subject
-from atc_det.checking.tables import indented, plain, table
+from atc_det.diagnostics.distances import spell
+from atc_det.diagnostics.loaded_model import GivenFeeds
+from atc_det.diagnostics.tables import indented, plain, table
 from atc_det.heuristics.batch_axes import EVERY_INPUT, Axes, Overrides, parse_batch_axes
 from atc_det.inspection.promises import promises
+from atc_det.verification.check_names import PROPERTIES, chosen
+from atc_det.verification.subject import Subject
+from atc_det.verification.verdicts import FAILED, HELD, NOT_TRIED, Check, Checker
 
 SCHEMA_VERSION = 1
 _LISTED_VALUES = 6

@@ -1,4 +1,4 @@
-"""The trials that keep a sample's tokens and change what is around them: padding, and a KV cache."""
+"""The checks that keep a sample's tokens and change what is around them: padding, and a KV cache."""
 
 import re
 from collections.abc import Iterator
@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.checking import mates
-from atc_det.checking.alignment import Alignment, Layouts, Window
-from atc_det.checking.distances import Array, spell, tensors_of
-from atc_det.checking.subject import Feeds, Subject
-from atc_det.checking.tracing import RANDOM, Run
-from atc_det.checking.trials import NotTriedError, Trial
+from atc_det.diagnostics.distances import Array, spell, tensors_of
+from atc_det.diagnostics.loaded_model import Feeds
+from atc_det.diagnostics.tracing import RANDOM, Run
 from atc_det.heuristics.batch_axes import is_named
 from atc_det.heuristics.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.heuristics.sample_feeds import token_axis
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.ir.graph import ValueInfo
+from atc_det.verification import mates
+from atc_det.verification.alignment import Alignment, Layouts, Window
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import NotTriedError, Trial
 
 _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
 # Floats in the padding are not outliers, which a mask of -10,000 could not hide.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from atc_det.checking.distances import fingerprint
+from atc_det.diagnostics.distances import fingerprint
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.feeds import checked_feeds, noise_feeds
@@ -37,11 +37,11 @@ class Tracer:
         self._artifact = artifact
         self._steps: Steps
         if artifact.manifest.level == 0:
-            from atc_det.checking.onnx_steps import OnnxSteps
+            from atc_det.diagnostics.onnx_steps import OnnxSteps
 
             self._steps = OnnxSteps(artifact)
         else:
-            from atc_det.checking.kernel_steps import KernelSteps
+            from atc_det.diagnostics.kernel_steps import KernelSteps
 
             self._steps = KernelSteps(artifact.graph)
         self.nodes = self._steps.nodes

@@ -8,13 +8,13 @@ from typing import Any
 
 from onnx_ir.passes import common
 
-from atc_det.checking.subject import Subject
-from atc_det.checking.trials import Trial
 from atc_det.inspection.export import to_onnx
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
 from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.system.float_environment import default_float_environment
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import Trial
 
 with default_float_environment():  # Importing works out the recipes' constants.
     from atc_det.passes.inline import inline

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from atc_det.checking.distances import Array, bits
+from atc_det.diagnostics.distances import Array, bits
 
 _MOST_LAYOUTS = 200
 

@@ -2,8 +2,8 @@
 
 import re
 
-from atc_det.checking.distances import Distance
-from atc_det.checking.tracing import RANDOM
+from atc_det.diagnostics.distances import Distance
+from atc_det.diagnostics.tracing import RANDOM
 
 REARRANGING = frozenset(
     """

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from atc_det.checking.tracing import Run, Tracer
+from atc_det.diagnostics.tracing import Run, Tracer
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.element_types import DTYPE_OF_NAME, from_runtime

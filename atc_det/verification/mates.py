@@ -8,8 +8,6 @@ from atc_det.heuristics.input_roles import MASKS, Role
 
 # Mixing that clips or thresholds shows only beside values far outside the usual range.
 OUTLIER = 1024
-# Masks, lengths and positions describe the data's layout, so other values might not be valid.
-VARIED = Role.DATA, Role.CACHE, Role.SCALES, Role.TOKEN_TYPES
 # The kinds of NumPy types that keep their given values, in turn while the model refuses: none, strings, integers too.
 KEPT_KINDS = "", "OUT", "OUTbiu"
 

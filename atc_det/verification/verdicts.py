@@ -4,28 +4,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from atc_det.checking import rerun_trials, token_trials, trials
-from atc_det.checking.causes import Cause, Failure, find_cause
-from atc_det.checking.distances import fingerprint
-from atc_det.checking.evidence import Evidence
-from atc_det.checking.subject import REFUSALS, Subject
-from atc_det.checking.trials import NotTriedError, Trial
+from atc_det.diagnostics.distances import fingerprint
+from atc_det.diagnostics.loaded_model import REFUSALS
 from atc_det.runtime.errors import AtcError
+from atc_det.verification.causes import Cause, Failure, find_cause
+from atc_det.verification.checks import batch, reruns, tokens
+from atc_det.verification.evidence import Evidence
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import NotTriedError, Trial
 
 HELD, FAILED, NOT_TRIED = "held", "failed", "not_tried"
 
 _TRIALS: dict[str, Callable[[Subject], Iterator[Trial]]] = {
-    "repeats": rerun_trials.repeats,
-    "process": rerun_trials.process,
-    "threads": rerun_trials.threads,
-    "concurrent_calls": rerun_trials.concurrent_calls,
-    "row_position": trials.row_position,
-    "batch_size": trials.batch_size,
-    "batch_mates": trials.batch_mates,
-    "right_padding": partial(token_trials.padding, on_left=False),
-    "left_padding": partial(token_trials.padding, on_left=True),
-    "cached_decoding": token_trials.cached_decoding,
-    "processor": rerun_trials.processor,
+    "repeats": reruns.repeats,
+    "process": reruns.process,
+    "threads": reruns.threads,
+    "concurrent_calls": reruns.concurrent_calls,
+    "row_position": batch.row_position,
+    "batch_size": batch.batch_size,
+    "batch_mates": batch.batch_mates,
+    "right_padding": partial(tokens.padding, on_left=False),
+    "left_padding": partial(tokens.padding, on_left=True),
+    "cached_decoding": tokens.cached_decoding,
+    "processor": reruns.processor,
 }
 _MOST_TRACES = 2
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.checking.alignment import Alignment, Layout
-from atc_det.checking.distances import Distance, fingerprint, measure
-from atc_det.checking.reasons import REARRANGING, reason_for
-from atc_det.checking.subject import Subject
-from atc_det.checking.trials import Trial
+from atc_det.diagnostics.distances import Distance, fingerprint, measure
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.ir.graph import Node
+from atc_det.verification.alignment import Alignment, Layout
+from atc_det.verification.reasons import REARRANGING, reason_for
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import Trial
 
 _SIZED_BY_OTHER_INPUTS = "Expand", "Pad", "Reshape", "Resize", "Slice", "Tile"
 
@@ -68,7 +68,7 @@ def find_cause(subject: Subject, check: str, failure: Failure) -> Cause:
 
 
 def _bisected(subject: Subject, check: str, failure: Failure, alignment: Alignment) -> Cause | None:
-    from atc_det.checking.bisection import bisect
+    from atc_det.verification.bisection import bisect
 
     def differ(a: Any, b: Any) -> bool:
         return _are_arrays(a, b) and alignment.is_certain(a, b) and not alignment.agree(a, b)

@@ -1,15 +1,15 @@
-"""The trials that keep the feeds and change who runs them."""
+"""The checks that keep the feeds and change who runs them."""
 
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from atc_det.checking import elsewhere
-from atc_det.checking.subject import Subject
-from atc_det.checking.targets import other_targets
-from atc_det.checking.trials import NotTriedError, Trial
 from atc_det.runtime.session import InferenceSession
+from atc_det.verification import child_process
+from atc_det.verification.subject import Subject
+from atc_det.verification.targets import other_targets
+from atc_det.verification.trial import NotTriedError, Trial
 
 _REPEATS, _CALLERS, _THREAD_COUNTS = 2, 3, (1, 2, 3, 8)
 _logger = logging.getLogger("atc_det")
@@ -40,7 +40,7 @@ def _fingerprints(subject: Subject, count: int) -> dict[str, str]:
 
 
 def process(subject: Subject) -> Iterator[Trial]:
-    job = elsewhere.Job(subject.path, subject.base, subject.session.threads, {})
+    job = child_process.Job(subject.path, subject.base, subject.session.threads, {})
     results = subject.expected, job.results()
     yield Trial("a new process", (subject.base, subject.base), results=results, trace_second=job.fingerprints)
 
@@ -56,6 +56,6 @@ def processor(subject: Subject) -> Iterator[Trial]:
         _logger.warning(
             "Running one sample on the target %s. The first time, its kernels take a while to compile.", name
         )
-        job = elsewhere.Job(subject.path, run, subject.session.threads, environment)
+        job = child_process.Job(subject.path, run, subject.session.threads, environment)
         results = expected, job.results()
         yield Trial(f"the target {name}", (run, run), results=results, trace_second=job.fingerprints)

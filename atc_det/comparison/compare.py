@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.checking.distances import Distance, fingerprint, measure, spell
-from atc_det.checking.subject import Feeds, GivenFeeds, Subject, names_files
-from atc_det.checking.tables import indented, plain, table
-from atc_det.checking.tracing import Run
+from atc_det.diagnostics.distances import Distance, fingerprint, measure, spell
+from atc_det.diagnostics.loaded_model import Feeds, GivenFeeds, LoadedModel, names_files
+from atc_det.diagnostics.tables import indented, plain, table
+from atc_det.diagnostics.tracing import Run
 from atc_det.formats.conversion import converted, declared_dtype
 from atc_det.inspection.pages import asset, page
 from atc_det.runtime.errors import AtcError, Code
@@ -147,26 +147,26 @@ def compare(
     paths = Path(a), Path(b)
     with tempfile.TemporaryDirectory() as folder:
         artifacts = [_as_artifact(path, Path(folder, side)) for path, side in zip(paths, "ab", strict=True)]
-        subjects = [Subject(path, threads, 0 if seed is None else seed) for path in artifacts]
-    names = [sorted(value.name for value in subject.inputs) for subject in subjects]
+        models = [LoadedModel(path, threads, 0 if seed is None else seed) for path in artifacts]
+    names = [sorted(value.name for value in model.inputs) for model in models]
     if names[0] != names[1]:
         problem = f"{str(paths[0])!r} takes {names[0][:8]}, and {str(paths[1])!r} takes {names[1][:8]}"
         raise AtcError(Code.BAD_FEED, f"{problem}. Compare models that have the same inputs.")
-    given = _generated(subjects) if feeds is None else feeds
-    runs = [Run(subject.read(given if names_files(given) else _at_its_widths(subject, given))) for subject in subjects]
-    seeds = [(subject.session.seed or 0) if seed is None else seed for subject in subjects]
-    results = [subject.results(run, seed=own) for subject, run, own in zip(subjects, runs, seeds, strict=True)]
+    given = _generated(models) if feeds is None else feeds
+    runs = [Run(model.read(given if names_files(given) else _at_its_widths(model, given))) for model in models]
+    seeds = [(model.session.seed or 0) if seed is None else seed for model in models]
+    results = [model.results(run, seed=own) for model, run, own in zip(models, runs, seeds, strict=True)]
     notes: list[str] = []
     traced: list[dict[str, str]] = [{}, {}]
     nodes: list[Compared] = []
     try:
-        nodes.extend(_nodes(subjects, runs, seeds, traced))
+        nodes.extend(_nodes(models, runs, seeds, traced))
     except AtcError as error:
         notes.append(f"The nodes cannot all run one by one. {error.message}")
     sides = []
-    for path, artifact, subject, own, found in zip(paths, artifacts, subjects, results, traced, strict=True):
+    for path, artifact, model, own, found in zip(paths, artifacts, models, results, traced, strict=True):
         is_exact = all(fingerprint(own[name]) == digest for name, digest in found.items())
-        sides.append(Side(str(path), subject.session.level if artifact == path else None, is_exact))
+        sides.append(Side(str(path), model.session.level if artifact == path else None, is_exact))
         if not is_exact:
             notes.append(
                 f"Run one by one, the nodes of {path} end in other bytes than its whole run, which the outputs show. "
@@ -187,15 +187,15 @@ def _as_artifact(path: Path, output: Path) -> Path:
     return compile(path, output)
 
 
-def _generated(subjects: list[Subject]) -> Feeds:
+def _generated(models: list[LoadedModel]) -> Feeds:
     """One side may have been compiled for fixed shapes."""
-    feeds = subjects[0].generate(_GENERATED_ROWS)[0]
-    return feeds if subjects[1].fits(feeds) else subjects[1].generate(_GENERATED_ROWS)[0]
+    feeds = models[0].generate(_GENERATED_ROWS)[0]
+    return feeds if models[1].fits(feeds) else models[1].generate(_GENERATED_ROWS)[0]
 
 
-def _at_its_widths(subject: Subject, feeds: Any) -> Any:
+def _at_its_widths(model: LoadedModel, feeds: Any) -> Any:
     """One side may have been compiled with --input_fp16_nodes."""
-    for value in subject.inputs if isinstance(feeds, Mapping) else ():
+    for value in model.inputs if isinstance(feeds, Mapping) else ():
         feed, dtype = feeds.get(value.name), declared_dtype(value)
         if isinstance(feed, np.ndarray) and dtype is not None and feed.dtype.kind == dtype.kind == "f":
             feeds = {**feeds, value.name: converted(feed, dtype, f"The feed {value.name!r}")}
@@ -210,18 +210,18 @@ def _outputs(first: Feeds, second: Feeds) -> Iterator[Compared]:
 
 
 def _nodes(
-    subjects: list[Subject], runs: list[Run], seeds: list[int], traced: list[dict[str, str]]
+    models: list[LoadedModel], runs: list[Run], seeds: list[int], traced: list[dict[str, str]]
 ) -> Iterator[Compared]:
     """In the first side's order. The second side runs only as far ahead as that needs."""
 
     def walk(side: int) -> Iterator[tuple[tuple[str, str, str], Any]]:
-        subject = subjects[side]
-        for _, name, (value,) in subject.tracer.walk([runs[side]], subject.session.threads, seeds[side]):
-            if name in subject.output_names:
+        model = models[side]
+        for _, name, (value,) in model.tracer.walk([runs[side]], model.session.threads, seeds[side]):
+            if name in model.output_names:
                 traced[side][name] = fingerprint(value)
-            yield from ((source, value) for source in subject.tracer.source_tensors[name] if source[0] in common)
+            yield from ((source, value) for source in model.tracer.source_tensors[name] if source[0] in common)
 
-    held = (chain.from_iterable(subject.tracer.source_tensors.values()) for subject in subjects)
+    held = (chain.from_iterable(model.tracer.source_tensors.values()) for model in models)
     common = set.intersection(*({name for name, _, _ in sources} for sources in held))
     ahead, waiting = walk(1), dict[str, Any]()
     for (name, node, op_type), value in walk(0):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from atc_det.checking.tables import indented, plain, table
+from atc_det.diagnostics.tables import indented, plain, table
 from atc_det.running.replay import Difference
 
 SCHEMA_VERSION = 1

@@ -1,52 +1,18 @@
-"""A trial is two runs whose results should agree. These are the trials that move a sample between batches."""
+"""The checks that move a sample between batches."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from atc_det.checking.alignment import Alignment, Layouts, Window
-from atc_det.checking.distances import fingerprint
-from atc_det.checking.mates import OUTLIER
-from atc_det.checking.subject import Feeds, Subject
-from atc_det.checking.tracing import Run
+from atc_det.diagnostics.tracing import Run
+from atc_det.verification.alignment import Alignment, Window
+from atc_det.verification.mates import OUTLIER
+from atc_det.verification.subject import Subject
+from atc_det.verification.trial import NotTriedError, Trial
 
 _MOST_ROWS_ALONE = 3
 # One more than a vector's lanes. It is tried where the samples are small.
 _LARGE_BATCH, _SMALL_SAMPLE = 17, 20_000
-
-
-class NotTriedError(Exception):
-    """Says why a check cannot be tried on this model."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    description: str
-    runs: tuple[Run, Run]
-    # One for each part that is compared. None compares whole outputs.
-    alignments: Sequence[Alignment | None] = (None,)
-    # Results that are known already, or that come from elsewhere than the subject's session.
-    results: tuple[Feeds | None, Feeds | None] = None, None
-    outputs: Collection[str] | None = None
-    moves_rows: bool = False
-    # For a run elsewhere: the fingerprint of each node's outputs there.
-    trace_second: Callable[[], dict[str, str]] | None = None
-    # For a second run that continues the first: its feeds, given the first one's traced results.
-    follow_first: Callable[[Feeds], Run] | None = None
-    # Take the second run's place in turn, if the model refuses its made-up values.
-    fallbacks: Sequence[Run] = ()
-    # Those that a probe has found, where the shapes allow several.
-    layouts: Layouts = field(default_factory=dict)
-
-    @property
-    def second_runs(self) -> list[Run]:
-        """Without those that change nothing around a sample, and so would prove nothing."""
-        first, runs = self.runs[0], [self.runs[1], *self.fallbacks]
-        if not all(each and len(set(each.window.starts)) == 1 for each in self.alignments):
-            return runs
-        own = fingerprint(first.feeds)
-        return [run for run in runs if run.sample_ids != first.sample_ids or fingerprint(run.feeds) != own]
 
 
 def _rows(sizes: tuple[int, int], *places: tuple[int, int]) -> list[Alignment]:

@@ -1,1 +1,0 @@
-"""Puts the promises to the test, and finds the node at fault."""

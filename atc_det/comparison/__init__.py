@@ -1,0 +1,1 @@
+"""`compare`: measures how far two models are apart."""
