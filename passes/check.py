@@ -1,6 +1,6 @@
 """Refuses a model that is not valid ONNX, or is past a limit.
 
-Leaves: nodes in an order in which they can run, each with a name, and no initializer among a graph's inputs.
+Leaves: nodes in topological order, each with a name, and no initializer among a graph's inputs.
 It accepts what ONNX Runtime accepts and onnx.checker does not: unsorted nodes, and inputs with no shape.
 """
 
@@ -45,9 +45,11 @@ def check(model: ir.Model, level: int) -> None:
 
 
 def _members_of_cycle(graph: ir.Graph) -> str:
-    makers = {node: [maker for value in reads(node) if (maker := value.producer())] for node in graph.all_nodes()}
+    producers = {
+        node: [producer for value in reads(node) if (producer := value.producer())] for node in graph.all_nodes()
+    }
     try:
-        graphlib.TopologicalSorter(makers).prepare()
+        graphlib.TopologicalSorter(producers).prepare()
     except graphlib.CycleError as error:
         names = [repr(node.name) for node in error.args[1]]
         return ": " + " -> ".join(names if len(names) <= 6 else [*names[:4], "...", names[-1]])
@@ -55,7 +57,7 @@ def _members_of_cycle(graph: ir.Graph) -> str:
 
 
 def _raise_opset(graph: ir.Graph, opsets: dict[str, int]) -> None:
-    """An older model will do if none of its operators has changed since."""
+    """An older model is accepted if none of its operators has changed since."""
     pairs = ((schema_of(node, opsets), schema_of(node, opsets | {"": OLDEST_OPSET})) for node in graph.all_nodes())
     if any(old and new and old.since_version != new.since_version for old, new in pairs):
         raise AtcError(

@@ -23,7 +23,7 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
         raise AtcError(Code.BAD_FEED, f"The feeds are a {type(feeds).__name__}. Pass a dict. {_expected(graph)}")
     names = {value.name for value in graph.user_inputs}
     unknown = [name for name in feeds if name not in names]
-    missing = [v.name for v in graph.user_inputs if v.name not in feeds and v.value_type.kind != "optional"]
+    missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.is_optional]
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
         raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")

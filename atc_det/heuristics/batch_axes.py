@@ -57,7 +57,7 @@ def input_axes(session: InferenceSession, overrides: Overrides = None) -> Axes:
 
 
 def _has_axis(value: ValueInfo, axis: int | None) -> bool:
-    is_tensor = value.type.removeprefix("optional(").startswith("tensor")
+    is_tensor = value.value_type.when_present.kind == "tensor"
     return axis is not None and is_tensor and (value.shape is None or 0 <= axis < len(value.shape))
 
 

@@ -22,23 +22,23 @@ class Role(Enum):
 
 MASKS = Role.MASK, Role.INVERTED_MASK
 
-# The first that matches the name and the type counts.
+# The first that matches the name and the kind of element counts.
 _PATTERNS = (
     (Role.CACHE_SWITCH, "use_?cache", "bool"),
     (Role.INVERTED_MASK, "pad.*mask", "bool"),
-    (Role.MASK, "mask(?!ed)", "bool|int|float|double"),
+    (Role.MASK, "mask(?!ed)", "bool int float"),
     (Role.POSITIONS, "position|(^|_)pos($|_)", "int"),
     (Role.TOKEN_TYPES, "token_?type|type_?ids|segment", "int"),
     (Role.LENGTHS, "length|(^|_|seq)lens?($|_)", "int"),
     (Role.SAMPLE_RATE, "^sr$|sampl(e|ing)_?rate", "int"),
-    (Role.CACHE, "^past(?!_(values|time|observed))|(^|[_.])(past_(key|value)|cache)", "float|double"),
-    (Role.SCALES, "scale|temperature|speed", "float|double"),
+    (Role.CACHE, "^past(?!_(values|time|observed))|(^|[_.])(past_(key|value)|cache)", "float"),
+    (Role.SCALES, "scale|temperature|speed", "float"),
 )
 
 
 def role_of(value: ValueInfo) -> Role:
-    name = value.name.lower()
-    role = next((role for role, word, kind in _PATTERNS if re.search(word, name) and re.search(kind, value.type)), None)
+    name, kind = value.name.lower(), value.value_type.element.kind
+    role = next((role for role, word, kinds in _PATTERNS if re.search(word, name) and kind in kinds.split()), None)
     rank = len(value.shape or ())
     is_cross_attention = role is Role.CACHE and re.search("encoder|cross", name)
     is_misnamed = (role is Role.LENGTHS and rank > 1) or (role is Role.SCALES and rank > 2)

@@ -32,7 +32,7 @@ def sample_feeds(
     The first row has no padding, and the others have more and more. An integer input stays below its entry in
     `bounds`, or is 0 or 1, which any table has room for.
     """
-    inputs = [value for value in inputs if not value.type.startswith("optional")]
+    inputs = [value for value in inputs if not value.is_optional]
     for value in inputs:
         if value.shape is None or (value.dtype is None and value.type != "tensor(string)"):
             raise AtcError(
@@ -75,7 +75,7 @@ def _shapes(
     sizes = {key: settled(key, size) for key, size in wanted.items()}
     caches = ((v.name, cache_axis(v, axes[v.name])) for v in inputs if role_of(v) is Role.CACHE)
     past = next((sizes[keys[name, axis]] for name, axis in caches if axis is not None), None)
-    tokens = [v for v in inputs if role_of(v) is Role.DATA and "int" in v.type and len(v.shape or ()) == 2]
+    tokens = [v for v in inputs if role_of(v) is Role.DATA and v.is_integer and len(v.shape or ()) == 2]
     if past is not None and tokens:  # The mask covers the cache and the new tokens.
         new = keys[tokens[0].name, 1 - (axes[tokens[0].name] or 0)]
         for mask in (v for v in inputs if role_of(v) in MASKS and v.shape and "encoder" not in v.name):

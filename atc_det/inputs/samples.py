@@ -83,7 +83,7 @@ class SampleReader:
         sources = listing.sample(index)
         for doubt in listing.doubts:
             self.notice(doubt)
-        if self.inputs and not sources and not all(value.type.startswith("optional") for value in self.inputs):
+        if self.inputs and not sources and not all(value.is_optional for value in self.inputs):
             raise AtcError(Code.MISSING_OPTION, f"--input is missing. Add --input=FILE.npz. {self._expected()}")
         found = [
             (name, content, file) for file in listing.files(index) for name, content in self._contents(file, files)
@@ -93,7 +93,7 @@ class SampleReader:
         named = [name for name, _, _ in found if name is not None]
         free = [name for name in self.names if name not in named]
         matched = [(free.pop(0) if name is None and free else name, content, file) for name, content, file in found]
-        optional = [value.name for value in self.inputs if value.type.startswith("optional")]
+        optional = [value.name for value in self.inputs if value.is_optional]
         faults = [f"{name!r} is missing" for name in free if name not in optional]
         faults += [f"{name!r} is not an input" for name in named if name not in self.names]
         faults += [f"{name!r} is given twice" for name in dict.fromkeys(named) if named.count(name) > 1]

@@ -76,7 +76,7 @@ def run_files(
     names = [value.name for value in session.get_inputs()]
     if unknown := [name for name in shapes if name not in names]:
         raise AtcError(Code.UNKNOWN_NAME, f"--input_shape names {unknown[0]!r}. Choose from {names}.")
-    if outfmt == "BIN" and any("string" in value.type for value in session.get_outputs()):
+    if outfmt == "BIN" and any(value.value_type.element.kind == "string" for value in session.get_outputs()):
         raise AtcError(Code.BAD_OPTION, "An output is text, which has no raw form. Use --outfmt=NPY or TXT.")
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
     seed = session.seed if seed is None else int(seed)

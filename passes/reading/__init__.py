@@ -1,1 +1,1 @@
-"""From a file to a graph that is safe to work on."""
+"""Loads an ONNX file into onnx-ir, and refuses one that is unsafe to work on."""

@@ -1,4 +1,4 @@
-"""Finds a model's weights in the files beside it, and nowhere else."""
+"""Loads a model's external data, which must lie in the model's folder."""
 
 import mmap
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.reading.impostors import what_else
+from atc_det.passes.reading.magic_bytes import identify_file
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
 
@@ -70,7 +70,7 @@ def _contents(location: str, model_path: Path) -> bytes | mmap.mmap:
 
 
 def _resolved(location: str, model_path: Path) -> Path:
-    """A link may lead where the model's own link leads, as in a Hugging Face cache, and nowhere else."""
+    """A symlink may leave the folder only for the one that the model's own points to, as in a Hugging Face cache."""
     if "\0" not in location and not Path(location).is_absolute() and ".." not in Path(location).parts:
         target = Path(os.path.realpath(model_path.parent / location))
         if target.is_relative_to(model_path.parent.resolve()) or target.parent == model_path.resolve().parent:
@@ -86,8 +86,8 @@ def _view(tensor: ir.ExternalTensor, contents: bytes | mmap.mmap) -> ir.TensorPr
     if not is_typed or min(start, *tensor.shape.numpy(), 0) < 0 or 0 < (tensor.length or 0) < tensor.nbytes:
         problem = f"The place of {tensor.name!r} in the external data does not fit its type and shape. Export it again."
         raise AtcError(Code.INVALID_MODEL, problem)
-    # A small weight would fit inside the text that stands in for it.
-    if (other := what_else(contents[:256], is_weights=True)) or start + tensor.nbytes > len(contents):
+    # Checked at any length, since a Git LFS pointer is longer than a small weight.
+    if (other := identify_file(contents[:256], is_weights=True)) or start + tensor.nbytes > len(contents):
         raise _unreadable(location, other or f"is too short for {tensor.name!r}. Download it again")
     raw = np.frombuffer(contents, np.uint8, tensor.nbytes, start)
     if dtype.bitwidth < 8:

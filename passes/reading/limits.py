@@ -1,4 +1,4 @@
-"""Refuses a model whose nesting or inlining would exhaust the stack or the memory. It inlines nothing to find out."""
+"""Refuses a model whose nesting or inlining would exhaust the stack or the memory. Checked before inlining."""
 
 import graphlib
 from collections.abc import Mapping
@@ -18,30 +18,30 @@ MOST_INLINED_BYTES = 1 << 30
 MOST_DENSIFIED_BYTES = 1 << 30
 
 
-class _Extent(NamedTuple):
-    """Of a graph once it is inlined. Calls count among the nodes; the bytes are those of its constants."""
+class _Size(NamedTuple):
+    """The size of a graph after inlining. Calls count among the nodes; the bytes are those of its constants."""
 
     subgraph_depth: int = 0
     call_depth: int = 0
     nodes: int = 0
     nbytes: int = 0
 
-    def beside(self, other: "_Extent") -> "_Extent":
+    def plus(self, other: "_Size") -> "_Size":
         depths = max(self.subgraph_depth, other.subgraph_depth), max(self.call_depth, other.call_depth)
-        return _Extent(*depths, self.nodes + other.nodes, self.nbytes + other.nbytes)
+        return _Size(*depths, self.nodes + other.nodes, self.nbytes + other.nbytes)
 
 
 def enforce_limits(model: ir.Model) -> None:
     refuse_past(MOST_FUNCTIONS, len(model.functions), "local functions")
-    extents: dict[ir.OperatorIdentifier, _Extent] = {}
+    sizes: dict[ir.OperatorIdentifier, _Size] = {}
     for name in _callees_first(model.functions):
-        extents[name] = _extent(model.functions[name].graph, extents)
-    inlined = _extent(model.graph, extents)
+        sizes[name] = _measure(model.functions[name].graph, sizes)
+    inlined = _measure(model.graph, sizes)
     if inlined.subgraph_depth > DEEPEST_SUBGRAPH:
         raise nested_too_deeply()
     refuse_past(DEEPEST_CALL, inlined.call_depth, "levels of function calls")
     if model.functions:
-        written = _extent(model.graph, {})
+        written = _measure(model.graph, {})
         refuse_past(MOST_INLINED_NODES, inlined.nodes - written.nodes, "nodes in its functions, counting each call")
         copied = inlined.nbytes - written.nbytes
         refuse_past(MOST_INLINED_BYTES, copied, "bytes of constants in its functions, counting each call")
@@ -69,13 +69,13 @@ def _callees_first(functions: Mapping[ir.OperatorIdentifier, ir.Function]) -> li
         raise AtcError(Code.INVALID_MODEL, f"The model is not valid ONNX: {problem}. Export it again.") from None
 
 
-def _extent(graph: ir.Graph, functions: Mapping[ir.OperatorIdentifier, _Extent]) -> _Extent:
-    total = _Extent(nodes=len(graph), nbytes=_bytes_held(graph))
+def _measure(graph: ir.Graph, functions: Mapping[ir.OperatorIdentifier, _Size]) -> _Size:
+    total = _Size(nodes=len(graph), nbytes=_bytes_held(graph))
     for node in graph:
         if callee := functions.get(node.op_identifier()):
-            total = total.beside(callee._replace(call_depth=callee.call_depth + 1))
-        for inner in (_extent(each, functions) for each in subgraphs(node)):
-            total = total.beside(inner._replace(subgraph_depth=inner.subgraph_depth + 1))
+            total = total.plus(callee._replace(call_depth=callee.call_depth + 1))
+        for inner in (_measure(each, functions) for each in subgraphs(node)):
+            total = total.plus(inner._replace(subgraph_depth=inner.subgraph_depth + 1))
     return total
 
 

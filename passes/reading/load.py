@@ -11,14 +11,14 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from atc_det.passes.reading.external_data import ExternalData
-from atc_det.passes.reading.impostors import what_else
 from atc_det.passes.reading.limits import nested_too_deeply
+from atc_det.passes.reading.magic_bytes import identify_file
 from atc_det.passes.reading.sparse import densify
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
 from atc_det.runtime.system.memory_limit import claim
 
-# Protocol buffers end here.
+# The size limit of a protocol buffer.
 _LARGEST_FILE = 2**31
 
 _logger = logging.getLogger("atc_det")
@@ -43,11 +43,11 @@ def load(path: Path) -> Source:
 
 def _read(path: Path) -> bytes:
     with reading(path, "model") as file:
-        if path.is_char_device():  # It may have no end.
+        if path.is_char_device():  # Reading it might never end.
             raise _not_onnx(path, "is a device, not a file. Pass an ONNX model")
         if (size := os.fstat(file.fileno()).st_size) > _LARGEST_FILE:
             other = "is larger than the 2 GiB that an ONNX file can be. Export it with external data"
-            raise _not_onnx(path, what_else(file.read(256)) or other)
+            raise _not_onnx(path, identify_file(file.read(256)) or other)
         claim(2 * size)  # The bytes, and the message made of them.
         return file.read()
 
@@ -69,7 +69,7 @@ def _parse(contents: bytes, path: Path) -> onnx.ModelProto:
         raise invalid("its graph has no output")
     if not proto.graph.output:
         other = "is not an ONNX model, or is cut short" if contents else "is empty"
-        raise _not_onnx(path, what_else(contents[:256]) or f"{other}. Export or download it again")
+        raise _not_onnx(path, identify_file(contents[:256]) or f"{other}. Export or download it again")
     return proto
 
 

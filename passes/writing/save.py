@@ -9,7 +9,7 @@ import onnx_ir as ir
 from atc_det.passes.support.delegates import may_decide_shapes
 from atc_det.runtime.system.files import replacing
 
-# Protocol buffers end at 2 GiB. Above this, the larger weights go to a file of their own.
+# A protocol buffer holds at most 2 GiB. Above this, the larger weights go to a file of their own.
 _LARGEST_EMBEDDED = 1800 << 20
 _SMALLEST_EXTERNAL = 1 << 10
 
@@ -18,11 +18,11 @@ def save(model: ir.Model, path: Path) -> None:
     """Leaves the model unchanged."""
     tensors = {v: v.const_value for graph in model.graphs() for v in graph.initializers.values() if v.const_value}
     try:
-        with ExitStack() as files:  # Both are written before either takes the place of an older one.
+        with ExitStack() as files:  # Both are written before either replaces an older file.
             file = files.enter_context(replacing(path))
             if sum(tensor.nbytes for tensor in tensors.values()) > _LARGEST_EMBEDDED:
                 name = f"{path.name}.data"
-                _move_out(tensors, files.enter_context(replacing(path.with_name(name))), name)
+                _write_external(tensors, files.enter_context(replacing(path.with_name(name))), name)
             file.write(ir.serde.serialize_model(model).SerializeToString())
             file.flush()
     finally:
@@ -30,7 +30,7 @@ def save(model: ir.Model, path: Path) -> None:
             value.const_value = tensor
 
 
-def _move_out(tensors: dict[ir.Value, ir.TensorProtocol], file: BinaryIO, name: str) -> None:
+def _write_external(tensors: dict[ir.Value, ir.TensorProtocol], file: BinaryIO, name: str) -> None:
     for value, tensor in tensors.items():
         if tensor.nbytes >= _SMALLEST_EXTERNAL and tensor.dtype != ir.DataType.STRING and not may_decide_shapes(value):
             shape = ir.Shape(tensor.shape.numpy())

@@ -57,8 +57,8 @@ def _checksum(file: BinaryIO) -> bytes:
     return b"%08x" % crc
 
 
-def objection(file: BinaryIO) -> str | None:
-    """Why the file is not a whole artifact, as the end of a sentence about it."""
+def integrity_error(file: BinaryIO) -> str | None:
+    """Why the file is not an intact artifact, as the end of a sentence about it."""
     start = file.read(_LOCAL_HEADER.size + len(MANIFEST))
     if not start:
         return "is empty"

@@ -1,4 +1,4 @@
-"""Writes an artifact, and reads one through every check."""
+"""Writes an artifact, and reads and validates one."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from atc_det.runtime.system.forks import fork_lock
 
 @dataclass(frozen=True)
 class Artifact:
-    """Once read, `contents` maps the whole file, and stays as it was if another file takes its path.
+    """Once read, `contents` maps the whole file, and stays as it was if the file is replaced.
 
     `outline` is the JSON text of the source graph's structure, or empty. Only `inspect` uses it.
     """
@@ -34,7 +34,7 @@ class Artifact:
 
 
 def write(artifact: Artifact, path: Path, read_back: bool = False) -> None:
-    """With `read_back`, a file that `read` would refuse never takes the path."""
+    """With `read_back`, a file that `read` would refuse never replaces the one at the path."""
     encoder = Encoder()
     entries = {archive.MANIFEST: asdict(artifact.manifest), archive.GRAPH: encoder.graph(artifact.graph)}
     documents: dict[str, bytes | memoryview] = {
@@ -46,18 +46,18 @@ def write(artifact: Artifact, path: Path, read_back: bool = False) -> None:
         archive.write(file, documents, (blob.data for blob in encoder.blobs()))
         if read_back:
             file.flush()
-            with _blaming_the_model():
+            with _reported_as_invalid_model():
                 _checked(archive.Archive(file), path)
 
 
 def check_emitted(graph: Graph, level: int) -> None:
     """The checks of `read` that need no file, for a graph that is compiled but not written."""
-    with _blaming_the_model():
+    with _reported_as_invalid_model():
         _check_graph(graph, level)
 
 
 @contextmanager
-def _blaming_the_model() -> Iterator[None]:
+def _reported_as_invalid_model() -> Iterator[None]:
     try:
         yield
     except InconsistentError as error:
@@ -66,7 +66,7 @@ def _blaming_the_model() -> Iterator[None]:
 
 def read(path: Path) -> Artifact:
     with reading(path, "artifact") as file:
-        problem = archive.objection(file)
+        problem = archive.integrity_error(file)
         try:
             if problem is None:
                 return _checked(archive.Archive(file), path)
@@ -93,7 +93,7 @@ def _checked(members: archive.Archive, path: Path) -> Artifact:
 def _check_graph(graph: Graph, level: int) -> None:
     check_graph(graph, level)
     if level:
-        with default_float_environment(), fork_lock:  # Importing works out the recipes' constants.
-            from atc_det.runtime.artifact.validate_nodes import check_nodes  # Level 0 never loads Numba.
+        with default_float_environment(), fork_lock:  # Importing computes the recipes' constants.
+            from atc_det.runtime.artifact.validate_nodes import check_nodes  # Level 0 needs no operators.
 
         check_nodes(graph, level)

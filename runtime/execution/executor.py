@@ -72,7 +72,7 @@ class _GraphRunner:
             return SegmentRunner(stage, self._constants, threads, arenas)
         if stage.delegate:  # One thread and no rewriting, so that neither can change the order of its arithmetic.
             return DelegateRunner(stage, self._constants, threads=1, optimise=False)
-        graphs = (value for value in stage.attributes.values() if isinstance(value, Graph))
+        graphs = stage.subgraphs.values()
         return _HostRunner(stage, [_GraphRunner(graph, self._constants, threads, arenas) for graph in graphs])
 
     def run(self, feeds: Mapping[str, Any]) -> list[Any]:
@@ -82,7 +82,7 @@ class _GraphRunner:
         for index, (stage, runner) in enumerate(zip(self._stages, self._runners, strict=True)):
             start = time.perf_counter()
             values.update(zip(stage.outputs, runner([visible[name] for name in stage.reads]), strict=True))
-            if isinstance(stage, Node) and not any(isinstance(value, Graph) for value in stage.attributes.values()):
+            if isinstance(stage, Node) and not stage.subgraphs:
                 profile.record(stage, time.perf_counter() - start)
             for name in stage.reads:
                 if self._last_reader[name] == index:

@@ -37,6 +37,14 @@ class ValueInfo:
         return parse_type(self.type)
 
     @property
+    def is_optional(self) -> bool:
+        return self.value_type.kind == "optional"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.value_type.element.kind == "int"
+
+    @property
     def dtype(self) -> DType | None:
         """None for strings, sequences and the types that NumPy lacks."""
         return parsed.element.dtype if (parsed := self.value_type).kind == "tensor" else None

@@ -1,9 +1,9 @@
-"""Recognises the files that are found where a model or its weights should be."""
+"""Recognises by their first bytes the wrong files that users pass for a model or its weights."""
 
 import re
 
 # No weights begin with these by chance.
-_STAND_INS = {
+_FAILED_DOWNLOADS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull",
     rb"(?i)<(!doctype html|html[ >]|\?xml )": "is a web page, not the file itself. Download the raw file",
 }
@@ -17,8 +17,8 @@ _OTHER_FORMATS = {
 }
 
 
-def what_else(start: bytes, is_weights: bool = False) -> str | None:
-    """What a file is, and what to do about it, going by its first bytes."""
-    kinds = _STAND_INS if is_weights else _STAND_INS | _OTHER_FORMATS
+def identify_file(start: bytes, is_weights: bool = False) -> str | None:
+    """What the file is and what to do about it, or None if it is not recognised."""
+    kinds = _FAILED_DOWNLOADS if is_weights else _FAILED_DOWNLOADS | _OTHER_FORMATS
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     return next((text for pattern, text in kinds.items() if re.match(pattern, start)), None)
