@@ -1,1 +1,0 @@
-"""The commands, and the Python functions behind them."""
