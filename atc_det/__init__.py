@@ -16,13 +16,8 @@ __version__ = "0.1.0"
 __all__ = ["AtcError", "InferenceSession", "__version__", "backend", "compare", "compile", "run_files", "verify"]
 
 # Imported on first use, so that running a model never loads onnx.
-<<<<<<< HEAD
 _MODULE_OF = {
-    "compare": "atc_det.checking.comparison",
-=======
-_HOMES = {
     "compare": "atc_det.comparison.compare",
->>>>>>> structure
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
     "run_files": "atc_det.running.run",
