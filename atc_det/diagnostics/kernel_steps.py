@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.ir.element_types import to_runtime
 from atc_det.runtime.ir.graph import Graph, Node, ValueInfo
+from atc_det.runtime.operators.dispatch import operator_of
 from atc_det.runtime.system.float_environment import default_float_environment
 
 with default_float_environment():  # Importing works out the recipes' constants.
     from atc_det.runtime.execution.executor import Executor
 
-_FUSED = "Elementwise", "AttentionBlock"
 _INNER_SUFFIX = re.compile(r"(/fused(_\d+)*)+$")
 
 
@@ -36,12 +35,12 @@ class KernelSteps:
         return [[result[value.name] for value in outputs] for result in results]
 
     def _unfused(self, node: Node) -> Iterator[Node]:
-        if not node.delegate and plain_name(node) in _FUSED:
+        if not node.delegate and operator_of(node)[0].is_fusion:
             yield from self._spliced(node.attributes["body"], node.inputs, node.outputs)
         elif epilogue := node.attributes.get("epilogue"):
-            own, result = len(node.inputs) - len(epilogue.inputs) + 1, self._source_name(epilogue.inputs[0].name)
+            own, result = len(node.own_inputs), self._source_name(epilogue.inputs[0].name)
             attributes = {name: value for name, value in node.attributes.items() if name != "epilogue"}
-            yield replace(node, inputs=node.inputs[:own], outputs=(result,), attributes=attributes)
+            yield replace(node, inputs=node.own_inputs, outputs=(result,), attributes=attributes)
             yield from self._spliced(epilogue, (result, *node.inputs[own:]), node.outputs)
         else:
             yield node

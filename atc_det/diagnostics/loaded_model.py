@@ -103,14 +103,15 @@ class LoadedModel:
         for count in rows, 1:
             for size in (_PIXELS, 224, 8) if is_image else (_TOKENS, 64, 8, 512, 16000):
                 for unknown in _SMALL_INTEGERS, 2:
-                    usual = {v.name: 256 if "int8" in v.type else unknown for v in self.inputs if "int" in v.type}
+                    bits = {value.name: value.value_type.element.bits for value in self.inputs if value.is_integer}
+                    usual = {name: 256 if width == 8 else unknown for name, width in bits.items()}
                     bounds = usual | self.tables
                     options: dict[str, Any] = {"seed": self.seed, "axes": self.axes, "bounds": bounds}
                     yield sample_feeds(self.inputs, limits, rows=count, open_size=size, **options), bounds
 
     @cached_property
     def tables(self) -> dict[str, int]:
-        integers = (value.name for value in self.inputs if "int" in value.type and role_of(value) in SAMPLE_ROLES)
+        integers = (value.name for value in self.inputs if value.is_integer and role_of(value) in SAMPLE_ROLES)
         with suppress(AtcError):  # A model that cannot be traced can still be checked.
             return {name: rows for name in integers if (rows := self.tracer.table_rows(name))}
         return {}

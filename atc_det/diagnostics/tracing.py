@@ -9,12 +9,12 @@ from atc_det.diagnostics.distances import fingerprint
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.feeds import checked_feeds, noise_feeds
+from atc_det.runtime.ir.declarations import Role
 from atc_det.runtime.ir.graph import Node
+from atc_det.runtime.operators.registry import OPERATORS
 
-_MOVES_VALUES = "Cast Concat Expand Flatten Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze Where"
 # The compiler removes these where they change nothing.
 _COPIES = "Identity", "Cast", "CastLike", "Dropout"
-RANDOM = "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 
 
 class Run(NamedTuple):
@@ -73,8 +73,9 @@ class Tracer:
         """The values that follow from the inputs' contents or from chance, not from shapes and weights alone."""
         names = {value.name for value in self._artifact.graph.inputs}
         for node in self.nodes:
-            kind = plain_name(node)
-            if kind in RANDOM.split() or (kind not in ("Shape", "Size") and not names.isdisjoint(node.reads)):
+            declared = OPERATORS.of(node.domain, node.op_type)
+            reads_data = not (declared and declared.role(0) is Role.SHAPED) and not names.isdisjoint(node.reads)
+            if reads_data or OPERATORS.is_random(node.domain, node.op_type):
                 names.update(node.outputs)
         return names
 
@@ -84,8 +85,8 @@ class Tracer:
         for node in self.nodes:
             for place in (place for place, read in enumerate(node.inputs) if read in copies):
                 yield node, place
-                kind = plain_name(node)
-                if kind in _MOVES_VALUES.split() and (kind == "Concat" or (place > 0) == (kind == "Where")):
+                declared = OPERATORS.of(node.domain, node.op_type)
+                if declared and (place in declared.moves or declared.name == "Cast"):
                     copies.update(node.outputs)
 
     def table_rows(self, name: str) -> int | None:

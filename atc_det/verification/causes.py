@@ -10,7 +10,7 @@ from atc_det.diagnostics.distances import Distance, fingerprint, measure
 from atc_det.inspection.recipes import plain_name
 from atc_det.runtime.ir.graph import Node
 from atc_det.verification.alignment import Alignment, Layout
-from atc_det.verification.reasons import REARRANGING, reason_for
+from atc_det.verification.reasons import rearranges, reason_for
 from atc_det.verification.subject import Subject
 from atc_det.verification.trial import Trial
 
@@ -63,7 +63,7 @@ def find_cause(subject: Subject, check: str, failure: Failure) -> Cause:
         return Cause(None, None, None, reason, is_exact)
     node, value = next((link for link in chain if not _is_doubtful(trace, *link)), chain[0])
     name, op_type = subject.tracer.source_of(node)
-    reason = reason_for(plain_name(node), check, level, trace.differing[value], value in trace.irregular)
+    reason = reason_for(node, check, level, trace.differing[value], value in trace.irregular)
     return Cause(name, op_type, value, reason, is_exact)
 
 
@@ -81,14 +81,14 @@ def _bisected(subject: Subject, check: str, failure: Failure, alignment: Alignme
         return None
     reason = (
         "Run alone, no node differs. The model cut after this node does, so ONNX Runtime fuses it with nodes before "
-        f"it. {reason_for(node.op_type, check, 0, measure(*alignment.closest(a, b)), False)}"
+        f"it. {reason_for(node, check, 0, measure(*alignment.closest(a, b)), False)}"
     )
     return Cause(*subject.tracer.source_of(node), node.outputs[0], reason, True)
 
 
 def _is_doubtful(trace: _Trace, node: Node, value: str) -> bool:
     """Whether it may differ only because we cannot tell how it is laid out."""
-    return value in trace.irregular and (trace.differing[value] is None or plain_name(node) in REARRANGING)
+    return value in trace.irregular and (trace.differing[value] is None or rearranges(node))
 
 
 def _trace_reruns(subject: Subject, trial: Trial) -> _Trace:

@@ -3,14 +3,10 @@
 import re
 
 from atc_det.diagnostics.distances import Distance
-from atc_det.diagnostics.tracing import RANDOM
+from atc_det.inspection.recipes import plain_name
+from atc_det.runtime.ir.graph import Node
+from atc_det.runtime.operators.registry import OPERATORS
 
-REARRANGING = frozenset(
-    """
-    Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity NonZero Pad Reshape ReverseSequence Slice
-    SpaceToDepth Split Squeeze Tile Transpose Unsqueeze
-    """.split()  # noqa: SIM905
-)
 # Rounding in float32 stays far below this relative error at the node where it starts.
 _LARGEST_ROUNDING = 1e-4
 
@@ -39,17 +35,23 @@ _MIXING = {
     "Conv|Resize": "Its window reaches into {}",
     "MatMul|Gemm|Einsum|Attention": "It sums products over {}",
     "LSTM|GRU|RNN": "Its state runs through {}",
-    "|".join(f"^{name}$" for name in sorted(REARRANGING)): "It picks values by their place among {}",
 }
 
 
-def reason_for(op_type: str, check: str, level: int, distance: Distance | None, is_stretched: bool) -> str:
+def rearranges(node: Node) -> bool:
+    """Whether its result depends on the positions of its input's elements, and does no arithmetic on them."""
+    declared = OPERATORS.of(node.domain, node.op_type)
+    return bool(declared and ((declared.moves and not declared.is_elementwise) or declared.name == "NonZero"))
+
+
+def reason_for(node: Node, check: str, level: int, distance: Distance | None, is_stretched: bool) -> str:
     """An output `is_stretched` if it has an axis as long as the longest row needs."""
+    op_type, declared = plain_name(node), OPERATORS.of(node.domain, node.op_type)
     change = _CHANGES.get(check, "the run")
     others = "the batch's other rows" if check in _BATCH else "the padding" if check in _PADDING else "the other tokens"
     if is_stretched and check in _BATCH:
         others = "the padding that a longer row adds"
-    if op_type in RANDOM.split():
+    if OPERATORS.is_random(node.domain, node.op_type):
         if level == 0:
             return (
                 "ONNX Runtime draws from a generator with hidden state. Levels 1 and 2 give each sample its own noise."
@@ -57,7 +59,7 @@ def reason_for(op_type: str, check: str, level: int, distance: Distance | None, 
         return (
             "Its noise follows the sample id on axis 0 and the other coordinates, and here the sample's have changed."
         )
-    if op_type in ("If", "Loop", "Scan", "SequenceMap"):
+    if declared and declared.has_subgraphs:
         return "The difference starts in its condition or its body, which is traced as a whole."
     if distance and re.match("DynamicQuantize", op_type):
         reason = (
@@ -67,7 +69,8 @@ def reason_for(op_type: str, check: str, level: int, distance: Distance | None, 
             return f"{reason} Level 2 takes a scale for each row."
         return f"{reason} Level 2 can take one for each token only where it feeds a MatMulInteger alone."
     if distance and not _is_rounding(distance):
-        how = next((text for kind, text in _MIXING.items() if re.search(kind, op_type)), "What it reads depends on {}")
+        other = "It picks values by their place among {}" if rearranges(node) else "What it reads depends on {}"
+        how = next((text for kind, text in _MIXING.items() if re.search(kind, op_type)), other)
         reason = f"{how.format(others)}. That is the model's own meaning, which every level and ONNX Runtime compute."
         is_padded = is_stretched and check in _BATCH
         return f"{reason} Run each row alone, or mask that padding in the model." if is_padded else reason

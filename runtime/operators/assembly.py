@@ -105,7 +105,7 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
     return evaluate(plan, expr(arange(plan, count)).cast(start.dtype) * step + start.item())
 
 
-@operator("Trilu", COMPUTED_TYPES, moves=FIRST_INPUT)
+@operator("Trilu", COMPUTED_TYPES, delegable=True)
 def triangle(plan: Plan, x: Tensor, k: Indices | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
     diagonal = expr(arange(plan, x.shape[-1], 1, 2)) - expr(arange(plan, x.shape[-2], 0, 2))

@@ -10,7 +10,7 @@ import numpy as np
 
 from atc_det.diagnostics.distances import Array, spell, tensors_of
 from atc_det.diagnostics.loaded_model import Feeds
-from atc_det.diagnostics.tracing import RANDOM, Run
+from atc_det.diagnostics.tracing import Run
 from atc_det.heuristics.batch_axes import is_named
 from atc_det.heuristics.input_roles import MASKS, Role, cache_axis, role_of
 from atc_det.heuristics.sample_feeds import token_axis
@@ -45,7 +45,7 @@ class _Tokens:
         self.mask = min(masks, key=lambda value: value.name != "attention_mask", default=None)
         self.lengths = next((v for v in ranked if role_of(v) is Role.LENGTHS and not self._other_axes(v)), None)
         data = (v for v in ranked if role_of(v) is Role.DATA and self._other_axes(v))
-        lead = self.mask or min(data, key=lambda v: bool(self.caches) and "int" not in v.type, default=None)
+        lead = self.mask or min(data, key=lambda v: bool(self.caches) and not v.is_integer, default=None)
         self.axes, self.real = dict[str, int](), np.arange(0)
         if lead:
             self.axes = {v.name: axis for v in ranked if (axis := self._axis_like(v, lead)) is not None}
@@ -184,8 +184,7 @@ def _require_free_positions(subject: Subject, tokens: _Tokens) -> None:
 
 
 def _require_no_noise(subject: Subject, what: str) -> None:
-    noisy = (plain_name(node) in RANDOM.split() for node in subject.artifact.graph.all_nodes())
-    if any(noisy):
+    if subject.session.level > 0 and subject.session.is_random:
         raise NotTriedError(f"{what} moves the noise of random operators")
 
 
