@@ -47,4 +47,4 @@ def write_for_ever(path, writers):
 def held_values():
     from atc_det.workers import payloads
 
-    return len(payloads._shared) + len(payloads._unopened)
+    return len(payloads._shared) + len(payloads._pickled)
