@@ -8,7 +8,7 @@ from atc_det.runtime.errors import AtcError
 if TYPE_CHECKING:
     from atc_det.comparison.compare import compare
     from atc_det.compiler import compile
-    from atc_det.running.run import run_files
+    from atc_det.running.run_files import run_files
     from atc_det.runtime.session import InferenceSession
     from atc_det.verification.verify import verify
 
@@ -20,7 +20,7 @@ _HOMES = {
     "compare": "atc_det.comparison.compare",
     "compile": "atc_det.compiler",
     "InferenceSession": "atc_det.runtime.session",
-    "run_files": "atc_det.running.run",
+    "run_files": "atc_det.running.run_files",
     "verify": "atc_det.verification.verify",
 }
 

@@ -1,7 +1,7 @@
-"""The `log` option."""
+"""The `log` option, and warnings to the user."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 _SILENT = logging.CRITICAL + 1
@@ -21,6 +21,18 @@ def logging_at(level: str) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(before)
+
+
+class Notices:
+    """Logs each warning once. Messages with the same `topic` count as one."""
+
+    def __init__(self) -> None:
+        self._given: set[Hashable] = set()
+
+    def __call__(self, message: str, topic: Hashable = None) -> None:
+        if (topic or message) not in self._given:
+            self._given.add(topic or message)
+            logging.getLogger("atc_det").warning(message)
 
 
 def give_notices(notices: Iterable[str], level: str) -> None:

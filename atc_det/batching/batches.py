@@ -1,14 +1,15 @@
 """Cuts a data set into batches that the artifact accepts. The cut depends on the data and the batch size alone."""
 
+from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
-from atc_det.batching.data_set import DataSet, Kind
+from atc_det.batching.data_set import Bucket, DataSet
 from atc_det.formats.stored_arrays import Array
-from atc_det.heuristics.batch_axes import fits, named_sizes
+from atc_det.heuristics.batch_axes import accepted_sizes, with_batch_size
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.session import InferenceSession
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
@@ -31,6 +32,7 @@ class Batch:
     spans: tuple[Span, ...]
     size: int
     is_whole: bool
+    bucket: Bucket = field(repr=False)
 
     @property
     def rows(self) -> int:
@@ -42,70 +44,75 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, session: InferenceSession, data: DataSet, batch_size: int | None) -> None:
-        self._session, self._data, self._batch_size = session, data, batch_size
-        self._accepted = cache(self._accepted_sizes)
-        self._named_sizes = named_sizes(session)
+    def __init__(self, session: InferenceSession, data: DataSet) -> None:
+        self._session, self._data, self._notice = session, data, data.listing.notice
+        self._accepted = cache(lambda shapes, wanted: accepted_sizes(session, dict(shapes), data.axes, [wanted]))
+        # Sample i has the spans from bounds[i] up to bounds[i + 1].
+        self.bounds = array("q", [0]) * (len(data.rows) + 1)
+        for span in (span for batch in self for span in batch.spans):
+            self.bounds[span.sample + 1] = max(self.bounds[span.sample + 1], span.number + 1)
+        self.span_count = self.bounds[-1]
 
     def __iter__(self) -> Iterator[Batch]:
         number = position = 0
-        filling: dict[int, tuple[list[Span], int]] = {}
-        for sample, (count, kind) in enumerate(zip(self._data.rows, self._data.kind_of, strict=True)):
-            capacity, start = self._capacity(sample), 0
+        filling: dict[Bucket, tuple[list[Span], int]] = {}
+        for sample, (count, bucket) in enumerate(zip(self._data.rows, self._data.buckets, strict=True)):
+            capacity, start = self._capacity(sample, count, bucket), 0
             if capacity is None:
-                yield Batch((Span(number, sample, range(count), position),), count, True)
-                number, start = number + 1, count
+                yield Batch((Span(number, sample, range(count), position),), count, True, bucket)
+                number += 1
             while capacity and start < count:
-                spans, room = filling.pop(kind, ([], capacity))
+                spans, room = filling.pop(bucket, ([], capacity))
                 rows = range(start, min(count, start + room))
                 spans.append(Span(number, sample, rows, position + start))
                 number, start = number + 1, rows.stop
                 if len(rows) < room:
-                    filling[kind] = spans, room - len(rows)
+                    filling[bucket] = spans, room - len(rows)
                 else:
-                    yield self._batch(spans)
+                    yield self._batch(spans, bucket)
             position += count
-        yield from (self._batch(spans) for spans, _ in filling.values())
+        yield from (self._batch(spans, bucket) for bucket, (spans, _) in filling.items())
+
+    def label(self, batch: Batch) -> str:
+        """Names a batch in messages."""
+        first, place = batch.spans[0], self._data.listing.label(batch.spans[0].sample)
+        if len(batch.spans) > 1:
+            return f"the batch from {place} to {self._data.listing.label(batch.spans[-1].sample)}"
+        return place if batch.is_whole else f"rows {first.rows.start} to {first.rows.stop - 1} of {place}"
 
     def feeds(self, batch: Batch) -> dict[str, Array]:
         """Padding repeats the last row, which is valid input and widens no range of values."""
         parts = [self._data.read(span.sample, span.rows) for span in batch.spans]
         feeds = dict(parts[0])
         for name in () if batch.is_whole else feeds:
-            if (axis := self._data.reader.axes.get(name)) is not None:
+            if (axis := self._data.axes.get(name)) is not None:
                 padding = np.take(parts[-1][name], [-1] * (batch.size - batch.rows), axis)
                 feeds[name] = np.concatenate([*(part[name] for part in parts), padding], axis)
         return feeds
 
-    def _capacity(self, sample: int) -> int | None:
-        """The rows in a full batch of its kind, or None if it is to run as it stands."""
-        count, kind = self._data.rows[sample], self._data.kinds[self._data.kind_of[sample]]
-        wanted = self._batch_size or count
-        if not kind.has_rows or not count:
+    def _capacity(self, sample: int, count: int, bucket: Bucket) -> int | None:
+        """The rows in a full batch of the sample's bucket, or None if the sample runs whole."""
+        wanted = self._data.batch_size or count
+        if not bucket.has_rows or not count:
             return None
-        if not (sizes := self._accepted(Kind(kind.shapes, True), wanted)):
-            raise self._misfit(sample, kind)
-        if self._batch_size is None and wanted in sizes:
+        if not (sizes := self._accepted(bucket.shapes, wanted)):
+            raise self._no_size_fits(sample, count, bucket)
+        if self._data.batch_size is None and wanted in sizes:
             return None
-        capacity = max((size for size in sizes if size <= wanted), default=sizes[0])
+        capacity: int = max((size for size in sizes if size <= wanted), default=sizes[0])
         if capacity != wanted:
-            self._data.reader.notice(f"The artifact takes no batch of {wanted}, so batches have {capacity} rows.")
+            self._notice(f"The artifact takes no batch of {wanted}, so batches have {capacity} rows.")
         return capacity
 
-    def _batch(self, spans: list[Span]) -> Batch:
-        rows, kind = sum(len(span.rows) for span in spans), self._data.kinds[self._data.kind_of[spans[0].sample]]
-        size = next(size for size in self._accepted(Kind(kind.shapes, True), rows) if size >= rows)
+    def _batch(self, spans: list[Span], bucket: Bucket) -> Batch:
+        rows = sum(len(span.rows) for span in spans)
+        size = next(size for size in self._accepted(bucket.shapes, rows) if size >= rows)
         if size > rows:
-            self._data.reader.notice("A short batch is filled with copies of its last row, whose results are dropped.")
-        return Batch(tuple(spans), size, size == rows == self._data.rows[spans[0].sample] == len(spans[0].rows))
+            self._notice("A short batch is filled with copies of its last row, whose results are dropped.")
+        return Batch(tuple(spans), size, size == rows == self._data.rows[spans[0].sample] == len(spans[0].rows), bucket)
 
-    def _accepted_sizes(self, kind: Kind, wanted: int) -> list[int]:
-        def blank(size: int) -> dict[str, Array]:
-            return {name: np.broadcast_to(False, shape) for name, shape in kind.shapes_for(size).items()}
-
-        return [size for size in sorted({wanted, *self._named_sizes}) if fits(self._session, blank(size))]
-
-    def _misfit(self, sample: int, kind: Kind) -> AtcError:
+    def _no_size_fits(self, sample: int, count: int, bucket: Bucket) -> AtcError:
+        shapes = spell_profile(with_batch_size(dict(bucket.shapes), self._data.axes, count))
         limits = self._session.shape_limits
         allowed = " or ".join(map(spell_profile, limits.profiles)) or "; ".join(
             f"{value.name}: {spell_ranges(limits.ranges[value.name]) if value.name in limits.ranges else value}"
@@ -113,7 +120,6 @@ class Batches:
         )
         return AtcError(
             Code.BAD_FEED,
-            f"The feeds in {self._data.listing.label(sample)} have the shapes "
-            f"{spell_profile(kind.shapes_for(self._data.rows[sample]))}, which fit at no batch size. "
+            f"The feeds in {self._data.listing.label(sample)} have the shapes {shapes}, which fit at no batch size. "
             f"The artifact takes {allowed}. Correct the data, or --batch_axis.",
         )

@@ -11,7 +11,7 @@ import numpy as np
 from atc_det.batching.journal import Journal
 from atc_det.formats.digests import bytes_of
 from atc_det.formats.stored_arrays import CHUNK_BYTES, Array, Shape
-from atc_det.formats.writers import Streamed
+from atc_det.formats.writers import StreamedArray
 from atc_det.heuristics.batch_axes import without_axis
 from atc_det.runtime.errors import AtcError, Code
 
@@ -29,14 +29,14 @@ def cannot_join(name: str, problem: str) -> AtcError:
     )
 
 
-def joined(journal: Journal, name: str, spans: range, axis: int | None, scratch: Path | None) -> Streamed | None:
+def joined(journal: Journal, name: str, spans: range, axis: int | None, scratch: Path | None) -> StreamedArray | None:
     """None if the spans' arrays do not make one. `scratch` is a folder for a temporary file."""
     layouts = journal.layouts(name, spans)
     if (first := next(layouts, None)) is None:
         return None
     dtype, shape = first
     if len(spans) == 1:
-        return Streamed(dtype, shape, journal.arrays(name, spans))
+        return StreamedArray(dtype, shape, journal.arrays(name, spans))
     if axis is None or axis >= len(shape):
         return None
     rows, count = shape[axis], 1
@@ -50,7 +50,7 @@ def joined(journal: Journal, name: str, spans: range, axis: int | None, scratch:
     shape = *shape[:axis], rows, *shape[axis + 1 :]
     parts = (part.astype(dtype, copy=False) for part in journal.arrays(name, spans))
     is_in_order = math.prod(shape[:axis]) <= 1
-    return Streamed(dtype, shape, parts if is_in_order else _interleaved(parts, dtype, shape, axis, scratch))
+    return StreamedArray(dtype, shape, parts if is_in_order else _interleaved(parts, dtype, shape, axis, scratch))
 
 
 def _interleaved(

@@ -1,4 +1,4 @@
-"""Results as they arrive, in any order, in a file that only grows. A run that was cut short goes on from it."""
+"""An append-only file of results, in the order in which they arrive. An interrupted run resumes from it."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _ABSENT = -1
 
 
 class Journal:
-    """Has a record for each span. Memory holds only where it starts."""
+    """Has a record for each span. Memory holds only the records' offsets."""
 
     def __init__(self, file: IO[bytes], spans: int) -> None:
         self._file, self._starts, self._end = file, array("q", [_ABSENT]) * spans, 0
@@ -42,7 +42,7 @@ class Journal:
         return self._starts[span] != _ABSENT and self._header(span)["key"] == key
 
     def add(self, span: int, key: str, arrays: Mapping[str, Array]) -> None:
-        """`key` stands for all that the results were computed from."""
+        """`key` is a hash of everything that the results were computed from."""
         contents, entries, size = [bytes_of(each) for each in arrays.values()], {}, 0
         for (name, each), content in zip(arrays.items(), contents, strict=True):
             entries[name] = "bfloat16" if each.dtype.name == "bfloat16" else each.dtype.str, each.shape, size
@@ -59,7 +59,7 @@ class Journal:
         return list({name: None for span in range(len(self._starts)) for name in self._header(span)["arrays"]})
 
     def layouts(self, name: str, spans: Iterable[int]) -> Iterator[tuple[np.dtype[Any], Shape]]:
-        """Of those spans that have this output."""
+        """The type and shape of this output, in each span that has it."""
         entries = (self._header(span)["arrays"].get(name) for span in spans)
         return ((_dtype(entry[0]), tuple(entry[1])) for entry in entries if entry)
 

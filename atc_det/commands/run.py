@@ -56,7 +56,7 @@ def run_command(
     ] = None,
 ) -> None:
     """Run an artifact on a batch or a data set, and print the SHA-256 of each output and of the whole result."""
-    from atc_det.running.run import run_files
+    from atc_det.running.run_files import run_files
 
     with logging_at("warning"):
         result = run_files(

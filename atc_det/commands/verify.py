@@ -42,7 +42,9 @@ def verify_command(
     with logging_at("warning"):
         result: Any
         if receipt:
-            from atc_det.running.replay import differences, read_receipt, replay
+            from atc_det.receipts.differences import differences
+            from atc_det.receipts.receipt import read_receipt
+            from atc_det.running.replay import replay
             from atc_det.verification.receipt_check import ReceiptCheck
 
             recorded = read_receipt(receipt)

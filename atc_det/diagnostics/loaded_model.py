@@ -107,7 +107,7 @@ class LoadedModel:
                     usual = {name: 256 if width == 8 else unknown for name, width in bits.items()}
                     bounds = usual | self.tables
                     options: dict[str, Any] = {"seed": self.seed, "axes": self.axes, "bounds": bounds}
-                    yield sample_feeds(self.inputs, limits, rows=count, open_size=size, **options), bounds
+                    yield sample_feeds(self.inputs, limits, rows=count, dynamic_size=size, **options), bounds
 
     @cached_property
     def tables(self) -> dict[str, int]:

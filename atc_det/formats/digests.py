@@ -10,7 +10,7 @@ import numpy as np
 
 from atc_det.formats.stored_arrays import Array, Shape
 
-# The type of arrays that cannot be joined into one. Their shape is then their number.
+# The type in the digest of arrays that cannot be joined into one. Its shape is their count.
 SERIES = "series"
 
 

@@ -11,7 +11,7 @@ from atc_det.passes.options import request
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.graph import ValueInfo
 
-OPEN = -1
+_ANY = -1
 
 
 class _Option(BaseModel):
@@ -27,7 +27,7 @@ def parse_shapes(text: str | None) -> dict[str, Shape]:
         if [axis for axis in axes if axis[0] != axis[1]] not in ([], [request.DYNAMIC]):
             problem = f"--input_shape leaves the shape of {name!r} unsettled"
             raise AtcError(Code.BAD_SHAPE, f"{problem}. Write a:1,3,224,224;b:-1,8, with one -1 at most.")
-    return {name: tuple(OPEN if high is None else high for _, high in axes) for name, axes in shapes.items()}
+    return {name: tuple(_ANY if high is None else high for _, high in axes) for name, axes in shapes.items()}
 
 
 def raw_shape(
@@ -37,24 +37,24 @@ def raw_shape(
     if value.name in given:
         patterns: list[Sequence[int]] = [given[value.name]]
     elif value.shape is None:
-        patterns = [[OPEN, OPEN]]
+        patterns = [[_ANY, _ANY]]
     else:
-        patterns = [declared := [size if isinstance(size, int) else OPEN for size in value.shape]]
-        if batch_axis is not None and OPEN not in declared:
-            patterns.append([*declared[:batch_axis], OPEN, *declared[batch_axis + 1 :]])
-    if patterns[0].count(OPEN) > 1:
+        patterns = [declared := [size if isinstance(size, int) else _ANY for size in value.shape]]
+        if batch_axis is not None and _ANY not in declared:
+            patterns.append([*declared[:batch_axis], _ANY, *declared[batch_axis + 1 :]])
+    if patterns[0].count(_ANY) > 1:
         raise bad_file(
             label,
             f"holds raw elements, and their number does not settle the shape of {value.name!r}, which is {value}. "
             f'Save it as .npy; or, for `run`, add --input_shape="{value.name}:SIZE,SIZE,...".',
         )
     for pattern in patterns:
-        unit = math.prod(length for length in pattern if length != OPEN) * itemsize
-        if size == unit or (OPEN in pattern and unit and size % unit == 0):
-            return tuple((size // unit if unit else 0) if length == OPEN else length for length in pattern)
+        unit = math.prod(length for length in pattern if length != _ANY) * itemsize
+        if size == unit or (_ANY in pattern and unit and size % unit == 0):
+            return tuple((size // unit if unit else 0) if length == _ANY else length for length in pattern)
     wanted = f"{value}, here {list(given[value.name])}," if value.name in given else f"{value},"
     raise bad_file(
         label,
-        f"has {size} bytes, but {value.name!r} is {wanted} which takes {'a multiple of ' * (OPEN in pattern)}{unit}. "
+        f"has {size} bytes, but {value.name!r} is {wanted} which takes {'a multiple of ' * (_ANY in pattern)}{unit}. "
         "Check the type and the shape that it was saved with.",
     )

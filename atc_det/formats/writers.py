@@ -20,7 +20,7 @@ _WORDS_AT_ONCE = 1 << 12
 
 
 @dataclass(frozen=True)
-class Streamed:
+class StreamedArray:
     """An array that need not fit in memory. `chunks` yields its elements in row-major order, once."""
 
     dtype: np.dtype[Any]
@@ -37,8 +37,6 @@ class Streamed:
         if outfmt == "NPY":
             header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
             npy.write_array_header_1_0(file, header)
-        elif outfmt == "BIN" and self.dtype.kind == "U":
-            raise AtcError(Code.BAD_OPTION, "An output is text, which has no raw form. Use --outfmt=NPY or TXT.")
         done, width = 0, self.shape[-1] if len(self.shape) > 1 else 1
         for chunk in self.chunks:
             file.writelines(_as_text(chunk.reshape(-1), done, width) if outfmt == "TXT" else [bytes_of(chunk)])

@@ -12,12 +12,13 @@ from atc_det.runtime.session import InferenceSession
 
 # None: the value has no batch axis.
 Axes: TypeAlias = dict[str, int | None]
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Overrides: TypeAlias = Mapping[str, int | None] | None
 
 # The key of an override that names no value, and so stands for every input.
 EVERY_INPUT = ""
-# Exporters' names for an axis that nobody named. Two of them may well be one axis.
-_MADE_UP = re.compile(r"unk_|dynamic_?(axes|dim)|_dim_?\d|^[su]\d+$", re.IGNORECASE)
+# Dimension names that exporters generate. Two different ones may still be the same dimension.
+_GENERATED_NAME = re.compile(r"unk_|dynamic_?(axes|dim)|_dim_?\d|^[su]\d+$", re.IGNORECASE)
 
 
 def parse_batch_axes(text: str | None) -> Axes:
@@ -36,7 +37,7 @@ def parse_batch_axes(text: str | None) -> Axes:
 
 def is_named(size: int | str | None) -> bool:
     """Whether the model's author named this dimension."""
-    return isinstance(size, str) and not _MADE_UP.search(size)
+    return isinstance(size, str) and not _GENERATED_NAME.search(size)
 
 
 def input_axes(session: InferenceSession, overrides: Overrides = None) -> Axes:
@@ -95,7 +96,14 @@ def _axis_of(batch: int | str | None, shape: list[int | str | None], inner: set[
 
 def fits(session: InferenceSession, feeds: Mapping[str, Any]) -> bool:
     """Whether the artifact takes feeds of these shapes."""
-    shapes = {name: feed.shape for name, feed in feeds.items() if isinstance(feed, np.ndarray)}
+    return _takes(session, shapes_of(feeds))
+
+
+def shapes_of(feeds: Mapping[str, Any]) -> Shapes:
+    return {name: feed.shape for name, feed in feeds.items() if isinstance(feed, np.ndarray)}
+
+
+def _takes(session: InferenceSession, shapes: Shapes) -> bool:
     declared = ((v.shape, shapes[v.name]) for v in session.get_inputs() if v.name in shapes and v.shape is not None)
     return session.shape_limits.allows(shapes) and all(
         len(wanted) == len(shape) and all(a == b for a, b in zip(wanted, shape, strict=True) if isinstance(a, int))
@@ -117,24 +125,18 @@ def count_rows(feeds: Mapping[str, Any], axes: Axes) -> int | None:
     return next((shape[axis] for shape, axis in shapes if axis < len(shape)), None)
 
 
-def named_sizes(session: InferenceSession) -> set[int]:
-    """Where a size is refused, the nearest that is not is among those that the artifact names."""
+def accepted_sizes(session: InferenceSession, shapes: Shapes, axes: Axes, wanted: Iterable[int]) -> list[int]:
+    """The batch sizes at which such feeds fit: of those wanted, and of the sizes that the artifact itself names."""
     limits = session.shape_limits
     named = [
+        *wanted,
         *(size for value in session.get_inputs() for size in value.shape or ()),
         *(size for profile in limits.profiles for shape in profile.values() for size in shape),
         *(end for ranges in limits.ranges.values() for ends in ranges for end in ends),
     ]
-    return {size for size in named if isinstance(size, int) and size > 0}
+    sizes = sorted({size for size in named if isinstance(size, int) and size > 0})
+    return [size for size in sizes if _takes(session, with_batch_size(shapes, axes, size))]
 
 
-def accepted_sizes(session: InferenceSession, feeds: Mapping[str, Any], axes: Axes, others: Iterable[int]) -> list[int]:
-    """The batch sizes at which such feeds fit, among those that the artifact names and `others`."""
-
-    def blank(name: str, size: int) -> Any:
-        shape = [size if axis == axes.get(name) else own for axis, own in enumerate(feeds[name].shape)]
-        return np.broadcast_to(False, shape)
-
-    names = [name for name, feed in feeds.items() if isinstance(feed, np.ndarray)]
-    sizes = sorted({*others, *named_sizes(session)})
-    return [size for size in sizes if fits(session, {name: blank(name, size) for name in names})]
+def with_batch_size(shapes: Shapes, axes: Axes, size: int) -> Shapes:
+    return {name: tuple(size if i == axes.get(name) else own for i, own in enumerate(x)) for name, x in shapes.items()}

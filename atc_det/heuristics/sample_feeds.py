@@ -22,12 +22,12 @@ def sample_feeds(
     limits: ShapeLimits | None = None,
     *,
     rows: int = 1,
-    open_size: int = 64,
+    dynamic_size: int = 64,
     seed: int = 0,
     axes: Axes | None = None,
     bounds: Mapping[str, int] | None = None,
 ) -> dict[str, NDArray[Any]]:
-    """Seeded samples, as near to `rows` and `open_size` as the limits allow, with a KV cache as short as they allow.
+    """Seeded samples, as near to `rows` and `dynamic_size` as the limits allow, with a KV cache as short as they allow.
 
     The first row has no padding, and the others have more and more. An integer input stays below its entry in
     `bounds`, or is 0 or 1, which any table has room for.
@@ -39,13 +39,13 @@ def sample_feeds(
                 Code.MISSING_OPTION, f"Cannot make up {value.name!r}, which is {value}. Add --input=FILE.npz."
             )
     axes = declared_axes(inputs) if axes is None else axes
-    shapes, past = _shapes(inputs, limits or ShapeLimits(), axes, rows, open_size)
-    maker = _Maker(inputs, shapes, axes, past, np.random.RandomState(seed))  # Its stream never changes.
-    return {value.name: maker.feed(value, (bounds or {}).get(value.name, 2)) for value in inputs}
+    shapes, past = _shapes(inputs, limits or ShapeLimits(), axes, rows, dynamic_size)
+    generator = _FeedGenerator(inputs, shapes, axes, past, np.random.RandomState(seed))  # NumPy has frozen it.
+    return {value.name: generator.feed(value, (bounds or {}).get(value.name, 2)) for value in inputs}
 
 
 def _shapes(
-    inputs: Sequence[ValueInfo], limits: ShapeLimits, axes: Axes, rows: int, open_size: int
+    inputs: Sequence[ValueInfo], limits: ShapeLimits, axes: Axes, rows: int, dynamic_size: int
 ) -> tuple[dict[str, list[int]], int]:
     """Each input's shape, and the length of the cache."""
 
@@ -62,17 +62,17 @@ def _shapes(
         for axis, size in enumerate(value.shape or ()):
             is_batch = axis == axes[value.name] and not isinstance(size, int)
             key = keys[value.name, axis] = Ellipsis if is_batch else size if isinstance(size, str) else object()
-            usual = 3 if str(size).lower() in _CHANNELS else open_size
+            usual = 3 if str(size).lower() in _CHANNELS else dynamic_size
             wanted.setdefault(key, rows if is_batch else 0 if axis == grows else usual)
             fixed = profile[value.name][axis] if value.name in profile else size
             ranges = [axes_of[axis]] if (axes_of := limits.ranges.get(value.name)) else []
             allowed.setdefault(key, []).extend([(fixed, fixed)] if isinstance(fixed, int) else ranges)
 
-    def settled(key: object, size: int) -> int:
+    def clamped(key: object, size: int) -> int:
         size = max([size, *(low for low, _ in allowed[key])])
         return min([size, *(high for _, high in allowed[key] if high is not None)])
 
-    sizes = {key: settled(key, size) for key, size in wanted.items()}
+    sizes = {key: clamped(key, size) for key, size in wanted.items()}
     caches = ((v.name, cache_axis(v, axes[v.name])) for v in inputs if role_of(v) is Role.CACHE)
     past = next((sizes[keys[name, axis]] for name, axis in caches if axis is not None), None)
     tokens = [v for v in inputs if role_of(v) is Role.DATA and v.is_integer and len(v.shape or ()) == 2]
@@ -80,12 +80,12 @@ def _shapes(
         new = keys[tokens[0].name, 1 - (axes[tokens[0].name] or 0)]
         for mask in (v for v in inputs if role_of(v) in MASKS and v.shape and "encoder" not in v.name):
             if (key := keys[mask.name, len(mask.shape or ()) - 1]) != new:
-                sizes[key] = settled(key, past + sizes[new])
+                sizes[key] = clamped(key, past + sizes[new])
     shapes = {v.name: [sizes[keys[v.name, axis]] for axis in range(len(v.shape or ()))] for v in inputs}
     return shapes, past or 0
 
 
-class _Maker:
+class _FeedGenerator:
     def __init__(
         self, inputs: Sequence[ValueInfo], shapes: dict[str, list[int]], axes: Axes, past: int, random: Any
     ) -> None:
@@ -131,6 +131,6 @@ class _Maker:
 
 
 def token_axis(value: ValueInfo, batch_axis: int | None) -> int:
-    """The first open axis but the batch's, or else the first."""
+    """The first dynamic axis other than the batch axis, or else the first fixed one."""
     others = [(isinstance(size, int), axis) for axis, size in enumerate(value.shape or ()) if axis != batch_axis]
     return min(others, default=(True, 1))[1]

@@ -1,11 +1,13 @@
-"""What a run leaves as proof, and its JSON file. docs/running.md specifies it, and every later release must read it."""
+"""The record of a run, and its JSON file. docs/running.md specifies it, and every later release must read it."""
 
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from atc_det.config_files import bad_config, read_json
 from atc_det.formats.digests import Digest, result_digest
@@ -22,14 +24,14 @@ _LABEL = "atc_det_receipt"
 
 @dataclass(frozen=True)
 class Settings:
-    """All that can shape a run's result, besides the artifact and the data."""
+    """Everything that affects a run's result, besides the artifact and the data."""
 
-    seed: int | None = None
-    stream: int = 0
-    sample_ids: tuple[int, ...] | None = None
-    batch_size: int | None = None
-    batch_axes: dict[str, int | None] = field(default_factory=dict)
-    input_shapes: dict[str, Shape] = field(default_factory=dict)
+    seed: int | None
+    stream: int
+    sample_ids: tuple[int, ...] | None
+    batch_size: int | None
+    batch_axes: dict[str, int | None]
+    input_shapes: dict[str, Shape]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Receipt:
     sources: tuple[Source, ...]
     inputs: dict[str, Digest]
     outputs: dict[str, Digest]
-    revision: int = REVISION
+    revision: int = 1
 
     @property
     def digest(self) -> str:
@@ -72,53 +74,17 @@ def read_receipt(path: str | os.PathLike[str]) -> Receipt:
     if document.pop("checksum", None) != _checksum(document):
         raise bad_config(path, "receipt", "was edited or damaged: its checksum does not match. Get the original")
     try:
-        receipt = _receipt(document, path.parent)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise bad_config(path, "receipt", f"is inconsistent ({error!r}). Get the original") from None
+        receipt = TypeAdapter(Receipt).validate_python(document)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))[:80]
+        raise bad_config(path, "receipt", f"is inconsistent ({key!r} is missing or wrong). Get the original") from None
+    if receipt.digest != document.get("digest"):
+        raise bad_config(path, "receipt", "is inconsistent (the digest is not that of the outputs). Get the original")
     if receipt.revision > REVISION:
         raise bad_config(path, "receipt", f"has revision {receipt.revision}, past {REVISION}. Upgrade atc-det")
-    return receipt
+    return replace(receipt, sources=tuple(Source(path.parent / each.path, each.name) for each in receipt.sources))
 
 
 def _checksum(document: dict[str, Any]) -> str:
     """Of the values, so that other line ends or indentation do no harm."""
     return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def _receipt(document: dict[str, Any], folder: Path) -> Receipt:
-    def digests(key: str) -> dict[str, Digest]:
-        entries = document[key].items()
-        return {name: Digest(_a(str, d["type"]), _sizes(d["shape"]), _a(str, d["sha256"])) for name, d in entries}
-
-    settings = document["settings"]
-    receipt = Receipt(
-        _a(str, document["producer"]),
-        _a(str, document["artifact"]),
-        _a(int, document["level"]),
-        _a(int, document["numerics"]),
-        Settings(
-            _a(int | None, settings["seed"]),
-            _a(int, settings["stream"]),
-            None if settings["sample_ids"] is None else _sizes(settings["sample_ids"]),
-            _a(int | None, settings["batch_size"]),
-            {name: _a(int | None, axis) for name, axis in settings["batch_axes"].items()},
-            {name: _sizes(shape) for name, shape in settings["input_shapes"].items()},
-        ),
-        tuple(Source(folder / entry["path"], _a(str | None, entry["name"])) for entry in document["sources"]),
-        digests("inputs"),
-        digests("outputs"),
-        _a(int, document.get("revision", 1)),
-    )
-    if receipt.digest != document["digest"]:
-        raise ValueError("the digest is not that of the outputs")
-    return receipt
-
-
-def _a(kind: Any, value: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"{str(value)[:40]} has the wrong type")
-    return value
-
-
-def _sizes(values: Any) -> tuple[int, ...]:
-    return tuple(_a(int, value) for value in values)

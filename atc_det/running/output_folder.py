@@ -11,14 +11,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from atc_det.batching.data_set import paths_of, stat_of
 from atc_det.batching.joining import CannotJoinError
 from atc_det.formats.digests import Digest
 from atc_det.formats.stored_arrays import Array
-from atc_det.formats.writers import Streamed, file_stems
-from atc_det.inputs.sources import Listing, is_folder
+from atc_det.formats.writers import StreamedArray, file_stems
+from atc_det.inputs.listing import Listing
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.system.files import is_same_file, replacing
+from atc_det.runtime.system.files import is_folder, is_same_file, replacing, stat_of
 from atc_det.runtime.system.locks import LockHeldError, locked
 
 UNFINISHED = ".atc-det-unfinished"
@@ -33,7 +32,7 @@ class OutputFolder:
     def __init__(self, path: Path | None, outfmt: str, artifact: Path, listing: Listing, receipt: Path | None) -> None:
         self.path, self.outfmt, self._listing, self._receipt = path, outfmt, listing, receipt
         self.scratch = path / UNFINISHED if path else None
-        inputs = (path for index in range(len(listing)) for path in paths_of(listing, index))
+        inputs = (file.path for index in range(len(listing)) for file in listing.files(index))
         # A sorted array, which takes a tenth of a set's memory.
         self._protected = array("q", sorted(filter(None, map(_identity, chain([artifact], inputs)))))
         self._staged = 0
@@ -41,7 +40,7 @@ class OutputFolder:
             self._require_free(receipt, "--receipt")
 
     def check(self, names: Sequence[str]) -> None:
-        """Refuses to go on if the files of these outputs would take the place of what must stay."""
+        """Refuses outputs whose files would replace an input, the artifact, the receipt or a folder."""
         receipt = self._receipt and os.path.realpath(self._receipt)
         for target in self._targets(names):
             self._require_free(target, "--output")
@@ -61,7 +60,7 @@ class OutputFolder:
         return locked(self.path / _OUTPUTS_LOCK) if self.path else nullcontext()
 
     def write_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Digest]:
-        streams = {name: Streamed(each.dtype, each.shape, [each]) for name, each in arrays.items()}
+        streams = {name: StreamedArray(each.dtype, each.shape, [each]) for name, each in arrays.items()}
         if not self.path:
             return {name: stream.digest() for name, stream in streams.items()}
         self.check(list(arrays))
@@ -75,7 +74,7 @@ class OutputFolder:
 
     @contextmanager
     def unfinished(self, key: str) -> Iterator[IO[bytes]]:
-        """The journal's file for the run that `key` stands for. It stays if the run is cut short."""
+        """Opens the journal of the run whose hash is `key`. It is kept if the run is interrupted."""
         try:
             with self._resumable(self.scratch, key) if self.scratch else tempfile.TemporaryFile() as file:
                 yield file
@@ -92,8 +91,8 @@ class OutputFolder:
                 "Make room there and run the command again, or choose another --output.",
             ) from error
 
-    def stage(self, stream: Streamed | None) -> Digest | None:
-        """Takes the next file: output by output, and within each sample by sample. None stands for an absent one."""
+    def stage(self, stream: StreamedArray | None) -> Digest | None:
+        """Writes the next file for `publish`, in the order of outputs and then samples. None is an absent output."""
         self._staged += 1
         if stream is None or self.scratch is None:
             return stream.digest() if stream else None

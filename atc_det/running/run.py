@@ -2,177 +2,214 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
-from numbers import Integral
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
 from atc_det import __version__
+from atc_det.batching.batches import Batch, Batches
 from atc_det.batching.data_set import DataSet
+from atc_det.batching.joining import cannot_join, joined
 from atc_det.batching.journal import Journal
-from atc_det.formats.digests import Digest, digest_array
-from atc_det.formats.raw_shapes import parse_shapes
+from atc_det.batching.splitting import OutputSplitter
+from atc_det.formats.digests import Digest, Series, digest_array, result_digest
 from atc_det.formats.stored_arrays import Array
-from atc_det.formats.writers import checked_format
-from atc_det.heuristics.batch_axes import accepted_sizes, declared_axes, fits, input_axes, parse_batch_axes
-from atc_det.inputs.samples import SampleReader, notices
-from atc_det.inputs.sources import Listing, Spec, parse_sources
-from atc_det.receipts.receipt import REVISION, Receipt, Settings, write_receipt
-from atc_det.running.batched_run import BatchedRun, Progress, run_batch
+from atc_det.formats.writers import as_arrays
+from atc_det.heuristics.batch_axes import accepted_sizes, declared_axes, fits, shapes_of
+from atc_det.heuristics.probes import BatchProbe, mixed_output, noise_follows_rows
+from atc_det.inputs.listing import Listing
+from atc_det.inputs.samples import SampleReader
+from atc_det.inputs.sources import Spec
+from atc_det.receipts.receipt import Receipt, Settings, write_receipt
 from atc_det.running.output_folder import OutputFolder
-from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.session import InferenceSession, check_randomness
-from atc_det.runtime.system.machine import usable_processors
-from atc_det.workers import JOBS_UNUSED, open_workers
+from atc_det.runtime.errors import AtcError, Code, SampleIdsError
+from atc_det.runtime.session import InferenceSession
+from atc_det.workers import open_workers
+from atc_det.workers.chunking import Task, map_in_chunks
 
 PathLike: TypeAlias = str | os.PathLike[str]
-_MOST_ROWS = 2**31
+# Takes a total and a title, and yields a function that advances by so many steps.
+Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
+# The seed, the stream and the sample ids.
+Randomness: TypeAlias = tuple[int | None, int, Sequence[int] | None]
+
+_NOISE_ADVICE = "Noise needs the batch on axis 0; or run a folder of samples with --batch_axis=none."
 
 
-def _no_progress(total: int, description: str) -> AbstractContextManager[Callable[[int], None]]:
+def no_progress(total: int, description: str) -> AbstractContextManager[Callable[[int], None]]:
     return nullcontext(lambda steps: None)
 
 
-@dataclass(frozen=True)
-class Logistics:
-    """Where the work is done and where it goes, none of which shapes the result."""
+def run_batch(session: InferenceSession, feeds: Mapping[str, Array], randomness: Randomness) -> dict[str, Array]:
+    return as_arrays([value.name for value in session.get_outputs()], session.run(None, feeds, *randomness))
 
+
+@dataclass
+class Run:
+    """This process reads and writes every file, and workers get only arrays."""
+
+    session: InferenceSession
+    artifact: Path
+    spec: Spec
+    settings: Settings
+    revision: int
+    # The rest do not affect the result.
+    progress: Progress
     output: Path | None = None
     outfmt: str = "NPY"
     receipt: Path | None = None
     jobs: int = 0
     scheduler: str | None = None
-    progress: Progress = _no_progress
 
-
-def run_files(
-    artifact: PathLike,
-    input: Spec = None,
-    output: PathLike | None = None,
-    *,
-    outfmt: str = "NPY",
-    input_shape: str | None = None,
-    batch_size: int | None = None,
-    batch_axis: str | None = None,
-    jobs: int = 0,
-    scheduler: str | None = None,
-    threads: int | None = None,
-    receipt: PathLike | None = None,
-    seed: int | None = None,
-    stream: int = 0,
-    sample_ids: Sequence[int] | None = None,
-    progress: Progress = _no_progress,
-) -> Receipt:
-    """Does what `atc-det run` does with the options of the same names. The result's `digest` stands for all outputs."""
-    if batch_size is not None and not (isinstance(batch_size, Integral) and 0 < batch_size < _MOST_ROWS):
-        raise AtcError(Code.BAD_OPTION, f"--batch_size cannot be {batch_size!r}. Give a whole number from 1 up.")
-    if jobs and scheduler is not None:
-        notices()(JOBS_UNUSED)
-    overrides, shapes, outfmt = parse_batch_axes(batch_axis), parse_shapes(input_shape), checked_format(outfmt)
-    session = InferenceSession(artifact, _threads(jobs, scheduler) if threads is None else threads)
-    check_randomness(session.level, seed, stream, sample_ids)
-    names = [value.name for value in session.get_inputs()]
-    if unknown := [name for name in shapes if name not in names]:
-        raise AtcError(Code.UNKNOWN_NAME, f"--input_shape names {unknown[0]!r}. Choose from {names}.")
-    if outfmt == "BIN" and any(value.value_type.element.kind == "string" for value in session.get_outputs()):
-        raise AtcError(Code.BAD_OPTION, "An output is text, which has no raw form. Use --outfmt=NPY or TXT.")
-    axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
-    seed = session.seed if seed is None else int(seed)
-    ids = None if sample_ids is None else tuple(map(int, sample_ids))
-    settings = Settings(
-        (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
-    )
-    output, receipt = (None if path is None else Path(path) for path in (output, receipt))
-    logistics = Logistics(output, outfmt, receipt, jobs, scheduler, progress)
-    return Run(session, Path(artifact), input, settings, logistics).perform()
-
-
-def _threads(jobs: int, scheduler: str | None) -> int | None:
-    """Local workers share the processors. A Dask worker already runs a task on each of its own threads."""
-    return 1 if scheduler is not None else max(1, usable_processors() // jobs) if jobs > 0 else None
-
-
-class Run:
-    def __init__(
-        self,
-        session: InferenceSession,
-        artifact: Path,
-        spec: Spec,
-        settings: Settings,
-        logistics: Logistics,
-        revision: int = REVISION,
-    ) -> None:
-        self._session, self._settings, self._logistics = session, settings, logistics
-        self._artifact, self._revision = artifact, revision
-        inputs, self.notice = session.get_inputs(), notices()
-        names = [value.name for value in inputs]
-        self._listing = Listing(parse_sources(spec, names), names, self.notice, by_name=revision > 1)
-        axes = {name: settings.batch_axes.get(name, axis) for name, axis in declared_axes(inputs).items()}
-        self._reader = SampleReader(inputs, axes, settings.input_shapes, bool(self._listing.folders), self.notice)
-        self._folder = OutputFolder(logistics.output, logistics.outfmt, artifact, self._listing, logistics.receipt)
-        self._folder.check([value.name for value in session.get_outputs()])
-        self.inputs: dict[str, Digest] = {}
+    def __post_init__(self) -> None:
+        inputs = self.session.get_inputs()
+        self._listing = Listing(self.spec, [value.name for value in inputs], by_name=self.revision > 1)
+        self._folder = OutputFolder(self.output, self.outfmt, self.artifact, self._listing, self.receipt)
+        self._folder.check([value.name for value in self.session.get_outputs()])
+        self._axes = {name: self.settings.batch_axes.get(name, axis) for name, axis in declared_axes(inputs).items()}
+        self._reader = SampleReader(self._listing, inputs, self._axes, self.settings.input_shapes)
+        self.notice, self.inputs = self._listing.notice, dict[str, Digest]()
 
     def perform(self) -> Receipt:
-        return self._in_batches() if self._listing.folders or self._settings.batch_size else self._at_once()
+        if not (self._listing.folders or self.settings.batch_size):
+            return self._run_one_batch()
+        with closing(DataSet(self._reader, self.settings.batch_size)) as data:
+            return self._run_data_set(data)
 
-    def receipt(self, outputs: dict[str, Digest]) -> Receipt:
-        session, sources = self._session, tuple(self._listing.sources)
-        artifact = session.sha256, session.level, session.numerics
-        return Receipt(
-            f"atc-det {__version__}", *artifact, self._settings, sources, self.inputs, outputs, self._revision
-        )
+    def make_receipt(self, outputs: dict[str, Digest]) -> Receipt:
+        artifact, sources = (self.session.sha256, self.session.level, self.session.numerics), (*self._listing.sources,)
+        return Receipt(f"atc-det {__version__}", *artifact, self.settings, sources, self.inputs, outputs, self.revision)
 
-    def _at_once(self) -> Receipt:
-        session, settings, logistics = self._session, self._settings, self._logistics
-        with self._reader.open(self._listing, 0) as opened:
-            feeds = {name: feed.whole() for name, feed in opened.items()}
+    def _run_one_batch(self) -> Receipt:
+        session, settings, feeds = self.session, self.settings, self._reader.read(0)
         self.inputs = {name: digest_array(feed) for name, feed in feeds.items()}
-        with open_workers(min(logistics.jobs, 1), logistics.scheduler) as workers:
-            if logistics.jobs or logistics.scheduler:
+        with open_workers(min(self.jobs, 1), self.scheduler) as workers:
+            if self.jobs or self.scheduler:
                 self.notice("The data is one batch, which one worker runs. Add --batch_size to share it out.")
             task = workers.share(session), feeds, (settings.seed, settings.stream, settings.sample_ids)
             ((_, outcome),) = workers.map(run_batch, [task])
-        if isinstance(outcome, AtcError) and (outcome.code == Code.OUT_OF_MEMORY or self._has_refused_rows(feeds)):
-            raise AtcError(outcome.code, f"{outcome.message} To run the rows in batches, add --batch_size.")
+        if isinstance(outcome, AtcError):
+            fits_in_batches = not fits(session, feeds) and accepted_sizes(session, shapes_of(feeds), self._axes, [1])
+            if outcome.code == Code.OUT_OF_MEMORY or fits_in_batches:
+                raise AtcError(outcome.code, f"{outcome.message} To run the rows in batches, add --batch_size.")
         if isinstance(outcome, Exception):
             raise outcome
         with self._folder.exclusively():
             return self._finish(self._folder.write_arrays(outcome))
 
-    def _has_refused_rows(self, feeds: dict[str, Array]) -> bool:
-        return not fits(self._session, feeds) and bool(accepted_sizes(self._session, feeds, {**self._reader.axes}, [1]))
+    def _run_data_set(self, data: DataSet) -> Receipt:
+        self.inputs, rows, ids, level = data.digests, sum(data.rows), self.settings.sample_ids, self.session.level
+        if ids is not None and len(ids) != rows:
+            problem = f"There are {len(ids)} sample_ids for {rows} rows. Give one for each, or none."
+            raise AtcError(Code.BAD_OPTION, problem)
+        batches = Batches(self.session, data)
+        splitter = self._probe(data, batches)
+        self.settings = replace(self.settings, batch_axes=splitter.axes | self.settings.batch_axes)
+        if level < 2 and data.batch_size:
+            self.notice(
+                f"At level {level} the batch size can change the bytes, and so the digest. At level 2 it cannot."
+            )
+        key = _sha256(f"{__version__} {self.session.sha256} {self.settings} {self.outfmt}")
+        with self._folder.unfinished(key) as file:
+            journal = Journal(file, batches.span_count)
+            if resumed := rows - self._compute(batches, splitter, journal, rows):
+                self.notice(f"Resumed: {resumed} of {rows} rows were done by an earlier run.")
+            digests = {name: self._stage(name, splitter.axes.get(name), batches, journal) for name in journal.names()}
+            with self._folder.exclusively():
+                self._folder.publish(list(digests))
+                return self._finish(digests)
 
-    def _in_batches(self) -> Receipt:
-        session, logistics = self._session, self._logistics
-        with closing(DataSet(self._listing, self._reader, bool(self._settings.batch_size))) as data:
-            self.inputs = data.digests
-            run = BatchedRun(session, data, self._settings, self._artifact if self._revision > 1 else None)
-            self._settings = replace(self._settings, batch_axes=run.output_axes | self._settings.batch_axes)
-            if session.level < 2 and self._settings.batch_size:
-                self.notice(
-                    f"At level {session.level} the batch size can change the bytes, and so the digest. "
-                    "At level 2 it cannot."
+    def _probe(self, data: DataSet, batches: Batches) -> OutputSplitter:
+        """Tries the first batch, to find the outputs' batch axes and whether batching would change the result."""
+        session, batch = self.session, next((each for each in batches if each.rows and each.bucket.has_rows), None)
+        if batch is None or (batch.is_whole and batches.span_count == 1):
+            return OutputSplitter(data, None, {})
+        feeds, has_noise = batches.feeds(batch), data.batch_size and session.level and session.is_random
+        try:
+            probe = BatchProbe(session, feeds, self._axes)
+            if has_noise and not noise_follows_rows(session, feeds, self._axes):
+                problem = "Axis 0 of a random tensor is not the batch, so --batch_size would change its numbers"
+                raise AtcError(Code.BAD_OPTION, f"{problem}. Leave out --batch_size. {_NOISE_ADVICE}")
+        except AtcError as error:
+            raise _located(error, batches.label(batch)) from None
+        if self.revision > 1:
+            probe.try_past_fixed_batch(self.artifact)
+        splitter = OutputSplitter(data, probe, self.settings.batch_axes)
+        is_regrouped = session.level == 2 and batch.rows > 1 and (data.batch_size or not batch.is_whole)
+        if is_regrouped and (name := mixed_output(session, feeds, self._axes, splitter.axes)):
+            self.notice(
+                f"A row of {name!r} depends on the other rows of its batch, so the batch size changes it and the "
+                "digest. `atc-det verify` names the node that mixes them."
+            )
+        return splitter
+
+    def _compute(self, batches: Batches, splitter: OutputSplitter, journal: Journal, rows: int) -> int:
+        """Runs the batches that the journal lacks for exactly these feeds. Returns how many rows they had."""
+
+        def tasks() -> Iterator[tuple[tuple[Batch, str], Task, int]]:
+            for batch in batches:
+                feeds, randomness = batches.feeds(batch), self._randomness(batch)
+                key = _sha256(
+                    f"{result_digest({name: digest_array(x) for name, x in feeds.items()})} {randomness} {batch}"
                 )
-            key = f"{__version__} {session.sha256} {self._settings} {logistics.outfmt}"
-            with self._folder.unfinished(hashlib.sha256(key.encode()).hexdigest()) as file:
-                journal = Journal(file, run.spans)
-                with (
-                    open_workers(logistics.jobs, logistics.scheduler) as workers,
-                    logistics.progress(run.rows, "Running") as advance,
-                ):
-                    run.compute(workers, journal, advance)
-                digests = run.stage(journal, self._folder)
-                with self._folder.exclusively():
-                    self._folder.publish(list(digests))
-                    return self._finish(digests)
+                if all(journal.has(span.number, key) for span in batch.spans):
+                    advance(batch.rows)
+                else:
+                    yield (batch, key), (session, feeds, randomness), sum(feed.nbytes for feed in feeds.values())
+
+        with open_workers(self.jobs, self.scheduler) as workers, self.progress(rows, "Running") as advance:
+            session, computed = workers.share(self.session), 0
+            for (batch, key), outcome in map_in_chunks(workers, run_batch, tasks()):
+                if isinstance(outcome, Exception):
+                    raise _located(outcome, batches.label(batch))
+                for span, arrays in zip(batch.spans, splitter.split(batch, outcome), strict=True):
+                    journal.add(span.number, key, arrays)
+                computed += batch.rows
+                advance(batch.rows)
+        return computed
+
+    def _randomness(self, batch: Batch) -> Randomness:
+        """No two rows of the data set draw the same noise."""
+        seed, stream, ids = self.settings.seed, self.settings.stream, self.settings.sample_ids
+        positions, first = batch.positions(), batch.spans[0].position
+        if self.session.level == 0:  # ONNX Runtime starts afresh from the seed at every call.
+            if seed is not None and first:
+                seed = int.from_bytes(hashlib.sha256(f"{seed} {first}".encode()).digest()[:4], "big") >> 1
+            return seed, stream, ids
+        chosen = positions if ids is None else [ids[position] for position in positions]
+        return (seed, stream, chosen) if batch.bucket.has_rows else (seed, (stream + chosen[0]) % 2**64, None)
+
+    def _stage(self, name: str, axis: int | None, batches: Batches, journal: Journal) -> Digest:
+        """Writes an output's file for each sample. Returns the digest of them all joined, or else of their series."""
+        folder, is_folder, series, digest = self._folder, bool(self._listing.folders), Series(), None
+        whole = joined(journal, name, range(batches.span_count), axis, folder.scratch) if is_folder else None
+        for start, stop in pairwise(batches.bounds) if folder.path or not whole else ():
+            stream = joined(journal, name, range(start, stop), axis, folder.scratch)
+            if stream is None and stop - start > 1:
+                raise cannot_join(name, "changes its shape from batch to batch")
+            digest = folder.stage(stream)
+            series.add(digest or Digest("absent", (), ""))
+        return whole.digest() if whole else digest if digest and not is_folder else series.digest()
 
     def _finish(self, outputs: dict[str, Digest]) -> Receipt:
-        receipt = self.receipt(outputs)
-        if self._logistics.receipt:
-            if receipt.settings.seed is None and self._session.is_random:
+        receipt = self.make_receipt(outputs)
+        if self.receipt:
+            if self.settings.seed is None and self.session.is_random:
                 self.notice("Level 0 drew a seed of its own, so the receipt's outputs will not come again. Add --seed.")
-            write_receipt(receipt, self._logistics.receipt)
+            write_receipt(receipt, self.receipt)
         return receipt
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _located(error: Exception, place: str) -> Exception:
+    """Says which samples failed."""
+    if not isinstance(error, AtcError) or error.code == Code.BAD_OPTION:
+        return error
+    advice = f" {_NOISE_ADVICE}" if isinstance(error, SampleIdsError) else ""
+    return AtcError(error.code, f"In {place}: {error.message}{advice}")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from atc_det.diagnostics.tables import indented, plain, table
-from atc_det.running.replay import Difference
+from atc_det.receipts.differences import Difference
 
 SCHEMA_VERSION = 1
 _PARTS = "artifact", "numerics", "inputs", "outputs"

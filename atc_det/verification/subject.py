@@ -11,7 +11,7 @@ from atc_det.diagnostics.loaded_model import REFUSALS, ROWS, SAMPLE_ROLES, Feeds
 from atc_det.diagnostics.tracing import Run
 from atc_det.heuristics import batch_axes
 from atc_det.heuristics.input_roles import Role, role_of
-from atc_det.heuristics.probes import Copies, noise_follows_rows
+from atc_det.heuristics.probes import BatchProbe, noise_follows_rows
 from atc_det.inputs.feeds import read_first_batch
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.graph import SAMPLE_IDS
@@ -53,7 +53,7 @@ class Subject(LoadedModel):
         self.base = Run(feeds, list(range(self.rows)) if has_ids else None)
         if given is not None and self.rows and (self.rows < 3 or not self.varying_inputs):
             self._add_mates(self.rows if self.rows < 3 and self.varying_inputs else 1)
-        self.output_axes = Copies(self.session, self.base.feeds, self.axes).output_axes(self.overrides)
+        self.output_axes = BatchProbe(self.session, self.base.feeds, self.axes).output_axes(self.overrides)
         for name, axis in self.output_axes.items():
             shape = getattr(self.expected[name], "shape", ())
             if axis is not None and name in self.overrides and shape[axis : axis + 1] != (self.rows,):

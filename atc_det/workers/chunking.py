@@ -1,59 +1,44 @@
-"""Sends quick batches to workers several at a time: a task costs milliseconds to hand out, whatever its size."""
+"""Sends quick tasks to workers several at a time, since handing out one costs milliseconds whatever its size."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
 from typing import Any, TypeVar
 
-from atc_det.runtime.errors import AtcError
-from atc_det.workers import Workers
-from atc_det.workers.interface import ThisProcess
+from atc_det.workers.interface import Result, ThisProcess, Workers, outcome_of
 
-Result = TypeVar("Result")
+Tag = TypeVar("Tag")
 Task = tuple[Any, ...]
 
-_SECONDS, _MOST_TASKS, _MOST_BYTES = 0.05, 16, 1 << 20
+_CHUNK_SECONDS, _MAX_TASKS, _MAX_BYTES = 0.05, 16, 1 << 20
 
 
-def map_in_bundles(
-    workers: Workers, function: Callable[..., Result], tasks: Iterable[tuple[Task, int]]
-) -> Iterator[tuple[int, Result | Exception]]:
-    """As `Workers.map`, with each task's size in bytes beside it. Bundling decides only what travels together."""
-    wanted, numbers, members = 1, count(), dict[int, range]()
+def map_in_chunks(
+    workers: Workers, function: Callable[..., Result], tasks: Iterable[tuple[Tag, Task, int]]
+) -> Iterator[tuple[Tag, Result | Exception]]:
+    """As `Workers.map`. Each task comes with a tag, which is yielded with its outcome, and with its size in bytes."""
+    chunk_size, tags = 1, dict[int, list[Tag]]()
 
-    def bundles() -> Iterator[Task]:
-        remaining, start = iter(tasks), 0
-        while bundle := _take(remaining, wanted):
-            members[next(numbers)] = range(start, start + len(bundle))
-            start += len(bundle)
-            yield function, bundle
+    def chunks() -> Iterator[Task]:
+        number, chunk, total = 0, [], 0
+        for tag, task, size in tasks:
+            tags.setdefault(number, []).append(tag)
+            chunk.append(task)
+            if (total := total + size) >= _MAX_BYTES or len(chunk) >= chunk_size:
+                yield function, chunk
+                number, chunk, total = number + 1, [], 0
+        if chunk:
+            yield function, chunk
 
-    for number, reply in workers.map(_perform, bundles()):
-        indices = members.pop(number)
+    for number, reply in workers.map(_run_chunk, chunks()):
         if isinstance(reply, Exception):
-            yield from ((index, reply) for index in indices)
+            yield from ((tag, reply) for tag in tags.pop(number))
             continue
         outcomes, seconds = reply
         if not isinstance(workers, ThisProcess):
-            wanted = max(1, min(_MOST_TASKS, int(_SECONDS * len(indices) / max(seconds, 1e-9))))
-        yield from zip(indices, outcomes, strict=True)
+            chunk_size = min(_MAX_TASKS, int(_CHUNK_SECONDS * len(outcomes) / max(seconds, 1e-9)))
+        yield from zip(tags.pop(number), outcomes, strict=True)
 
 
-def _take(tasks: Iterator[tuple[Task, int]], wanted: int) -> list[Task]:
-    bundle, total = [], 0
-    for task, size in tasks:
-        bundle.append(task)
-        total += size
-        if len(bundle) == wanted or total >= _MOST_BYTES:
-            break
-    return bundle
-
-
-def _perform(function: Callable[..., Result], bundle: list[Task]) -> tuple[list[Result | Exception], float]:
-    start, outcomes = time.perf_counter(), list[Result | Exception]()
-    for task in bundle:
-        try:
-            outcomes.append(function(*task))
-        except AtcError as error:
-            outcomes.append(error)
-    return outcomes, time.perf_counter() - start
+def _run_chunk(function: Callable[..., Result], chunk: list[Task]) -> tuple[list[Result | Exception], float]:
+    start = time.perf_counter()
+    return [outcome_of(function, *task) for task in chunk], time.perf_counter() - start

@@ -137,6 +137,17 @@ def _remove_abandoned_drafts(folder: Path) -> None:
                     draft.unlink()
 
 
+def stat_of(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except (OSError, ValueError):
+        return None
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112  # Unlike Path's, it never raises.
+
+
 def is_same_file(a: Path, b: Path) -> bool:
     try:
         return a.samefile(b)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import atc_det
+from atc_det import run_files
 from atc_det.formats import stored_arrays, transposition
-from atc_det.running.run import run_files
 from tests.support import EXAMPLES, assert_same_bytes
 from tests.support.command_line import LEVEL_2, assert_refused
 from tests.support.data_sets import NOISY, artifact, floats, identity, run, save_samples, whole_digest

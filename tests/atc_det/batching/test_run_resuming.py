@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from atc_det import AtcError
-from atc_det.running import batched_run
+from atc_det import AtcError, run_files
+from atc_det.running import run as running
 from atc_det.running.output_folder import UNFINISHED
-from atc_det.running.run import run_files
 from tests.support.data_sets import NOISY, artifact, floats, run
 from tests.support.processes import python
 
@@ -24,8 +23,8 @@ def calls(atc, monkeypatch):
     """Gets an entry for each batch that is computed."""
     artifact(NOISY)
     np.save("x.npy", floats(100, 3))
-    calls, real = [], batched_run.run_batch
-    monkeypatch.setattr(batched_run, "run_batch", lambda *task: calls.append(1) or real(*task))
+    calls, real = [], running.run_batch
+    monkeypatch.setattr(running, "run_batch", lambda *task: calls.append(1) or real(*task))
     return calls
 
 

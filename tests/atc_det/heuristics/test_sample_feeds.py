@@ -42,21 +42,21 @@ DECODER = [
 
 
 def test_a_decoder_gets_valid_and_different_rows():
-    feeds = sample_feeds(DECODER, rows=3, open_size=9, bounds={"input_ids": 50})
+    feeds = sample_feeds(DECODER, rows=3, dynamic_size=9, bounds={"input_ids": 50})
     assert feeds["input_ids"].max() < 50 and len({row.tobytes() for row in feeds["input_ids"]}) == 3
     assert feeds["attention_mask"].sum(1).tolist() == [9, 8, 6] and feeds["position_ids"][2].tolist() == [*range(9)]
     assert feeds["past_key"].shape == (3, 2, 0, 8) and not feeds["use_cache_branch"][0]
-    other = sample_feeds(DECODER, rows=3, open_size=9, bounds={"input_ids": 50}, seed=1)
+    other = sample_feeds(DECODER, rows=3, dynamic_size=9, bounds={"input_ids": 50}, seed=1)
     assert not np.array_equal(feeds["input_ids"], other["input_ids"])
 
 
 def test_a_cache_that_cannot_be_empty_agrees_with_the_mask():
-    feeds = sample_feeds(DECODER, ShapeLimits({"past_key": ((2, 4), (2, 2), (5, None), (8, 8))}), open_size=3)
+    feeds = sample_feeds(DECODER, ShapeLimits({"past_key": ((2, 4), (2, 2), (5, None), (8, 8))}), dynamic_size=3)
     assert feeds["attention_mask"].shape == (2, 8) and feeds["position_ids"][0].tolist() == [5, 6, 7]
     assert feeds["past_key"].shape == (2, 2, 5, 8) and feeds["use_cache_branch"][0]
 
 
 def test_lengths_and_scales():
     inputs = [*values("int64", input=["batch", "n"], input_lengths=["batch"]), *values("float", scales=[3])]
-    feeds = sample_feeds(inputs, rows=3, open_size=9)
+    feeds = sample_feeds(inputs, rows=3, dynamic_size=9)
     assert feeds["input_lengths"].tolist() == [9, 8, 6] and feeds["scales"].tolist() == [1, 1, 1]

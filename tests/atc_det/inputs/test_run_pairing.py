@@ -9,7 +9,9 @@ import pytest
 
 import atc_det
 from atc_det.inputs.feeds import read_feeds, read_first_batch
-from atc_det.running.replay import differences, read_receipt, replay
+from atc_det.receipts.differences import differences
+from atc_det.receipts.receipt import read_receipt
+from atc_det.running.replay import replay
 from tests.support import ROOT, assert_same_bytes
 from tests.support.data_sets import artifact, floats, run
 

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from atc_det import AtcError
-from atc_det.running.replay import differences, read_receipt, replay, write_receipt
+from atc_det.receipts.differences import differences
+from atc_det.receipts.receipt import read_receipt, write_receipt
+from atc_det.running.replay import replay
 from tests.support import ROOT
 from tests.support.data_sets import NOISY, PAIR, artifact, floats, run, save_samples, whole_digest
 

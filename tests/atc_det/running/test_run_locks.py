@@ -76,8 +76,8 @@ def test_a_plain_run_goes_ahead_of_a_data_set_that_is_still_computing(model):
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_a_killed_run_leaves_the_folder_free(model, batch_size):
     code = (
-        "import os; from atc_det.running import run; run.write_receipt = lambda *_: os.kill(os.getpid(), 9); "
-        f"run.run_files('m.om', '1.npy', 'out', batch_size={batch_size}, receipt='out/r.json')"
+        "import os, atc_det; from atc_det.running import run; run.write_receipt = lambda *_: os.kill(os.getpid(), 9); "
+        f"atc_det.run_files('m.om', '1.npy', 'out', batch_size={batch_size}, receipt='out/r.json')"
     )
     assert python("-c", code, cwd=Path.cwd(), check=False).returncode == -signal.SIGKILL
     (lock,) = Path("out").glob("*outputs.lock")

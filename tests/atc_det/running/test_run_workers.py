@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import atc_det
+from atc_det import run_files
 from atc_det.formats.digests import digest_array, result_digest
-from atc_det.running.run import run_files
 from tests.support import assert_same_bytes
 from tests.support.cluster import dask_cluster
 from tests.support.data_sets import NOISY, artifact, floats, whole_digest

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import atc_det
-from atc_det.running.replay import read_receipt, write_receipt
+from atc_det.receipts.receipt import read_receipt, write_receipt
 from atc_det.runtime.operators import dispatch
 from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate

@@ -7,7 +7,7 @@ from pathlib import Path
 from atc_det.formats.digests import Digest
 from atc_det.inputs.sources import Source
 from atc_det.receipts import receipt
-from atc_det.running.replay import differences
+from atc_det.receipts.differences import differences
 from tests.fuzz.mutations import Choices, change_document
 
 SEEDS = [random.Random(number).randbytes(16) for number in range(100)]
