@@ -40,10 +40,6 @@ def _is_elementwise(node: ir.Node) -> bool:
     return (declared := operator_of(node)) is not None and declared.is_elementwise
 
 
-def _takes_epilogue(node: ir.Node) -> bool:
-    return (declared := operator_of(node)) is not None and "epilogue" in declared.parameters
-
-
 def _feeds_only(node: ir.Node, group: Sequence[ir.Node]) -> bool:
     def is_fusable(consumer: ir.Node, index: int) -> bool:
         declared = operator_of(consumer)
@@ -73,7 +69,7 @@ def _group_ending_in(last: ir.Node, positions: dict[ir.Node, int]) -> list[ir.No
 
 def _fuse_group(group: list[ir.Node], positions: dict[ir.Node, int], level: int) -> None:
     producers = {producer for node in group for producer in _producers(node, positions)}
-    heads = [node for node in producers if _takes_epilogue(node) and _feeds_only(node, group)]
+    heads = [node for node in producers if (op := operator_of(node)) and op.takes_epilogue and _feeds_only(node, group)]
     if heads:
         head = max(heads, key=positions.__getitem__)
         extras = [value for value in _external_inputs(group) if value is not head.outputs[0]]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
-from functools import cached_property
 from typing import Annotated, Any, TypeAlias, get_args, get_origin
 
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, INTEGERS, DType, Types
@@ -20,6 +19,7 @@ SUPPLIED = "summation", "numerics", "outputs", "epilogue", "noise"
 ADDED_ATTRIBUTES = "opset", "chain_length", "chain_lengths", "place", "epilogue"
 # For `moves`.
 FIRST_INPUT, ALL_INPUTS = range(1), range(2**31)
+_RANDOM_NAMES = re.compile("Random|Bernoulli|Multinomial|Dropout|Sampling")
 
 Attributes: TypeAlias = Mapping[str, Any]
 InputTypes: TypeAlias = Sequence[DType | None]
@@ -27,9 +27,9 @@ InputTypes: TypeAlias = Sequence[DType | None]
 Role = Enum("Role", "TENSOR EXPRESSION WEIGHT INDICES SHAPED KNOWN INTS")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operator:
-    """The fields from `op_type` on are the arguments of `@operator`. The properties come from the signature."""
+    """The fields from `op_type` on are the arguments of `@operator`. The other traits come from the signature."""
 
     function: Callable[..., Any]
     expression_class: type
@@ -58,51 +58,26 @@ class Operator:
     # Writes it in standard ONNX for `inspect --onnx`: see `operators/onnx_bodies.py`. By default, its source node.
     onnx_body: Callable[..., list[Any] | None] | None = None
 
-    @cached_property
-    def name(self) -> str:
-        """Unique across domains. An emitted node has it, after the level's prefix if there is a recipe."""
-        return self.op_type if self.domain in ("", DOMAIN) else re.sub(r"\W", "_", f"{self.op_type}.{self.domain}")
-
-    @property
-    def source_key(self) -> tuple[str, str]:
-        return ("", self.variant_of[0]) if self.variant_of else (self.domain, self.op_type)
+    def __post_init__(self) -> None:
+        # Unique across domains. An emitted node has it, after the level's prefix if there is a recipe.
+        self.name = self.op_type if self.domain in ("", DOMAIN) else re.sub(r"\W", "_", f"{self.op_type}.{self.domain}")
+        self.source_key = ("", self.variant_of[0]) if self.variant_of else (self.domain, self.op_type)
+        self.parameters = parameters = dict(inspect.signature(self.function).parameters)
+        self.inputs = [p for p in parameters.values() if p.kind != p.KEYWORD_ONLY and p.name not in ("plan", "host")]
+        self.is_variadic = any(each.kind == each.VAR_POSITIONAL for each in self.inputs)
+        self.is_random, self.is_on_host = "noise" in parameters, "host" in parameters
+        # Elementwise operators fuse with each other, and into those that take an epilogue.
+        self.is_elementwise = "plan" not in parameters and not self.is_on_host
+        self.takes_epilogue = "epilogue" in parameters
+        # One with subgraphs is control flow if it runs on the host, and otherwise a fusion of its `body`'s nodes.
+        self.has_subgraphs = any(each.annotation is Graph for each in parameters.values())
+        self.is_fusion = self.has_subgraphs and not self.is_on_host
+        fixed = {Role.INDICES: INTEGERS, Role.INTS: INTEGERS, Role.KNOWN: COMPUTED_TYPES}
+        roles = [self._role_of(each.annotation) for each in self.inputs] or [Role.TENSOR]
+        self._accepted = [(role, fixed.get(role, self.types)) for role in roles]
 
     def emitted_as(self, level: int) -> tuple[str, str]:
         return (DOMAIN, LEVEL_PREFIXES[level] + self.name) if self.recipe else ("", self.name)
-
-    @cached_property
-    def parameters(self) -> dict[str, inspect.Parameter]:
-        return dict(inspect.signature(self.function).parameters)
-
-    @cached_property
-    def inputs(self) -> list[inspect.Parameter]:
-        return [p for name, p in self.parameters.items() if p.kind != p.KEYWORD_ONLY and name not in ("plan", "host")]
-
-    @cached_property
-    def is_variadic(self) -> bool:
-        return any(each.kind == each.VAR_POSITIONAL for each in self.inputs)
-
-    @cached_property
-    def is_elementwise(self) -> bool:
-        """These fuse with each other, and into the operators that take an `epilogue`."""
-        return "plan" not in self.parameters and not self.is_on_host
-
-    @cached_property
-    def is_on_host(self) -> bool:
-        return "host" in self.parameters
-
-    @cached_property
-    def is_random(self) -> bool:
-        return "noise" in self.parameters
-
-    @cached_property
-    def has_subgraphs(self) -> bool:
-        return any(each.annotation is Graph for each in self.parameters.values())
-
-    @property
-    def is_fusion(self) -> bool:
-        """Whether it stands for the nodes of its `body`. Control flow runs on the host instead."""
-        return self.has_subgraphs and not self.is_on_host
 
     def annotation(self, index: int) -> Any:
         return self.inputs[min(index, len(self.inputs) - 1)].annotation
@@ -112,14 +87,7 @@ class Operator:
 
     def accepted(self, index: int) -> tuple[Role, Types]:
         """An input's role, and the element types that it may have."""
-        accepted = self._accepted
-        return accepted[index if index < len(accepted) else -1]
-
-    @cached_property
-    def _accepted(self) -> list[tuple[Role, Types]]:
-        fixed = {Role.INDICES: INTEGERS, Role.INTS: INTEGERS, Role.KNOWN: COMPUTED_TYPES}
-        roles = [self._role_of(each.annotation) for each in self.inputs]
-        return [(role, fixed.get(role, self.types)) for role in roles or [Role.TENSOR]]
+        return self._accepted[index if index < len(self._accepted) else -1]
 
     def _role_of(self, annotation: Any) -> Role:
         forms = annotation, *get_args(annotation)
@@ -137,7 +105,7 @@ class Registry(dict[tuple[str, str], Operator]):
     def add(self, declared: Operator) -> None:
         assert all(each.name != declared.name for each in self.values()), f"{declared.name} is declared twice"
         assert declared.recipe or not declared.domain, f"{declared.name} is not ONNX's, so it needs a recipe"
-        assert not (declared.is_random and "epilogue" in declared.parameters), "noise and an epilogue do not combine"
+        assert not (declared.is_random and declared.takes_epilogue), "noise and an epilogue do not combine"
         self[declared.domain, declared.op_type] = declared
         if declared.variant_of:
             self._variants.setdefault(declared.variant_of[0], []).append((declared, declared.variant_of[1]))
@@ -161,8 +129,4 @@ class Registry(dict[tuple[str, str], Operator]):
     def is_random(self, domain: str, op_type: str) -> bool:
         """An undeclared operator, such as com.microsoft's BiasDropout, is judged by its name."""
         declared = self.of(domain, op_type)
-        return (
-            declared.is_random
-            if declared
-            else bool(re.search("Random|Bernoulli|Multinomial|Dropout|Sampling", op_type))
-        )
+        return declared.is_random if declared else bool(_RANDOM_NAMES.search(op_type))

@@ -70,7 +70,7 @@ def _attribute_rules(declared: Operator) -> tuple[dict[str, Callable[[Any], bool
     inputs = [p for p in declared.inputs if p.kind != p.VAR_POSITIONAL and not declared.is_on_host]
     tests = {each.name: _test_of(each, declared) for each in (*inputs, *keywords)}
     required = [each.name for each in keywords if each.default is each.empty]
-    if "epilogue" in declared.parameters:
+    if declared.takes_epilogue:
         tests["epilogue"] = lambda value: isinstance(value, Graph)
     if declared.is_random:
         tests["place"] = lambda value: type(value) is int and value >= 0
