@@ -130,7 +130,7 @@ class Listing:
             files = [entry for entry in entries if _is_array_file(entry)]
             for entry in files:
                 stem = _stem(entry)
-                is_only = len(files) == 1 and not input_named(stem, self.names)
+                is_only = len(files) == 1 and (listed.name or not input_named(stem, self.names))
                 found.append(
                     SampleFile(source.path / entry, stem if stem in self.names else None, called if is_only else stem)
                 )

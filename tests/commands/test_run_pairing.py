@@ -47,6 +47,7 @@ def notices_of_a_right_run(atc, model, spec):
         ("Left/0.npy", "arm.npy", "arm.npy,Left"),
         ("Left/0/p.npy", "ARM/0/p.npy", "ARM,Left"),
         ("p/0/p.npy", "q/0/p.npy", "Arm=q,left=p"),
+        ("p/0/ARM.npy", "q/0/LEFT.npy", "Arm=q,left=p"),
         ("d/Left.npy", "d/ARM.npy", "d"),
         ("d/Left/0.npy", "d/ARM/0.npy", "d"),
         ("d/0/Left.npy", "d/0/ARM.npy", "d"),
