@@ -65,7 +65,7 @@ class Listing:
             yield SampleFile(path / entry, source.name, hint if len(folder.protos) == 1 else None)
         for entry in () if folder.protos else folder.files:
             stem = _stem(entry)
-            takes_hint = len(folder.files) == 1 and not input_named(stem, self.names)
+            takes_hint = len(folder.files) == 1 and (source.name or not input_named(stem, self.names))
             yield SampleFile(path / entry, stem if stem in self.names else None, hint if takes_hint else stem)
 
     def _split_by_input(self, source: Source) -> list[Source]:
