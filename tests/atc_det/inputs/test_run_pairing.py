@@ -9,7 +9,9 @@ import pytest
 
 import atc_det
 from atc_det.inputs.feeds import read_feeds, read_first_batch
-from atc_det.running.replay import differences, read_receipt, replay
+from atc_det.receipts.differences import differences
+from atc_det.receipts.receipt import read_receipt
+from atc_det.running.replay import replay
 from tests.support import ROOT, assert_same_bytes
 from tests.support.data_sets import artifact, floats, run
 
@@ -47,6 +49,7 @@ def notices_of_a_right_run(atc, model, spec):
         ("Left/0.npy", "arm.npy", "arm.npy,Left"),
         ("Left/0/p.npy", "ARM/0/p.npy", "ARM,Left"),
         ("p/0/p.npy", "q/0/p.npy", "Arm=q,left=p"),
+        ("p/0/ARM.npy", "q/0/LEFT.npy", "Arm=q,left=p"),
         ("d/Left.npy", "d/ARM.npy", "d"),
         ("d/Left/0.npy", "d/ARM/0.npy", "d"),
         ("d/0/Left.npy", "d/0/ARM.npy", "d"),
