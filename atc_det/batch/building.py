@@ -4,11 +4,13 @@ import filecmp
 import hashlib
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from atc_det import __version__
@@ -24,13 +26,15 @@ _logger_lock = threading.Lock()  # A Dask worker may have several threads, and t
 
 
 def build(options: Options, force: bool) -> Outcome:
-    with _logger_lock, _collected_log() as notices:
+    with _logger_lock, _collected_log() as records:
         start = time.perf_counter()
         try:
             outcome = _build(options, force or bool(options.dump_folder))
         except AtcError as error:
             outcome = Outcome(Status.FAILED, error)
-        return replace(outcome, notices=tuple(notices), seconds=time.perf_counter() - start)
+        return replace(
+            outcome, notices=tuple(each.getMessage() for each in records), seconds=time.perf_counter() - start
+        )
 
 
 def _build(options: Options, force: bool) -> Outcome:
@@ -77,18 +81,12 @@ def _has_digest(model: Path, sha256: str) -> bool:
 
 
 @contextmanager
-def _collected_log() -> Iterator[list[str]]:
-    messages: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            messages.append(record.getMessage())
-
-    logger, collector = logging.getLogger("atc_det"), Collector()
+def _collected_log() -> Iterator[list[logging.LogRecord]]:
+    logger, collector = logging.getLogger("atc_det"), BufferingHandler(sys.maxsize)
     propagates, logger.propagate = logger.propagate, False
     logger.addHandler(collector)
     try:
-        yield messages
+        yield collector.buffer
     finally:
         logger.removeHandler(collector)
         logger.propagate = propagates

@@ -5,11 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from atc_det.batch.discovery import real_path
 from atc_det.batch.planning import Plan
 from atc_det.options import PATH_OPTIONS
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.system.files import is_same_file, reading
+from atc_det.runtime.system.files import is_same_file, reading, real_path
 
 
 def refuse_conflicts(plan: Plan, report: Path) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
+from atc_det.runtime.system.files import is_folder, real_path
+
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
@@ -14,18 +16,8 @@ def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 
-def is_folder(path: Path) -> bool:
-    """Unlike `Path.is_dir`, this never raises."""
-    return os.path.isdir(path)  # noqa: PTH112
-
-
 def is_pattern(path: Path) -> bool:
     return not os.path.lexists(path) and bool(_WILDCARD.search(str(path)))
-
-
-def real_path(path: Path) -> Path:
-    """Unlike `Path.resolve`, this does not raise on a loop of symbolic links."""
-    return Path(os.path.realpath(path))
 
 
 def models_in(path: Path) -> Iterator[Path]:

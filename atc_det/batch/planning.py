@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from atc_det.batch.discovery import is_folder, is_onnx, is_pattern, literal_prefix, matches, models_in, real_path
+from atc_det.batch.discovery import is_onnx, is_pattern, literal_prefix, matches, models_in
 from atc_det.batch.documents import SUFFIXES, is_manifest
 from atc_det.batch.jobs import Job
 from atc_det.batch.manifest import Entry, read_manifest
@@ -12,9 +12,10 @@ from atc_det.batch.settings import Settings, merged_settings
 from atc_det.options import PATH_OPTIONS, Options, parse_options
 from atc_det.options.semantics import COMPILE
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.system.files import is_folder, real_path
 
 # Each names one file, which every job would write.
-ONE_MODEL_OPTIONS = "om", "json", "check_report"
+_ONE_MODEL_OPTIONS = "om", "json", "check_report"
 _KINDS = f"Give folders, .onnx files, patterns, or manifests ({', '.join(SUFFIXES[:4])})."
 
 
@@ -120,7 +121,7 @@ class Plan:
 
 
 def _options(entry: Entry, folder: Path, settings: Settings) -> Options:
-    for name in ("mode", *ONE_MODEL_OPTIONS):
+    for name in ("mode", *_ONE_MODEL_OPTIONS):
         if name in settings and (name, str(settings[name]).strip()) != ("mode", str(COMPILE)):
             raise AtcError(
                 Code.BAD_OPTION, f"A batch only compiles. For --{name}={settings[name]}, run atc-det on one model."

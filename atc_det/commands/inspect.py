@@ -2,19 +2,19 @@
 
 import itertools
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from atc_det.commands.run import ArtifactPath
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.system.files import is_same_file
+from atc_det.runtime.system.files import is_same_file, real_path
 from atc_det.terminal import printable, say
 
 
 def inspect_command(
-    path: Annotated[Path, typer.Argument(help="The .om file.", metavar="ARTIFACT")],
+    path: ArtifactPath,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document in place of the text.")] = False,
     summary: Annotated[bool, typer.Option("--summary", help="Leave the list of nodes out of the text.")] = False,
     onnx: Annotated[
@@ -51,6 +51,6 @@ def inspect_command(
 def _refuse_clashes(paths: dict[str, Path | None]) -> None:
     given = [(role, path) for role, path in paths.items() if path]
     for (role, path), (option, output) in itertools.combinations(given, 2):
-        if is_same_file(path, output) or os.path.realpath(path) == os.path.realpath(output):
+        if is_same_file(path, output) or real_path(path) == real_path(output):
             what = f"the file of {role}" if role.startswith("--") else role
             raise AtcError(Code.BAD_OPTION, f"{str(output)!r} would replace {what}. Choose another {option}.")

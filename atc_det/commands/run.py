@@ -21,6 +21,9 @@ Feeds = Annotated[
         "or folders of them.",
     ),
 ]
+BatchAxis = Annotated[
+    str | None, typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out.")
+]
 Threads = Annotated[int | None, typer.Option("--threads", help="Default: the processors available.")]
 
 
@@ -35,10 +38,7 @@ def run_command(
     batch_size: Annotated[
         int | None, typer.Option("--batch_size", help="Run so many rows at a time. Such a run can be resumed.")
     ] = None,
-    batch_axis: Annotated[
-        str | None,
-        typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out."),
-    ] = None,
+    batch_axis: BatchAxis = None,
     jobs: Annotated[int, typer.Option("--jobs", min=0, help="Worker processes on this machine.")] = 0,
     scheduler: Annotated[
         str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the batches on this Dask cluster.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from atc_det.commands.progress import progress
-from atc_det.commands.run import ArtifactPath, Feeds, Threads
+from atc_det.commands.run import ArtifactPath, BatchAxis, Feeds, Threads
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.terminal import say
@@ -24,10 +24,7 @@ def verify_command(
         str | None, typer.Option("--checks", metavar="NAMES", help=f"Try only these, of: {', '.join(PROPERTIES)}.")
     ] = None,
     skip: Annotated[str | None, typer.Option("--skip", metavar="NAMES", help="Leave these checks out.")] = None,
-    batch_axis: Annotated[
-        str | None,
-        typer.Option("--batch_axis", help="Where the rows are, as 1 or x:1;scale:none. Default: worked out."),
-    ] = None,
+    batch_axis: BatchAxis = None,
     seed: Annotated[int | None, typer.Option("--seed", help="The seed of generated inputs. Default: 0.")] = None,
     threads: Threads = None,
     receipt: Annotated[

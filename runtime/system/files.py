@@ -48,7 +48,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             mode = None
         descriptor = _own_descriptor(path) if mode else None
         if descriptor is None and (mode is None or stat.S_ISREG(mode)):
-            with _renamed_to(Path(os.path.realpath(path)), mode) as file:
+            with _renamed_to(real_path(path), mode) as file:
                 yield file
             return
         # Opening /dev/stdout anew would lose its position, and wipe a file that the shell appends to.
@@ -165,6 +165,10 @@ def stat_of(path: Path) -> os.stat_result | None:
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  # Unlike Path's, it never raises.
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Unlike Path.resolve, it does not raise on a loop of links.
 
 
 def is_same_file(a: Path, b: Path) -> bool:
