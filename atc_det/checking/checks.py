@@ -129,7 +129,7 @@ class Checker:
             self._note(f"{name!r} is left out, {evidence.left_out}")
         elif blindness := evidence.blindness:
             problem = f"{name!r} is {blindness} on these inputs, which hides any difference"
-            if check.reason or self._failures or evidence.is_one_class or not self._subject.is_from_data(name):
+            if check.reason or self._failures or evidence.may_be_constant or not self._subject.is_from_data(name):
                 self._note(problem)
             else:
                 check.reason = problem

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from atc_det.checking.alignment import Alignment, Layout
-from atc_det.checking.distances import Array, Distance, measure, tensors_of
+from atc_det.checking.distances import Array, Distance, fingerprint, measure, tensors_of
 from atc_det.checking.subject import Subject
 from atc_det.checking.trials import Trial
 
@@ -21,6 +21,8 @@ class Evidence:
         self.left_out: str | None = None
         self.nans = 0
         self._has_numbers = self._has_floats = self._varies = False
+        # The fingerprints of the rows that were compared, if the output has a batch axis.
+        self._rows: set[str] = set()
 
     @property
     def differs(self) -> bool:
@@ -33,12 +35,14 @@ class Evidence:
             return "empty"
         if not self._has_numbers:
             return "all NaN or infinite"
-        return None if self._varies else "one value throughout"
+        if not self._varies:
+            return "one value throughout"
+        return "the same in every row" if len(self._rows) == 1 else None
 
     @property
-    def is_one_class(self) -> bool:
-        """Whether it is one integer, flag or string throughout, as a sound classifier's label may well be."""
-        return self._has_numbers and not self._varies and not self._has_floats
+    def may_be_constant(self) -> bool:
+        """Whether a sound model may well give it: one label throughout, or the same numbers for equal masks."""
+        return self._has_numbers and (self._varies or not self._has_floats)
 
     def compare(self, trial: Trial, alignment: Alignment | None, a: Any, b: Any) -> bool:
         """Whether the parts that should agree do."""
@@ -61,6 +65,7 @@ class Evidence:
             if x.shape != y.shape:  # As long as its longest row. What a sample has alone, it must have anywhere.
                 own = subject.results(subject.alone(window.starts[0], trial.runs[0]))[name]
                 x, y = (part[tuple(map(slice, own.shape))] if own.ndim == a.ndim else part for part in (x, y))
+            self._rows.add(fingerprint(x))
             yield x, y
         elif trial.moves_rows and subject.overrides.get(name, 0) is None:
             self.left_out = "as --batch_axis asks"

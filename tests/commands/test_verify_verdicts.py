@@ -198,6 +198,12 @@ def test_one_class_throughout_is_left_out(verified):
     assert statuses(verified("float[n, 6] x", "bool[n, 6] label", lines)) == ["not_tried"] * 3
 
 
+def test_an_output_that_is_the_same_in_every_row_is_left_out(verified):
+    lines = f"{CENTRED} t = Tanh(h) s = Sub(t, unit) dead = Relu(s) b = Gather(table, zero) y = Add(dead, b)"
+    result = verified("float[n, 8] x", "float[n, 8] y", lines)
+    assert statuses(result) == ["not_tried"] * 3 and "same in every row" in result.checks["batch_mates"].reason
+
+
 def test_a_constant_output_does_not_hold_for_one_that_is_left_out(verified):
     result = verified("float[n, 6] x", "int64[2, ?] y, float[50, 8] t", "r = Relu(x) y = NonZero(r) t = Neg(table)")
     assert statuses(result) == ["not_tried"] * 3
