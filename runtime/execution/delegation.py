@@ -1,7 +1,6 @@
 """Runs a delegated node, or a whole level-0 model, on ONNX Runtime."""
 
 import ctypes
-import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -11,9 +10,9 @@ from typing import Any
 from weakref import WeakSet
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.execution.interruption import call_stoppably
 from atc_det.runtime.ir.graph import Constant, Delegate, Node
-from atc_det.runtime.system.forks import fork_lock
+from atc_det.runtime.system.forks import after_fork_in_child, fork_lock
+from atc_det.runtime.system.interruption import call_stoppably
 from atc_det.runtime.system.machine import startable_threads
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions; its log would print them a second time.
@@ -124,4 +123,4 @@ def _abandon_sessions() -> None:
 
 
 _runners: WeakSet[DelegateRunner] = WeakSet()
-os.register_at_fork(after_in_child=_abandon_sessions)
+after_fork_in_child(_abandon_sessions)

@@ -4,7 +4,6 @@ Numba's own thread pools do not suit a library: one kills a forked child, the ot
 """
 
 import ctypes
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +22,14 @@ from atc_det.runtime.kernels.interface.target import STANDARD_FLOAT_MODE
 from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.tape import Tape
 from atc_det.runtime.planning.tensor import INT64, Array
+from atc_det.runtime.system.forks import after_fork_in_child
+from atc_det.runtime.system.threads import current_processor, leave_processor
 
 # ctypes releases the GIL for the length of such a call.
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 # A queued job keeps its run's memory alive, so cap the queue for when workers are starved.
 SPARE_JOBS = 16
 _ARRIVAL_SECONDS = 0.001
-_processor: Callable[[], int] = getattr(ctypes.PyDLL(None), "sched_getcpu", lambda: -1)
 
 
 @cache
@@ -72,7 +72,7 @@ class Job:
     def __init__(self, steps: Array, words: Array, memory: object) -> None:
         counters = np.zeros((len(steps) + 1) * abi.COUNTER_WORDS, np.int64)
         self._counters, self._made_at = counters, time.monotonic_ns()
-        self._arrivals, self._callers_processor = 0, _processor()
+        self._arrivals, self._callers_processor = 0, current_processor()
         self._memory = steps, words, counters, memory
         self._arguments = (ctypes.c_int64 * 4)(steps.ctypes.data, len(steps), words.ctypes.data, counters.ctypes.data)
 
@@ -80,12 +80,7 @@ class Job:
         return _entry()(self._arguments, role, _scratch.address)
 
     def assist(self, role: int) -> None:
-        # In a virtual machine an idle processor can look busy, and Linux then wakes a worker on its caller's.
-        if _processor() == self._callers_processor >= 0:
-            with suppress(OSError):  # There may be no other.
-                allowed = os.sched_getaffinity(0)
-                os.sched_setaffinity(0, allowed - {self._callers_processor})
-                os.sched_setaffinity(0, allowed)
+        leave_processor(self._callers_processor)
         self._arrivals += 1
         self.join(role)
 
@@ -133,7 +128,7 @@ def _forget_pool() -> None:
 
 
 _scratch, _pool = _Scratch(), _Pool()
-os.register_at_fork(after_in_child=_forget_pool)
+after_fork_in_child(_forget_pool)
 
 
 def run_tape(tape: Tape, arena: Array, externals: Sequence[Array], meanwhile: Callable[[], None] | None = None) -> Job:

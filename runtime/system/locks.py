@@ -1,12 +1,15 @@
 """File locks that exclude other processes and threads, and end with their process however it dies."""
 
+import errno
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.forks import fork_lock
+
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
 
 class LockHeldError(Exception):
@@ -17,21 +20,21 @@ class LockHeldError(Exception):
 def locked(path: Path, timeout: float = -1) -> Iterator[None]:
     """Creates `path` and its folder, and removes the file afterwards.
 
-    Raises LockHeldError after `timeout` seconds. By default it waits for ever.
+    Raises LockHeldError after `timeout` seconds. By default it waits for ever. On a file system that has no
+    locks, it goes ahead without one.
     """
     with fork_lock:
         import filelock  # Slow to import, and a run that writes nothing takes no lock.
 
+    held: AbstractContextManager[object] = nullcontext()
     try:
         held = filelock.FileLock(path, timeout=timeout).acquire()
     except filelock.Timeout:
         raise LockHeldError from None
     except (OSError, ValueError) as error:
-        raise AtcError(
-            Code.CANNOT_WRITE,
-            f"Cannot write in {str(path.parent)!r}: {getattr(error, 'strerror', None) or error}. "
-            "Choose a writable folder on a file system that has locks.",
-        ) from error
+        if getattr(error, "errno", None) not in _NO_LOCKS:
+            problem = f"Cannot write in {str(path.parent)!r}: {getattr(error, 'strerror', None) or error}"
+            raise AtcError(Code.CANNOT_WRITE, f"{problem}. Choose a writable folder.") from error
     with held:
         try:
             yield

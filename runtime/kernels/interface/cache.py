@@ -22,15 +22,19 @@ import numpy as np
 
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.kernels.interface import target
-from atc_det.runtime.kernels.interface.waiting import taking_turns, wait_for_compiler
+from atc_det.runtime.kernels.interface.waiting import wait_for_compiler
 from atc_det.runtime.system.files import replacing
+from atc_det.runtime.system.folders import cache_folder
 from atc_det.runtime.system.forks import fork_lock
+from atc_det.runtime.system.locks import locked_if_possible
 
 # Of a kernel's argument: `int` (one word), a dtype (a pointer to such elements, one word), a function from `names.py`
 # (a constant, no word) or a tuple of kinds. Numba cannot take a tuple that begins with a function.
 Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | str | tuple[Kind, ...]"
 _Key: TypeAlias = tuple[Kind, tuple[Kind, ...]]
 
+# Longer than a kernel takes. The process that holds its lock for longer may have been stopped.
+LONGEST_WAIT = 30.0
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _logger = logging.getLogger("atc_det")
 _addresses: dict[_Key, int] = {}
@@ -60,7 +64,7 @@ def _compile(key: _Key, name: str, path: Path) -> None:
     with fork_lock:  # A child must not inherit Numba's locks, or the one on the file.
         if key in _addresses:
             return
-        with taking_turns(path.with_suffix(".lock")):
+        with locked_if_possible(path.with_suffix(".lock"), LONGEST_WAIT):
             if not (code := _read(path)):
                 _logger.debug("Compiling the kernel %s", name)
                 jit = import_module("atc_det.runtime.kernels.native.jit")  # The one place that loads Numba.
@@ -126,12 +130,4 @@ def folder() -> Path:
     numba_version = Path(numba.origin).parent.glob("_version.py") if numba and numba.origin else ()
     for source in *numba_version, *sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
-    return _root() / digest.hexdigest()[:24]
-
-
-def _root() -> Path:
-    if chosen := os.environ.get("ATC_DET_CACHE_DIR"):
-        return Path(chosen)
-    shared = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    # For a user who has no home, Path.home() raises, and this leaves the tilde.
-    return Path(shared or os.path.expanduser("~/.cache").removeprefix("~")) / "atc-det"  # noqa: PTH111
+    return cache_folder() / digest.hexdigest()[:24]

@@ -24,6 +24,7 @@ from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.kernels.interface import target
 from atc_det.runtime.kernels.interface.cache import Kind
 from atc_det.runtime.kernels.native.primitives import I64, Emitter, Typed
+from atc_det.runtime.system.threads import CLOCK_FUNCTION, YIELD_FUNCTION
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,7 +33,7 @@ _FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt
 
 # Exactly specified functions that LLVM may call where the processor lacks the instruction.
 _EXACT = {name + width for name in ("fma", "fmod", "floor", "ceil", "trunc", "rint", "sqrt") for width in ("", "f")}
-_ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", "sched_yield", "clock_gettime"}
+_ALLOWED_IMPORTS = _EXACT | {"memcpy", "memmove", "memset", YIELD_FUNCTION, CLOCK_FUNCTION}
 # Intrinsics that become calls to inexact library functions, or that round once or twice as the processor likes.
 _INEXACT_INTRINSIC = re.compile(r"llvm\.(a?(sin|cos|tan)|exp\d*\.|log|pow|fmuladd)")
 

@@ -1,6 +1,5 @@
 """What threads need from the processor: atomics, indirect calls, waiting and the floating-point mode."""
 
-import time
 from typing import Any
 
 from llvmlite import ir
@@ -9,6 +8,7 @@ from numba.core import cgutils
 
 from atc_det.runtime.kernels.interface.target import IS_X86
 from atc_det.runtime.kernels.native.primitives import I32, I64, Emitter, Typed, nothing, primitive
+from atc_det.runtime.system.threads import CLOCK_FUNCTION, MONOTONIC_CLOCK, YIELD_FUNCTION
 
 BYTES = ir.IntType(8).as_pointer()
 KERNEL = ir.FunctionType(I64, [I64.as_pointer(), I64, BYTES])
@@ -44,7 +44,7 @@ def pause(e: Emitter) -> None:
 
 @primitive(nothing)
 def yield_processor(e: Emitter) -> None:
-    e.call("sched_yield", I32)
+    e.call(YIELD_FUNCTION, I32)
 
 
 @primitive(_word)
@@ -66,6 +66,6 @@ def exchange_float_mode(e: Emitter, mode: Typed) -> Any:
 def nanoseconds(e: Emitter) -> Any:
     """The clock of `time.monotonic_ns`."""
     parts = cgutils.alloca_once(e.builder, I64, size=2)
-    e.call("clock_gettime", I32, I32(time.CLOCK_MONOTONIC), parts)
+    e.call(CLOCK_FUNCTION, I32, I32(MONOTONIC_CLOCK), parts)
     seconds, rest = (e.builder.load(e.builder.gep(parts, [I64(index)])) for index in range(2))
     return e.builder.add(e.builder.mul(seconds, I64(10**9)), rest)

@@ -42,7 +42,7 @@ def race(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with ThreadPoolExecutor(8) as pool:
         # On a slow machine, a process whose wait timed out would compile a kernel a second time.
-        return folder, list(pool.map(run, [folder] * 8, ["waiting.LONGEST_WAIT = 600; print(run())"] * 8))
+        return folder, list(pool.map(run, [folder] * 8, ["cache.LONGEST_WAIT = 600; print(run())"] * 8))
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def without_the_smallest_kernel(cache):
 
 def test_a_lock_that_is_never_released_only_delays(run, cache):
     lock = without_the_smallest_kernel(cache).with_suffix(".lock")
-    script = f"import fcntl; fcntl.flock(held := open({str(lock)!r}, 'w'), fcntl.LOCK_EX); waiting.LONGEST_WAIT = 0.2\n"
+    script = f"import fcntl; fcntl.flock(held := open({str(lock)!r}, 'w'), fcntl.LOCK_EX); cache.LONGEST_WAIT = 0.2\n"
     assert run(cache, script + "print(run())").stdout == RIGHT
 
 

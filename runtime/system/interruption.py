@@ -11,6 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
+from atc_det.runtime.system.forks import after_fork_in_child
+
 T = TypeVar("T")
 
 
@@ -76,4 +78,4 @@ def _forget_listener() -> None:
     _listener = None
 
 
-os.register_at_fork(after_in_child=_forget_listener)
+after_fork_in_child(_forget_listener)

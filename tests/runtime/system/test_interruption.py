@@ -6,7 +6,7 @@ import socket
 import numpy as np
 import pytest
 
-from atc_det.runtime.execution.interruption import call_stoppably
+from atc_det.runtime.system.interruption import call_stoppably
 from tests.support import assert_same_bytes, compile_model, open_session, parse
 from tests.support.processes import python
 
