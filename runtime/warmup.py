@@ -30,7 +30,7 @@ from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, 
 def compile_common_kernels() -> None:
     with thread_pool.standard_float_mode():
         arange(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
-        _elementwise(plan := Plan(1))
+        _elementwise(plan := Plan(1, EagerPlan()))
         _products(plan)
         _reductions(plan)
 

@@ -6,39 +6,56 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.runtime.errors import require
+from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.execution.thread_pool import run_tape, standard_float_mode
 from atc_det.runtime.ir.graph import Node
+from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.operators.dispatch import plan_node
 from atc_det.runtime.planning.evaluation import materialise
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import Array, Buffer, Tensor, constant
+from atc_det.runtime.planning.sizes import SizeProgram
+from atc_det.runtime.planning.tensor import Array, Buffer, DType, Tensor, constant
 
 
 class EagerPlan(Plan):
     """Runs each call at once, for shape arithmetic and constant folding."""
 
     def __init__(self, largest_buffer: float = math.inf) -> None:
-        super().__init__(threads=1)
+        super().__init__(threads=1, eager=self)
         self._largest_buffer = largest_buffer
 
     def reserve(self, nbytes: int) -> None:
         require(nbytes <= self._largest_buffer, f"a result of {nbytes} bytes is too large to compute ahead")
         super().reserve(nbytes)
 
+    def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:
+        return super().empty([*map(int, shape)], dtype, order)
+
     def _allocate(self, nbytes: int) -> Buffer:
-        self.reserve(nbytes)
+        self.reserve(nbytes := int(nbytes))
         return Buffer(nbytes, np.empty(nbytes, np.uint8))
 
     def copy_lazily(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
         fill()
 
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
-        super().call(kernel, tasks, *arguments, problem=problem)
+        self._begin(SizeProgram())
+        super().call(kernel, int(tasks), *map(_pinned, arguments))
         tape = self.finish()
-        self._clear()
-        assert tape.arena_bytes == 0, "an eager call can only read tensors that are known"
-        run_tape(tape, np.empty(0, np.uint8), ())
+        tape.frame[abi.ARENA] = 1  # It has no buffers there.
+        if run_tape(tape, tape.frame) != abi.STOPPED:
+            raise OperandError(str(problem))
+
+
+def _pinned(argument: Any) -> Any:
+    """With its present values, which become guards of the plan that asked."""
+    if isinstance(argument, Tensor):
+        assert argument.buffer.array is not None, "an eager call can only read tensors that are known"
+        argument.buffer.pin()
+        return argument._replace(offset=int(argument.offset))
+    if isinstance(argument, list | tuple):
+        return getattr(argument, "_make", type(argument))(map(_pinned, argument))
+    return argument if isinstance(argument, str) else int(argument)
 
 
 def fold(node: Node, inputs: Sequence[Array | None], largest_buffer: int) -> list[Array]:

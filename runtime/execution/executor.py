@@ -4,6 +4,7 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,17 @@ from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution import profile
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.execution.eager import EagerPlan
-from atc_det.runtime.execution.host_memory import Iterations, check_host_memory
+from atc_det.runtime.execution.host_memory import check_host_memory
+from atc_det.runtime.execution.loops import LoopRunner
 from atc_det.runtime.execution.segment_runner import Arenas, SegmentRunner
 from atc_det.runtime.execution.thread_pool import standard_float_mode
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES, dtype_name, from_runtime
 from atc_det.runtime.ir.graph import RNG_STATE, Constant, Graph, Node
 from atc_det.runtime.operators.dispatch import check_host_inputs, operator_of, run_on_host
+from atc_det.runtime.planning.tensor import Array
+from atc_det.runtime.segments.loop_tracing import LoopTracer
 from atc_det.runtime.segments.partition import Segment, cut
-from atc_det.runtime.segments.planner import failure
+from atc_det.runtime.segments.tracing import Labels, Tracer, failure
 
 _TENSORS = np.ndarray, np.generic
 
@@ -27,26 +31,19 @@ _TENSORS = np.ndarray, np.generic
 class Executor:
     def __init__(self, graph: Graph, threads: int) -> None:
         arenas = Arenas()
-        self._main = _GraphRunner(graph, {}, threads, arenas)
-        self._names = [value.name for value in graph.outputs]
-        self._dtypes = [value.dtype for value in graph.outputs]
-        self._copy = SegmentRunner(Segment((), ("x",), ("x",), frozenset()), {}, 1, arenas)
+        self._main = _GraphRunner(graph, {}, {}, threads, arenas)
+        self._outputs = [(value.name, value.dtype, value.name in self._main.materialised) for value in graph.outputs]
+        self._copy = SegmentRunner(Tracer(Segment((), ("x",), ("x",)), 1, EagerPlan, {}), arenas)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        with standard_float_mode():
-            results = self._main.run(feeds)
-            self._check_types(results)
-            named = zip(self._names, results, strict=True)
-            return {
-                name: from_runtime(x) if name in self._main.materialised else self._materialise(x) for name, x in named
-            }
-
-    def _check_types(self, results: Sequence[Any]) -> None:
-        """Reading an artifact cannot: types are worked out only by planning."""
-        for name, dtype, x in zip(self._names, self._dtypes, results, strict=True):
+        results = {}
+        for (name, dtype, is_materialised), x in zip(self._outputs, self._main.run(feeds), strict=True):
+            # Reading an artifact cannot check this: types are worked out only by planning.
             if dtype is not None and not (isinstance(x, _TENSORS) and x.dtype == dtype):
                 problem = f"its output {name!r} is no tensor of {dtype_name(dtype)}, as it declares"
                 raise AtcError(Code.BAD_ARTIFACT, f"The artifact is inconsistent: {problem}. Compile it again.")
+            results[name] = from_runtime(x) if is_materialised else self._materialise(x)
+        return results
 
     def _materialise(self, value: Any) -> Any:
         """What no segment made may be a feed or a weight, and may hold any NaN."""
@@ -58,70 +55,85 @@ class Executor:
 
 
 class _GraphRunner:
-    def __init__(self, graph: Graph, outer: Mapping[str, Constant], threads: int, arenas: Arenas) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Graph, outer: Mapping[str, Constant], labels: Labels, threads: int, arenas: Arenas
+    ) -> None:
+        self.graph, self._threads, self._arenas = graph, threads, arenas
+        self._labels: Labels = ChainMap({value.name: value.shape or () for value in graph.inputs}, labels)
         self._constants = {**{name: outer[name] for name in graph.captures if name in outer}, **graph.constants}
-        self._stages = cut(graph, self._constants)
-        self._runners = [self._runner(stage, threads, arenas) for stage in self._stages]
-        self.materialised = {name for stage in self._stages if isinstance(stage, Segment) for name in stage.outputs}
-        self._last_reader = {name: index for index, stage in enumerate(self._stages) for name in stage.reads}
-        self._last_reader.update({value.name: len(self._stages) for value in graph.outputs})
+        stages = cut(graph, self._constants)
+        self.materialised = {name for stage in stages if isinstance(stage, Segment) for name in stage.outputs}
+        last_reader: dict[str, object] = {name: stage for stage in stages for name in stage.reads}
+        last_reader.update((value.name, None) for value in graph.outputs)
+        self._stages = [(s, self._runner(s), [name for name in s.reads if last_reader[name] is s]) for s in stages]
+        visible = {*last_reader} & self._constants.keys()
+        self._initial = {name: self._constants[name] for name in visible}
 
-    def _runner(self, stage: Segment | Node, threads: int, arenas: Arenas) -> Callable[[list[Any]], list[Any]]:
+    def _runner(self, stage: Segment | Node) -> Callable[[list[Any]], list[Any]]:
         if isinstance(stage, Segment):
-            return SegmentRunner(stage, self._constants, threads, arenas)
+            return SegmentRunner(Tracer(stage, self._threads, EagerPlan, self._labels), self._arenas)
         if stage.delegate:  # One thread and no rewriting, so that neither can change the order of its arithmetic.
-            return DelegateRunner(stage, self._constants, threads=1, optimise=False)
-        graphs = stage.subgraphs.values()
-        return _HostRunner(stage, [_GraphRunner(graph, self._constants, threads, arenas) for graph in graphs])
+            return standard_float_mode()(DelegateRunner(stage, self._constants, threads=1, optimise=False))
+        inner = partial(_GraphRunner, outer=self._constants, labels=self._labels, threads=self._threads)
+        return _HostRunner(stage, [inner(graph, arenas=self._arenas) for graph in stage.subgraphs.values()])
 
-    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
-        """`feeds` has the graph's inputs and what it captures."""
-        values = dict(feeds)
-        visible = ChainMap(values, self._constants)
-        for index, (stage, runner) in enumerate(zip(self._stages, self._runners, strict=True)):
-            start = time.perf_counter()
-            values.update(zip(stage.outputs, runner([visible[name] for name in stage.reads]), strict=True))
-            if isinstance(stage, Node) and not stage.subgraphs:
+    def loop_runner(self, node: Node) -> LoopRunner:
+        """For the node whose body this is. A body that draws random numbers needs a new RNG state at each iteration."""
+        tracers = [runner.tracer for _, runner, _ in self._stages if isinstance(runner, SegmentRunner)]
+        is_traceable = 0 < len(tracers) == len(self._stages) and RNG_STATE not in self.graph.captures
+        tracer = LoopTracer(node, self.graph, self._constants, tracers, self._labels) if is_traceable else None
+        return LoopRunner([value.name for value in self.graph.outputs], tracer, self._arenas)
+
+    def run(self, feeds: Mapping[str, Any], noted: dict[str, Any] | None = None) -> list[Any]:
+        """`feeds` has the graph's inputs and what it captures. `noted` gets every value that a stage reads."""
+        values, is_profiled = {**self._initial, **feeds}, profile.is_recording()
+        for stage, runner, dying in self._stages:
+            start, inputs = time.perf_counter(), [values[name] for name in stage.reads]
+            if noted is not None:
+                noted.update(zip(stage.reads, inputs, strict=True))
+            values.update(zip(stage.outputs, runner(inputs), strict=True))
+            if is_profiled and isinstance(stage, Node) and not stage.subgraphs:
                 profile.record(stage, time.perf_counter() - start)
-            for name in stage.reads:
-                if self._last_reader[name] == index:
-                    values.pop(name, None)
-        return [visible[value.name] for value in self.graph.outputs]
+            for name in dying:
+                del values[name]
+        return [values[value.name] for value in self.graph.outputs]
 
 
 class _HostRunner:
     def __init__(self, node: Node, bodies: Sequence[_GraphRunner]) -> None:
-        self._node, self._bodies = node, {id(body.graph): body for body in bodies}
-        self._operator = operator_of(node)[0]
+        self._node, self._operator = node, operator_of(node)[0]
+        self._bodies = {id(body.graph): (body, body.loop_runner(node)) for body in bodies}
 
     def __call__(self, read: Sequence[Any]) -> list[Any]:
         scope = dict(zip(self._node.reads, read, strict=True))
         inputs = [scope.get(name) for name in self._node.inputs]
-        iterations = Iterations(self._node) if self._operator.name in ("Loop", "Scan", "BatchedScan") else None
         try:
             check_host_inputs(self._operator, inputs)
             check_host_memory(self._operator.name, inputs)
-            return run_on_host(_Host(self._bodies, scope, iterations), self._node, inputs)
+            with standard_float_mode():
+                return run_on_host(_Host(self._bodies, scope), self._node, inputs)
         except OperandError as error:
             raise failure(self._node, error) from None
 
 
 @dataclass(frozen=True)
 class _Host:
-    bodies: Mapping[int, _GraphRunner]
+    bodies: Mapping[int, tuple[_GraphRunner, LoopRunner]]
     scope: Mapping[str, Any]
-    iterations: Iterations | None
 
     def eager_plan(self) -> EagerPlan:
         return EagerPlan()
 
-    def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
+    def run(
+        self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None, noted: dict[str, Any] | None = None
+    ) -> list[Any]:
         feeds = {name: self.scope[name] for name in graph.captures}
         if iteration is not None and RNG_STATE in feeds:
             feeds[RNG_STATE] = np.append(feeds[RNG_STATE], np.uint64(iteration))
         feeds.update(zip((value.name for value in graph.inputs), inputs, strict=True))
-        results = self.bodies[id(graph)].run(feeds)
-        if self.iterations:
-            self.iterations.add(inputs, results)
-        return results
+        return self.bodies[id(graph)][0].run(feeds, noted)
+
+    def repeat(
+        self, body: Graph, carried: list[Any], series: Sequence[Array], count: int | None
+    ) -> tuple[list[Any], list[Array]]:
+        return self.bodies[id(body)][1].repeat(partial(self.run, body), self.scope, carried, series, count)

@@ -1,89 +1,133 @@
-"""Runs a segment, and keeps its plans and working memory."""
+"""Runs a segment: finds a plan whose guards hold for the inputs, or traces one, and runs its tape."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.execution import profile
-from atc_det.runtime.execution.eager import EagerPlan
-from atc_det.runtime.execution.forecast import Forecast
-from atc_det.runtime.execution.thread_pool import StepError, run_tape
-from atc_det.runtime.ir.graph import Constant
+from atc_det.runtime.errors import AtcError, Code, OperandError
+from atc_det.runtime.execution.thread_pool import run_tape, standard_float_mode
+from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.planning.arena import aligned_bytes
-from atc_det.runtime.planning.tensor import Array
-from atc_det.runtime.segments.partition import Segment
-from atc_det.runtime.segments.planner import Key, SegmentPlanner, failure
+from atc_det.runtime.planning.tensor import Array, DType, Shape, address_of
+from atc_det.runtime.segments.tracing import Form, SegmentPlan, Tracer, failure, split_forms
 from atc_det.runtime.system.memory_limit import check_memory
 
 PLANS_KEPT = 64
 
 
 class Arenas:
-    """Working memory, kept between runs. Each concurrent run borrows a block of its own."""
+    """Working memory, kept between runs. Each concurrent run takes a block of its own."""
 
     def __init__(self) -> None:
         self._idle: list[Array] = []
 
-    def shortfall(self, size: int) -> int:
-        """The bytes that borrowing `size` would add to the process."""
-        return max(size - sum(map(len, self._idle[-1:])), 0)
-
-    @contextmanager
-    def borrow(self, size: int) -> Iterator[Array]:
+    def take(self, size: int, output_bytes: int = 0) -> Array:
+        """Refuses if the block and the outputs do not fit in memory."""
+        check_memory(output_bytes + max(size - sum(map(len, self._idle[-1:])), 0))
         try:
             arena = self._idle.pop()
         except IndexError:
-            arena = aligned_bytes(size)
+            return aligned_bytes(size)
         if len(arena) < size:
             del arena  # Before its successor is allocated.
-            arena = aligned_bytes(size + size // 8)  # A growing cache asks for a little more at every token.
-        yield arena
-        # Not after an exception: an interrupted run's workers may still be writing to it.
+            return aligned_bytes(size + size // 8)  # A growing cache asks for a little more at every token.
+        return arena
+
+    def give_back(self, arena: Array) -> None:
+        """Not after an exception: an interrupted run's workers may still be writing to it."""
         self._idle.append(arena)
 
 
+class Call(NamedTuple):
+    """A plan, and what its size program says for some inputs."""
+
+    plan: SegmentPlan
+    words: Array
+    threads: int
+    arena_bytes: int
+    outputs: list[tuple[Shape, DType]]
+    output_bytes: int
+
+    def frame(self, arena: Array, externals: Sequence[Array]) -> Array:
+        frame = _frame(self.plan, self.words)
+        frame[abi.ARENA], frame[self.plan.tape.externals] = address_of(arena), [*map(address_of, externals)]
+        return frame
+
+
+def _frame(plan: SegmentPlan, words: Array) -> Array:
+    frame = plan.tape.frame.copy()
+    frame[abi.HEADER_WORDS : abi.HEADER_WORDS + len(words)] = words
+    return frame
+
+
 class SegmentRunner:
-    def __init__(self, segment: Segment, stored: Mapping[str, Constant], threads: int, arenas: Arenas) -> None:
-        self._segment, self._arenas = segment, arenas
-        self._are_known = [name in segment.known for name in segment.reads]
-        self._planned = lru_cache(PLANS_KEPT)(SegmentPlanner(segment, stored, threads, EagerPlan).plan)
-        self._forecast = Forecast()
+    def __init__(self, tracer: Tracer, arenas: Arenas) -> None:
+        self.tracer, self._arenas = tracer, arenas
+        self.plans: tuple[SegmentPlan, ...] = ()  # The last to be used comes first.
+        self._are_known = [name in tracer.segment.known for name in tracer.segment.reads]
+        self._call_for = lru_cache(PLANS_KEPT)(self._find_call)
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        arrays = [x if _is_plain(x) else _made_plain(x) for x in inputs]
+        arrays = [*map(as_dense, inputs)]
         pairs = zip(arrays, self._are_known, strict=True)
-        key = tuple([(x.shape, x.dtype, x.tobytes() if is_known else None) for x, is_known in pairs])
-        planned = self._planned(key)
-        upcoming = self._forecast.after(key) if planned.tape.threads > 1 else None
-        check_memory(planned.output_bytes + self._arenas.shortfall(planned.tape.arena_bytes))
-        outputs = [np.empty(shape, dtype) for shape, dtype in planned.outputs]
-        with self._arenas.borrow(planned.tape.arena_bytes) as arena:
-            try:
-                job = run_tape(
-                    planned.tape, arena, [*arrays, *outputs], partial(self._plan_ahead, upcoming) if upcoming else None
-                )
-            except StepError as error:
-                raise failure(planned.node_of(error.step), error) from None
-        if self._segment.nodes and profile.is_recording():
-            for step, seconds in enumerate(job.step_seconds()):
-                profile.record(planned.node_of(step), seconds)
+        forms = tuple([(x.dtype, x.shape, x.tobytes() if is_known else None) for x, is_known in pairs])
+        outputs = self._run(self._call_for(forms), arrays)
+        if isinstance(outputs, AtcError):  # Its message holds the sizes at which the plan was traced, not these.
+            outputs = self._run(self._trace(forms, is_general=False), arrays)
+        if isinstance(outputs, AtcError):
+            raise outputs
         return outputs
 
-    def _plan_ahead(self, inputs: Key) -> None:
-        """Runs while the workers begin on the tape, so that they do not stand idle through the next run's planning."""
-        with suppress(AtcError, MemoryError):  # Shapes that the model cannot take may never come.
-            self._planned(inputs)
+    def _run(self, call: Call, inputs: list[Array]) -> list[Array] | AtcError:
+        tape, arena = call.plan.tape, self._arenas.take(call.arena_bytes, call.output_bytes)
+        outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
+        frame = call.frame(arena, inputs + outputs)
+        status = run_tape(tape, frame, call.threads, (arena, inputs, outputs))
+        self._arenas.give_back(arena)
+        if status == abi.STOPPED:
+            return outputs
+        node, problem = tape.launches[frame[abi.POSITION]]
+        return failure(node, OperandError(str(problem)))
+
+    def _find_call(self, forms: Sequence[Form]) -> Call:
+        signature, words = split_forms(forms)
+        calls = (sized(plan, words) for plan in self.plans if plan.signature == signature)
+        call = next(filter(None, calls), None) or self._trace(forms)
+        if not self.plans or self.plans[0] is not call.plan:
+            self.plans = call.plan, *[plan for plan in self.plans if plan is not call.plan][: PLANS_KEPT - 1]
+        return call
+
+    def _trace(self, forms: Sequence[Form], is_general: bool = True) -> Call:
+        words = split_forms(forms)[1]
+        with standard_float_mode():
+            # Plain integers have the last word: a size program can overflow, and NumPy may refuse a symbol.
+            with suppress(AtcError):
+                if is_general and (call := sized(self.tracer.trace(forms), words)):
+                    return call
+            if call := sized(self.tracer.trace(forms, is_general=False), words):
+                return call
+        raise MemoryError("its buffers add up to more than 2^63 bytes")
 
 
-def _is_plain(x: Array) -> bool:
-    return type(x) is np.ndarray and x.flags.c_contiguous and x.flags.aligned
+def sized(plan: SegmentPlan, words: list[int]) -> Call | None:
+    """With no arena, a tape stops after its size program."""
+    frame = _frame(plan, array := np.array(words, np.int64))
+    if run_tape(plan.tape, frame) != abi.STOPPED:
+        return None
+    threads = next(results := iter(frame[plan.tape.results].tolist()))
+    outputs = [(tuple(islice(results, rank)), dtype) for dtype, rank in plan.outputs]
+    output_bytes = sum([math.prod(shape) * dtype.itemsize for shape, dtype in outputs])
+    return Call(plan, array, threads, int(frame[abi.ARENA_BYTES]), outputs, output_bytes)
 
 
-def _made_plain(x: object) -> Array:
-    """Only a forged artifact gets something else past the compiler's types, through a subgraph."""
-    if not isinstance(x, np.ndarray | np.generic):
+def as_dense(x: object) -> Array:
+    if type(x) is np.ndarray and (flags := x.flags).c_contiguous and flags.aligned:
+        return x
+    if not isinstance(x, np.ndarray | np.generic):  # Only a forged artifact gets this past the compiler's types.
         raise AtcError(Code.BAD_ARTIFACT, "The artifact takes a sequence or nothing for a tensor. Compile it again.")
     return np.array(x, order="C")

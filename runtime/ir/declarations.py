@@ -51,6 +51,8 @@ class Operator:
     layout: Callable[[Attributes, tuple[int, ...]], Panels | None] | None = None
     # If it only moves data: the positions of the inputs whose elements it copies.
     moves: range = range(0)
+    # Whether it works on lists of symbolic sizes, as elementwise operators and those that move data do.
+    on_sizes: bool = False
     # Whether level 2 may hand a node that has no kernel to ONNX Runtime. By default, if it only moves data.
     delegable: bool | None = None
     # The ONNX operator that it replaces when a test of the attributes, input types and operator version holds.

@@ -10,7 +10,16 @@ import numpy as np
 
 from atc_det.runtime.kernels.interface.abi import LANES, TILE_ELEMENTS, Function, Pointer
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import gather, load, load_repeated, pointer_to, stack, store, transpose
+from atc_det.runtime.kernels.native.memory import (
+    address_of,
+    gather,
+    load,
+    load_repeated,
+    pointer_to,
+    stack,
+    store,
+    transpose,
+)
 from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import convert
 from atc_det.runtime.kernels.native.tuples import each
@@ -62,6 +71,22 @@ def apply(
         for row in range(rows):
             _apply_at(formula, out, ready, row, column, columns - column)
     return 0
+
+
+@inlined
+def _from_word(word: Pointer, index: int, cells: Pointer) -> Vec:
+    cells[index] = address_of(word)
+    return load_repeated(pointer_to(cells + index, word))
+
+
+@compiled
+def apply_to_words(task: int, scratch: Pointer, formula: Function, like: Pointer, words: tuple[Pointer, ...]) -> int:
+    """For a size program. Each pointer only names a type: it is an operand's bits. Returns the result's."""
+    cells = stack(np.int64, MAX_INPUTS)
+    result = convert(formula(*each(_from_word, words, cells)), like)
+    cells[0] = 0
+    store(pointer_to(cells, like), result, 1)
+    return int(cells[0])
 
 
 @compiled

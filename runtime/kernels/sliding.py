@@ -88,16 +88,39 @@ def _four(
         each(_keep, results, group.block + (row * group.stride + column), windows.weight_step)
 
 
+@inlined
+def _padded_taps(axis: Pointer, position: int) -> int:
+    first, bits = position * axis[1] - axis[2], 0
+    if first < 0 or first + (axis[4] - 1) * axis[5] >= axis[3]:
+        for tap in range(axis[4]):
+            bits |= 0 if 0 <= first + tap * axis[5] < axis[3] else axis[6] << tap * axis[7]
+    return bits
+
+
+@compiled
+def _mark_padding(outside: Pointer, axes: Pointer, first: int, count: int) -> None:
+    """A word for each window, with a bit for each tap that falls on the padding."""
+    done = 0
+    while done < count and axes[0] > 0:
+        (rest, column), outer = split_index(first + done, axes[1]), 0
+        for axis in range(1, axes[0]):
+            rest, position = split_index(rest, axes[1 + 8 * axis])
+            outer |= _padded_taps(axes + (1 + 8 * axis), position)
+        for position in range(column, min(axes[1], column + count - done)):
+            outside[done], done = outer | _padded_taps(axes + 1, position), done + 1
+    for index in range(done, count):
+        outside[index] = 0
+
+
 @compiled
 def slide(
     task: int, scratch: Pointer, epilogue: Pointer, combine: Function, windows: Windows, grid: tuple[int, int, int, int]
 ) -> int:
     top, height, left, width = rectangle(task, *grid)
     block, stride = pointer_to(free_scratch(scratch), windows.data), round_up(width, LANES)
-    starts, outside, position = stack(np.int64, _SLOTS), stack(np.int64, _SLOTS), split_index(top, windows.positions)[1]
+    starts, outside = stack(np.int64, _SLOTS), stack(np.int64, _SLOTS)
     fill_offsets(starts, windows.position_strides, top, height)
-    for row in range(height):
-        outside[row], position = windows.outside[position], position + 1 if position + 1 < windows.positions else 0
+    _mark_padding(outside, windows.axes, top, height)
     for row in range(height, height + 3):
         starts[row], outside[row] = starts[height - 1], outside[height - 1]
     whole = width // WINDOW_LANES * WINDOW_LANES

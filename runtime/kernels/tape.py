@@ -1,13 +1,17 @@
-"""Runs a tape of kernel calls, with no Python between the steps.
+"""Interprets a tape: a plan's size program and its kernel calls, with no Python between them.
 
-Any number of threads may run one tape. Whichever claims a task computes all of it, so the schedule cannot show
-in the result, and a thread that arrives late finds the steps done and catches up.
+The calling thread runs the code, and offers the tasks of each call to any workers that have arrived. Whichever thread
+claims a task computes all of it, so the schedule cannot show in the result. `interface/abi.py` lists the instructions.
 """
+
+import numpy as np
 
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.abi import Pointer
 from atc_det.runtime.kernels.interface.target import STANDARD_FLOAT_MODE
+from atc_det.runtime.kernels.native.counting import checked_product, checked_sum
 from atc_det.runtime.kernels.native.jit import compiled, inlined
+from atc_det.runtime.kernels.native.memory import address_of, pointer_to
 from atc_det.runtime.kernels.native.system import (
     call_kernel,
     exchange_float_mode,
@@ -15,66 +19,134 @@ from atc_det.runtime.kernels.native.system import (
     load_acquire,
     nanoseconds,
     pause,
+    store_release,
     yield_processor,
 )
 
 _SPINS_BEFORE_YIELDING = 200
-_SLICE_NANOSECONDS, _NEVER = 100_000_000, 2**63 - 1
+# The caller leaves after each slice of time, so that Python can run its signal handlers.
+_SLICE_NANOSECONDS = 100_000_000
 _TASKS_BETWEEN_CLOCK_READINGS = 8
 
 
 @inlined
-def _wait(counter: Pointer, target: int, abandoned: Pointer, deadline: int) -> bool:
-    spins = 0
-    while load_acquire(counter) < target:
-        spins += 1
-        if spins < _SPINS_BEFORE_YIELDING:
-            pause()
-        elif load_acquire(abandoned) != 0 or nanoseconds() > deadline:
-            return False
-        else:  # The thread that we wait for may need this core.
-            yield_processor()
+def _do_task(frame: Pointer, scratch: Pointer, from_back: int) -> bool:
+    """Threads take tasks from both ends, so that each tends to read the rows that it wrote in the step before."""
+    if load_acquire(frame + abi.UNCLAIMED) <= 0 or fetch_add(frame + abi.UNCLAIMED, -1) <= 0:
+        return False
+    # The step cannot end, and so these words cannot change, until this task is finished.
+    taken = fetch_add(frame + (abi.FROM_FRONT + from_back), 1)
+    task = frame[abi.TASKS] - 1 - taken if from_back else taken
+    if call_kernel(frame[abi.KERNEL], pointer_to(frame[abi.WORDS], frame), task, scratch) != 0:
+        fetch_add(frame + abi.FAILED, 1)
+    fetch_add(frame + abi.UNFINISHED, -1)
     return True
 
 
 @inlined
-def _take_steps(role: int, scratch: Pointer, steps: Pointer, count: int, words: Pointer, counters: Pointer) -> int:
-    abandoned, taken = counters + abi.COUNTER_WORDS * count + abi.ABANDONED, 0
-    deadline = nanoseconds() + _SLICE_NANOSECONDS if role == abi.CALLER else _NEVER
-    for done in range(count):
-        step, counter = steps + abi.STEP_WORDS * done, counters + abi.COUNTER_WORDS * done
-        while fetch_add(counter + abi.CLAIMED, 1) < step[2]:
-            task = (
-                step[2] - 1 - fetch_add(counter + abi.FROM_BACK, 1)
-                if role == 1
-                else fetch_add(counter + abi.FROM_FRONT, 1)
-            )
-            if call_kernel(step[0], words + step[1], task, scratch) != 0:
-                fetch_add(counter + abi.FAILED, 1)
-            now, taken = 0, taken + 1
-            if fetch_add(counter + abi.FINISHED, 1) == step[2] - 1:
-                counter[abi.ENDED_AT] = now = nanoseconds()
-            elif role == abi.CALLER and taken % _TASKS_BETWEEN_CLOCK_READINGS == 0:
-                now = nanoseconds()
-            if now > deadline or load_acquire(abandoned) != 0:
-                return abi.UNFINISHED
-        if not _wait(counter + abi.FINISHED, step[2], abandoned, deadline):
-            return abi.UNFINISHED
-        if load_acquire(counter + abi.FAILED) != 0:
-            return done
-    return count
+def _idle(spins: int) -> None:
+    if spins < _SPINS_BEFORE_YIELDING:
+        pause()
+    else:  # The thread that we wait for may need this core.
+        yield_processor()
 
 
 @compiled
-def run(role: int, scratch: Pointer, steps: Pointer, count: int, words: Pointer, counters: Pointer) -> int:
-    """Returns the number of steps that succeeded, or UNFINISHED. A step fails when a task returns non-zero.
+def assist(address: int, scratch: Pointer, from_back: int) -> int:
+    """A worker's part in the run whose frame is at `address`."""
+    frame, spins = pointer_to(address, np.int64), 0
+    own_mode = exchange_float_mode(STANDARD_FLOAT_MODE)
+    while load_acquire(frame + abi.CLOSED) == 0:
+        spins = 0 if _do_task(frame, scratch, from_back) else spins + 1
+        if spins:
+            _idle(spins)
+    exchange_float_mode(own_mode)
+    return 0
 
-    Threads take tasks from both ends, so each tends to read the rows that it wrote in the step before.
-    """
-    callers_mode = exchange_float_mode(STANDARD_FLOAT_MODE)
-    done = _take_steps(role, scratch, steps, count, words, counters)
+
+@inlined
+def _share_out(frame: Pointer, scratch: Pointer, kernel: int, words: Pointer, tasks: int, deadline: int) -> int:
+    if frame[abi.TASKS] == 0:  # Or else the caller is back from Python.
+        frame[abi.KERNEL], frame[abi.WORDS], frame[abi.TASKS] = kernel, address_of(words), tasks
+        frame[abi.FROM_FRONT], frame[abi.FROM_BACK], frame[abi.UNFINISHED] = 0, 0, tasks
+        store_release(frame + abi.UNCLAIMED, tasks)
+    done = spins = 0
+    while _do_task(frame, scratch, 0):
+        done += 1
+        if done % _TASKS_BETWEEN_CLOCK_READINGS == 0 and nanoseconds() > deadline:
+            return abi.PAUSED
+    while load_acquire(frame + abi.UNFINISHED) > 0:
+        spins += 1
+        _idle(spins)
+        if spins > _SPINS_BEFORE_YIELDING and nanoseconds() > deadline:
+            return abi.PAUSED
+    frame[abi.TASKS] = 0
+    return abi.KERNEL_FAILED if frame[abi.FAILED] else abi.STOPPED
+
+
+@inlined
+def _load(source: Pointer, width: int) -> int:
+    word, spare = 0, 64 - 8 * abs(width)
+    for index in range(abs(width)):
+        word |= int(source[index]) << 8 * index
+    return word << spare >> spare if width < 0 else word
+
+
+@inlined
+def _interpret(frame: Pointer, scratch: Pointer, code: Pointer) -> int:
+    at, ticks, deadline = frame[abi.POSITION], 0, nanoseconds() + _SLICE_NANOSECONDS
+    while True:
+        instruction, status = code + 4 * at, abi.STOPPED
+        opcode, target, a, b = instruction[0], instruction[1], frame[instruction[2]], frame[instruction[3]]
+        if opcode == abi.ADD or opcode == abi.MULTIPLY:
+            frame[target], overflows = checked_sum(a, b) if opcode == abi.ADD else checked_product(a, b)
+            status = abi.GUARD_FAILED if overflows else status
+        elif opcode == abi.DIVIDE:
+            frame[target], status = a // max(b, 1), status if b > 0 else abi.GUARD_FAILED
+        elif opcode == abi.MIN or opcode == abi.MAX:
+            frame[target] = min(a, b) if opcode == abi.MIN else max(a, b)
+        elif opcode == abi.GUARD_LESS or opcode == abi.GUARD_EQUAL:
+            status = status if (a < b if opcode == abi.GUARD_LESS else a == b) == target else abi.GUARD_FAILED
+        elif opcode == abi.CALL:
+            frame[target] = call_kernel(a, frame + b, 0, scratch)
+        elif opcode == abi.LOAD:
+            frame[target] = _load(pointer_to(a, np.uint8), b)
+        elif opcode == abi.STORE:
+            for index in range(b):
+                pointer_to(frame, np.uint8)[target + index] = a >> 8 * index
+        elif opcode == abi.STOP_IF_ZERO:
+            if a == 0:
+                return abi.STOPPED
+        elif ticks >= _TASKS_BETWEEN_CLOCK_READINGS:  # Only launches and loops take time.
+            ticks = 0
+            if nanoseconds() <= deadline:
+                continue
+            status = abi.PAUSED
+        elif opcode == abi.LOOP:
+            frame[instruction[2]], ticks = a + 1, ticks + 1
+            at = target - 1 if a + 1 < b else at
+        else:
+            start, ticks = nanoseconds() if frame[abi.PROFILE] else 0, ticks + b
+            if b > 1:
+                status = _share_out(frame, scratch, a, frame + target, b, deadline)
+            elif b == 1 and call_kernel(a, frame + target, 0, scratch) != 0:
+                status = abi.KERNEL_FAILED
+            if frame[abi.PROFILE]:
+                pointer_to(frame[abi.PROFILE], frame)[at] += nanoseconds() - start
+        if status != abi.STOPPED:
+            frame[abi.POSITION] = at
+            return status
+        at += 1
+
+
+@compiled
+def run(address: int, scratch: Pointer, code: Pointer) -> int:
+    """Runs `code` on the frame at `address`, from where it last paused."""
+    frame = pointer_to(address, np.int64)
+    frame[abi.FRAME], callers_mode = address, exchange_float_mode(STANDARD_FLOAT_MODE)
+    status = _interpret(frame, scratch, code)
     exchange_float_mode(callers_mode)
-    return done
+    return status
 
 
 @compiled

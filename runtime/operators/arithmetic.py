@@ -80,7 +80,7 @@ def raise_to(base: Expr, exponent: Expr) -> Expr:
         wide = np.dtype(np.int64)
         return base.cast(wide).map(formulas.integer_power, exponent.cast(wide)).cast(base.dtype)
     known = exponent.tensor
-    if known and known.buffer.array is not None and known.shape == () and known.value() == 2:
+    if known and known.is_constant and known.shape == () and known.value() == 2:
         return base * base  # What the general recipe gives, sooner.
     return base.map(float32.power, exponent.cast(base.dtype))
 

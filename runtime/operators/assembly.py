@@ -1,26 +1,28 @@
 """Operators that build a tensor out of pieces, or out of nothing."""
 
-import math
 from typing import Literal
 
 import numpy as np
 
-from atc_det.runtime.errors import require
+from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.ir.declarations import ALL_INPUTS, FIRST_INPUT
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
-from atc_det.runtime.operators.extents import check_table_memory
+from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
 from atc_det.runtime.planning.evaluation import arange, evaluate, join, pad, reshape
 from atc_det.runtime.planning.expressions import expr, where
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import ceil_div, hint, is_symbolic, maximum, none_negative
 from atc_det.runtime.planning.tensor import (
     BOOL,
     FLOAT32,
+    FLOAT64,
     INT64,
     Array,
     Tensor,
     constant,
+    from_words,
     replaced,
     wrap_axes,
     wrap_axis,
@@ -34,14 +36,16 @@ _LONGEST_SHAPE = 1024
 def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
     # Exporters write an empty list as a 1-D tensor, whatever the rank of the others.
     parts = [x for x in inputs if x.shape != (0,)] or [inputs[0]]
-    largest = max(parts, key=lambda x: x.size)
+    largest = max(parts, key=lambda x: hint(x.size))
     axis = largest.axis(axis)
+    forms = [(x.dtype, x.rank, replaced(x.shape, axis, 0)) for x in parts]
     require(
-        len({(x.dtype, x.rank, replaced(x.shape, axis, 0)) for x in parts}) == 1,
+        all(form == forms[0] for form in forms),
         f"the shapes {[list(x.shape) for x in parts]} cannot be joined along axis {axis}",
     )
-    if largest.rank == 1 and largest.size <= _LONGEST_SHAPE and all(x.buffer.array is not None for x in parts):
-        return constant(np.concatenate([x.value() for x in parts]))
+    are_known = all(x.buffer.array is not None and not is_symbolic(*x.shape, x.offset) for x in parts)
+    if are_known and largest.rank == 1 and largest.size <= _LONGEST_SHAPE:
+        return from_words([word for x in parts for word in x.words()], largest.dtype)
     out = plan.empty(replaced(largest.shape, axis, sum(x.shape[axis] for x in parts)), largest.dtype, largest.order)
     join(plan, out, parts, axis)
     return out
@@ -49,7 +53,7 @@ def concatenate(plan: Plan, *inputs: Tensor, axis: int) -> Tensor:
 
 @operator("Tile", moves=FIRST_INPUT)
 def tile(plan: Plan, x: Tensor, repeats: Ints) -> Tensor:
-    require(len(repeats) == x.rank and min(repeats, default=0) >= 0, f"repeats {list(repeats)} do not fit the input")
+    require(len(repeats) == x.rank and none_negative(repeats), f"repeats {list(repeats)} do not fit the input")
     pairs = list(zip(repeats, x.shape, strict=True))
     copies = x.view([n for pair in pairs for n in pair], [n for stride in x.strides for n in (0, stride)])
     return reshape(plan, copies, [count * size for count, size in pairs])
@@ -72,7 +76,7 @@ def pad_with(
     for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
         size = data.shape[axis] + first + last
         require(size >= 0, f"the pads {list(pads)} remove more than {list(data.shape)} holds")
-        data = data.narrow(axis, -min(first, 0), max(data.shape[axis] + min(first, 0) + min(last, 0), 0))
+        data = data.narrow(axis, -min(0, first), max(data.shape[axis] + min(0, first) + min(0, last), 0))
         before[axis] = min(max(first, 0), size)
         after[axis] = size - before[axis] - data.shape[axis]
     if mode == "constant":
@@ -82,15 +86,23 @@ def pad_with(
     for axis, widths in enumerate(zip(before, after, strict=True)):
         if any(widths):
             require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
-            check_table_memory(plan, data.shape[axis] + sum(widths))
-            sources = np.pad(np.arange(data.shape[axis], dtype=INT64), widths, mode)
-            data = gather(plan, data, constant(sources), axis=axis)
+            data = gather(plan, data, _sources(plan, data.shape[axis], *widths, mode), axis=axis)
     return data
 
 
-@operator("ConstantOfShape")
+def _sources(plan: Plan, size: int, before: int, after: int, mode: str) -> Tensor:
+    """Which element each place of a padded axis takes."""
+    maker = plan if is_symbolic(size, before, after) else plan.eager
+    index = expr(arange(maker, before + size + after)) - before
+    if mode == "reflect":
+        phase = index % maximum(2 * size - 2, 1)
+        return evaluate(maker, phase.map(formulas.minimum, phase.like(2 * size - 2) - phase))
+    return evaluate(maker, index % size if mode == "wrap" else index.clip(0, size - 1))
+
+
+@operator("ConstantOfShape", on_sizes=True)
 def constant_of_shape(plan: Plan, shape: Ints, *, value: Array | None = None) -> Tensor:
-    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    require(none_negative(shape), f"the shape {list(shape)} has a negative size")
     return (constant(0, FLOAT32) if value is None else constant(value).split(())).broadcast_to(tuple(shape))
 
 
@@ -99,10 +111,17 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
     """Element i is start + i * delta. The 16-bit floats, which `stash_type` is about, arrive as float32."""
     require(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars")
     require(start.dtype == limit.dtype == delta.dtype != BOOL, "start, limit and delta must be numbers of one type")
-    span, step = limit.item() - start.item(), delta.item()
-    require(step != 0 and math.isfinite(span / step), f"no range spans {span} in steps of {step}")
-    count = max(0, math.ceil(span / step) if isinstance(step, float) else ceil_div(span, step))
-    return evaluate(plan, expr(arange(plan, count)).cast(start.dtype) * step + start.item())
+    first, last, step = (expr(x.split(())) for x in (start, limit, delta))
+    if start.dtype.kind == "i":
+        span, stride = limit.words()[0] - start.words()[0], delta.words()[0]
+        require(stride != 0, f"no range spans {span} in steps of 0")
+        count = ceil_div(span, stride)
+    else:
+        steps = ((last.cast(FLOAT64) - first.cast(FLOAT64)) / step.cast(FLOAT64)).map(formulas.ceil)
+        if not evaluate(plan.eager, abs(steps) < np.inf).words()[0]:
+            raise OperandError(f"no range spans {limit.value() - start.value()} in steps of {delta.value()}")
+        count = evaluate(plan.eager, steps.cast(INT64)).words()[0]
+    return evaluate(plan, expr(arange(plan, max(count, 0))).cast(start.dtype) * step + first)
 
 
 @operator("Trilu", COMPUTED_TYPES, delegable=True)
@@ -123,9 +142,16 @@ def eye_like(plan: Plan, x: Shaped, *, dtype: int = 0, k: int = 0) -> Tensor:
 @operator("OneHot", COMPUTED_TYPES, delegable=True)
 def one_hot(plan: Plan, indices: Tensor, depth: Known, values: Tensor, *, axis: int = -1) -> Tensor:
     require(
-        depth.size == 1 and 0 < depth.item() < 2**48 and values.size == 2, "it needs a positive depth and two values"
+        depth.size == 1
+        and 0 < (number := depth.words()[0] if depth.dtype.kind == "i" else depth.value().item()) < 2**48
+        and values.size == 2,
+        "it needs a positive depth and two values",
     )
-    axis, size, choices = wrap_axis(axis, indices.rank + 1), int(depth.item()), reshape(plan, values, [2])
+    axis, size, choices = (
+        wrap_axis(axis, indices.rank + 1),
+        number if is_symbolic(number) else int(number),
+        reshape(plan, values, [2]),
+    )
     index = expr(indices.split([*indices.shape[:axis], 1, *indices.shape[axis:]])).cast(INT64)
     is_hot = where(index < 0, index + size, index).equals(expr(arange(plan, size, axis, indices.rank + 1)))
     return evaluate(plan, where(is_hot, expr(choices.at(0, 1)), expr(choices.at(0, 0))))

@@ -1,4 +1,4 @@
-"""If, Loop, Scan and SequenceMap. They run in Python between segments, and their bodies are planned like any graph."""
+"""If, Loop, Scan and SequenceMap. An If whose branches are one segment each is planned in place and never gets here."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,14 +22,13 @@ def whole(array: Array, name: str) -> int:
     return int(scalar(array, name))
 
 
-def _stacked(items: Sequence[Array], declared: ValueInfo, axis: int = 0) -> Array:
+def _stacked(items: Sequence[Array], declared: ValueInfo) -> Array:
     if not items:
-        shape = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
-        shape.insert(wrap_axis(axis, len(shape) + 1), 0)
+        shape = [0, *(size if isinstance(size, int) else 0 for size in declared.shape or ())]
         return np.empty(shape, declared.dtype or object)
     require(len({item.shape for item in items}) == 1, f"the shape of {declared.name!r} changes between iterations")
     require(len({item.dtype for item in items}) == 1, f"the type of {declared.name!r} changes between iterations")
-    return np.stack(items, wrap_axis(axis, items[0].ndim + 1))
+    return np.stack(items)
 
 
 @operator("If", EVERYTHING)
@@ -43,14 +42,8 @@ def loop(
 ) -> list[Any]:
     """As in ONNX Runtime, the body's condition ends the loop even if the node has none."""
     last = None if limit is None else whole(limit, "the trip count")
-    going, carried = np.array(True) if condition is None else condition, list(initial)
-    history: list[list[Array]] = []
-    while (last is None or len(history) < last) and scalar(going, "the condition"):
-        going, *results = host.run(body, [np.array(len(history), np.int64), going, *carried], len(history))
-        carried = results[: len(initial)]
-        history.append(results[len(initial) :])
-    scanned = enumerate(body.outputs[1 + len(initial) :])
-    return [*carried, *(_stacked([step[index] for step in history], declared) for index, declared in scanned)]
+    (_, *carried), stacks = host.repeat(body, [np.array(True) if condition is None else condition, *initial], [], last)
+    return [*carried, *(stacks or (_stacked([], declared) for declared in body.outputs[1 + len(initial) :]))]
 
 
 @operator("Scan", EVERYTHING)
@@ -74,14 +67,13 @@ def scan(
         steps = np.moveaxis(x, wrap_axis(nth(scan_input_axes, index), x.ndim), 0)
         series.append(steps[::-1] if nth(scan_input_directions, index) else steps)
     require(len({len(steps) for steps in series}) == 1, "the scanned inputs differ in length")
-    history = []
-    for iteration in range(len(series[0])):
-        results = host.run(body, [*carried, *(steps[iteration, ...] for steps in series)], iteration)
-        carried = results[:states]
-        history.append(results[states:])
+    carried, stacks = host.repeat(body, carried, series, len(series[0]))
     for index, declared in enumerate(body.outputs[states:]):
-        ordered = history[::-1] if nth(scan_output_directions, index) else history
-        carried.append(_stacked([step[index] for step in ordered], declared, nth(scan_output_axes, index)))
+        stack, direction = (
+            stacks[index] if stacks else _stacked([], declared),
+            -1 if nth(scan_output_directions, index) else 1,
+        )
+        carried.append(np.moveaxis(stack[::direction], 0, wrap_axis(nth(scan_output_axes, index), stack.ndim)))
     return carried
 
 

@@ -8,7 +8,7 @@ from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH, LANES
 from atc_det.runtime.kernels.interface.names import sliding
-from atc_det.runtime.operators.extents import check_window_memory, window_axes
+from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
 from atc_det.runtime.packing import Panels
 from atc_det.runtime.planning.evaluation import dense
@@ -57,16 +57,14 @@ def convolve(
     axes = filter_windows(x, w, auto_pad, dilations, group, kernel_shape, pads, strides)
     for axis, added in zip(axes, merged_pads, strict=False):
         # A window need not fit an empty axis, but behind the Pad this one was not empty.
-        extent = (axis.taps - 1) * axis.dilation + 1
-        require(axis.outputs or not added, f"a window of {extent} does not fit an axis of {added} and its padding")
+        require(axis.outputs or not added, f"a window of {axis.extent} does not fit an axis of {added} and its padding")
 
     def finish(result: Expr) -> Expr:
         return epilogue(result if bias is None else result + per_channel(bias, result))
 
     if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
         require_one_type(x, w)
-        check_window_memory(plan, axes)
-        by_tap = dense(plan, w.pick([*range(2, w.rank), 0]))
+        by_tap = plan.precomputed(dense, w.pick([*range(2, w.rank), 0]))
         return slide(plan, x, axes, 0, sliding.weighted_sum, finish, by_tap)
 
     if isinstance(w, Tensor):

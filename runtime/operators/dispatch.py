@@ -17,7 +17,7 @@ from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.expressions import Expr, expr
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand
-from atc_det.runtime.planning.tensor import DType, Tensor
+from atc_det.runtime.planning.tensor import UINT64, DType, Tensor
 
 Value: TypeAlias = Tensor | PackedOperand | Expr | None
 
@@ -146,4 +146,6 @@ def _convert(value: Tensor | PackedOperand | Expr, declared: Operator, index: in
         return tensor
     if tensor.size > MOST_STEPS:
         raise OperandError(f"input {index} has {tensor.size} elements, where a few numbers are expected")
-    return tensor.value().reshape(-1).tolist() if role is Role.INTS else tensor.value()
+    if role is Role.KNOWN:
+        return tensor
+    return tensor.value().ravel().tolist() if tensor.dtype == UINT64 else tensor.words()

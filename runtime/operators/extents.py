@@ -43,15 +43,8 @@ def window_axes(
 ) -> list[windows.Axis]:
     """The geometry, once it is seen that no offset within it can overflow."""
     axes = windows.geometry(x, kernel, strides, dilations, pads, auto_pad, ceil_mode)
-    widest = max(max(axis.stride, axis.dilation, axis.before, axis.after) for axis in axes)
-    require(widest < WIDEST_SPACING, f"a stride, dilation or pad of {widest} is too large")
+    for spacing in (each for axis in axes for each in (axis.stride, axis.dilation, axis.before, axis.after)):
+        require(spacing < WIDEST_SPACING, f"a stride, dilation or pad of {spacing} is too large")
     require(math.prod(kernel) <= _MOST_TAPS, f"a window of {list(kernel)} has more than {_MOST_TAPS} taps")
     require_shape([*x.shape[:2], *(axis.outputs for axis in axes)])
     return axes
-
-
-def check_window_memory(plan: Plan, axes: Sequence[windows.Axis]) -> None:
-    """Sliding lists the padded taps of each position, by way of a table for each axis."""
-    taps = math.prod(axis.taps for axis in axes)
-    by_axis = sum(axis.outputs * max(min(taps, 64), axis.taps) for axis in axes)
-    check_table_memory(plan, by_axis + math.prod(axis.outputs for axis in axes))

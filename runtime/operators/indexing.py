@@ -10,18 +10,20 @@ from atc_det.runtime.kernels.interface.names import lookup
 from atc_det.runtime.operators.registry import Indices, operator
 from atc_det.runtime.planning.evaluation import arange, copy, dense, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
-from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import INT64, Tensor, replaced
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import ceil_div, is_symbolic
+from atc_det.runtime.planning.tensor import INT64, Tensor, from_words, replaced
 
 
 @operator("Gather", moves=FIRST_INPUT)
 def gather(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tensor:
     axis = data.axis(axis)
     size = data.shape[axis]
-    if indices.rank == 0 and indices.buffer.array is not None:
-        index = int(indices.value())
-        require(-size <= index < size, _out_of_range([size]))
-        return data.at(axis, index % size)
+    is_listed = data.rank == 1 and bool(data.buffer.symbols) and not is_symbolic(*data.shape, *indices.shape)
+    if indices.buffer.array is not None and indices.dtype.kind == "i" and (indices.rank == 0 or is_listed):
+        require(all(-size <= index < size for index in indices.words()), _out_of_range([size]))
+        picked = [data.at(axis, index + size if index < 0 else index) for index in indices.words()]
+        return from_words([x.words()[0] for x in picked], data.dtype, indices.shape) if indices.rank else picked[0]
     if indices.rank == 1 and (order := data.order) != tuple(range(data.rank)):  # Channels-last data stays so.
         return gather(plan, dense(plan, data.pick(order)), indices, axis=order.index(axis)).unpick(order)
     data, indices = _with_dense_tail(plan, data, axis + 1), _as_int64(plan, indices)

@@ -24,12 +24,12 @@ from atc_det.runtime.operators.matrices import matmul, matrix_layout
 from atc_det.runtime.operators.quantisation import quantised, spread
 from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
-from atc_det.runtime.planning.evaluation import evaluate, pad, reshape
+from atc_det.runtime.planning.evaluation import evaluate, reshape
 from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_channel, unchanged
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand, as_int8x4, contract
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
-from atc_det.runtime.planning.windows import channels_last, window_view
+from atc_det.runtime.planning.windows import channels_last, is_padded, padded, window_view
 
 _FOUR_ONES = constant(0x01010101, "uint32")
 _SUMS = "exact integer sums, which wrap in int32 and never saturate"
@@ -60,7 +60,7 @@ def _unsigned(plan: Plan, x: Tensor, zero_point: Expr) -> tuple[Tensor, Expr]:
 def _stored_zero(weight: PackedOperand, given: Tensor | None, spread_out: Expr) -> Expr | None:
     """The weight's zero point as it is stored, or None if that is known to be 0."""
     shift = 128 if weight.dtype == UINT8 else 0
-    is_zero = not shift if given is None else given.buffer.array is not None and bool((given.value() == shift).all())
+    is_zero = not shift if given is None else given.is_constant and bool((given.value() == shift).all())
     return None if is_zero else spread_out.cast(INT32) - shift
 
 
@@ -170,12 +170,11 @@ def integer_convolve(
     )
     assert column_sums is not None
     x, x_zero = _unsigned(plan, x, _parameter(plan, x_zero_point, x, 1))
-    before, after = [0, 0, *(axis.before for axis in axes)], [0, 0, *(axis.overhang for axis in axes)]
-    if any(before) or any(after):
-        x = pad(plan, x, before, after, evaluate(plan, x_zero.cast(UINT8)), order)
+    if is_padded(axes):
+        x = padded(plan, x, axes, evaluate(plan, x_zero.cast(UINT8)), order)
     packed = as_int8x4(plan, x.pick(order).split([*x.pick(order).shape[:-1], group, channels]), w)
     image = reshape(plan, packed, [*packed.shape[:-2], group * packed.shape[-1]]).unpick(order)
-    unpadded = [replace(axis, size=size, before=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
+    unpadded = [replace(axis, size=size, before=0, after=0) for axis, size in zip(axes, x.shape[2:], strict=True)]
     windows = by_group(window_view(plan, image, unpadded, 0), group)
 
     def row_sums() -> Expr:

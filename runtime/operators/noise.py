@@ -12,6 +12,7 @@ from atc_det.runtime.operators.registry import Ints, Noise, Shaped, operator
 from atc_det.runtime.planning.evaluation import arange, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import none_negative
 from atc_det.runtime.planning.tensor import (
     BOOL,
     FLOAT32,
@@ -30,7 +31,7 @@ _SOURCE = "from Philox4x32-10, keyed by the seed, stream, node, iteration, sampl
 
 def _keys(plan: Plan, noise: Noise, seed: float | None, shape: Ints) -> Expr:
     """64 random bits for each element."""
-    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    require(none_negative(shape), f"the shape {list(shape)} has a negative size")
     own_seed = 0 if seed is None else 1 + int.from_bytes(struct.pack("<d", seed), "little") % (2**64 - 1)
     require_shape(shape)
     key = expr(constant(0, UINT64)).map(philox.mix, noise.place).map(philox.mix, own_seed)

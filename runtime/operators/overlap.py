@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
+from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.operators.convolution import AutoPad, by_group
 from atc_det.runtime.operators.extents import require_steps, window_axes
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
 from atc_det.runtime.planning.expressions import Epilogue, expr, per_channel, unchanged
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import contract
+from atc_det.runtime.planning.products import PackedOperand, as_panels, columns_of, contract
 from atc_det.runtime.planning.tensor import Tensor, constant
 from atc_det.runtime.planning.windows import Axis, channels_last, spacing
 
@@ -31,6 +32,11 @@ def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis]) -> Tensor:
     for index, axis in enumerate(axes):
         out = out.narrow(2 + index, axis.before, axis.size)
     return out
+
+
+def _packed_filters(plan: Plan, by_tap: Tensor) -> Tensor | PackedOperand:
+    matrices = reshape(plan, by_tap, [*by_tap.shape[:2], math.prod(by_tap.shape[2:])])
+    return as_panels(plan, matrices) if matrices.size and matrices.shape[-1] >= LANES else matrices
 
 
 @operator(
@@ -79,9 +85,9 @@ def convolve_transposed(
     by_tap = w.split([group, depth, filters, *taps]).pick([0, 1, *range(3, 3 + rank), 2])
     left, right = (
         by_group(x.pick(channels_last(x.rank)), group),
-        reshape(plan, by_tap, [group, depth, math.prod(w.shape[1:])]),
+        plan.precomputed(_packed_filters, by_tap),
     )
-    shape = (*left.shape[:-1], right.shape[-1])
+    shape = (*left.shape[:-1], columns_of(right))
     product = contract(
         plan, left, right, batch_axes=1, depth_axes=1, chain_length=chain_length, shape=shape, epilogue=unchanged
     )
@@ -102,7 +108,10 @@ def columns_to_image(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    require(x.rank == 3 and min(image_shape, default=0) > 0, "the input must have rank 3, and the image positive sizes")
+    require(
+        x.rank == 3 and len(image_shape) > 0 and all(size > 0 for size in image_shape),
+        "the input must have rank 3, and the image positive sizes",
+    )
     image = constant(0, x.dtype).broadcast_to((1, 1, *image_shape))
     axes = window_axes(image, block_shape, strides, dilations, pads, "NOTSET")
     channels = x.shape[1] // math.prod(block_shape)

@@ -9,15 +9,16 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
 from atc_det.runtime.kernels.interface.abi import Reducer
-from atc_det.runtime.kernels.interface.names import float32, sliding
+from atc_det.runtime.kernels.interface.names import float32, formulas, sliding
 from atc_det.runtime.operators.convolution import AutoPad
-from atc_det.runtime.operators.extents import check_window_memory, window_axes
+from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import arange, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, Array, DType, Tensor, constant, dense_strides
+from atc_det.runtime.planning.sizes import is_symbolic
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Tensor, constant, dense_strides
 from atc_det.runtime.planning.windows import Axis, slide, window_view
 
 
@@ -36,7 +37,6 @@ def max_pool(
     outputs: int,
 ) -> list[Tensor]:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    check_window_memory(plan, axes)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, expr(x).cast(FLOAT32))
     result = slide(plan, floats, axes, -np.inf, sliding.largest, lambda maxima: maxima.cast(x.dtype))
@@ -86,15 +86,20 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    check_window_memory(plan, axes)
-    counts = reduce(np.multiply.outer, (_counted_taps(axis, count_include_pad) for axis in axes))
-    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / expr(constant(counts, x.dtype)))
+    rank, maker = len(axes), plan if is_symbolic(*x.shape[2:]) else plan.eager
+    counts = (_counted_taps(maker, axis, count_include_pad, index, rank) for index, axis in enumerate(axes))
+    divisor = expr(evaluate(maker, reduce(Expr.__mul__, counts).cast(x.dtype)))
+    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / divisor)
 
 
-def _counted_taps(axis: Axis, include_pad: int) -> Array:
-    places = np.arange(axis.outputs)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation - axis.before
-    counted = places < axis.size + axis.after if include_pad else (places >= 0) & (places < axis.size)
-    return np.asarray(np.maximum(counted.sum(axis=1), 1))
+def _counted_taps(plan: Plan, axis: Axis, include_pad: int, index: int, rank: int) -> Expr:
+    """Those of each window along one axis that lie on the data, or on its padding too. At least 1."""
+    low, end = (-axis.before, axis.size + axis.after) if include_pad else (0, axis.size)
+    if not (axis.ceil_mode if include_pad else any(axis.margins)):
+        return expr(constant(0, INT64)).like(axis.taps)
+    start = expr(arange(plan, axis.outputs, index, rank)) * axis.stride - axis.before
+    first, last = ((start.like(edge + axis.dilation - 1) - start) / axis.dilation for edge in (low, end))
+    return (last.clip(0, axis.taps) - first.clip(0, axis.taps)).map(formulas.maximum, 1)
 
 
 def _powers(x: Tensor, p: float) -> Expr:
@@ -120,7 +125,6 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    check_window_memory(plan, axes)
     return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, sliding.ordered_sum, lambda x: _root(x, p))
 
 

@@ -13,8 +13,9 @@ from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import operator
 from atc_det.runtime.planning.evaluation import arange, assign, evaluate
 from atc_det.runtime.planning.expressions import Expr, Operand, expr, where
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import has_dense_rows
+from atc_det.runtime.planning.sizes import ceil_div
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, UINT8, DType, Tensor, replaced
 
 

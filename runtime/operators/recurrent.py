@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. The inputs of all steps are multiplied at once; the steps are then planned one by one."""
+"""RNN, GRU and LSTM. The inputs of all steps are multiplied at once; the tape then loops over the steps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.interface.names import float32
-from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import within
 from atc_det.runtime.operators.registry import OPERATORS, Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, evaluate
@@ -65,7 +64,7 @@ class _Cell:
 
     def product(self, index: int, count: int) -> Callable[[Tensor], Tensor]:
         """`h R + Rb` for some of the gates."""
-        panels = as_panels(self.plan, self.gate(self.recurrence.pick([1, 0]), index, count))
+        panels = self.plan.precomputed(as_panels, self.gate(self.recurrence.pick([1, 0]), index, count))
         bias = self.bias and self.gate(self.bias, index, count)
         return lambda h: _affine(self.plan, h, panels, bias, self.chain_length)
 
@@ -155,7 +154,6 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
         swap = [1, 0, 2] if layout else [0, 1, 2]
         x, count, hidden = x.pick(swap), 1 + (direction == "bidirectional"), hidden_size or r.shape[2]
         (length, batch, depth), each = x.shape, len(default_activations)
-        require_steps(length, "time steps")
         state_shape = (count, batch, hidden)
         initials = [initial_h, initial_c][: 2 if name == "LSTM" else 1]
         shapes: list[tuple[Tensor | None, Any]] = [
@@ -179,30 +177,29 @@ def _declare(name: str, gates: int, default_activations: Sequence[str], make_ste
             cell = _Cell(
                 plan, r.at(0, side), own_bias, p and p.at(0, side), functions[side * each :], clip, chain_lengths[1]
             )
-            fed = _affine(plan, x, w.at(0, side).pick([1, 0]), input_bias, chain_lengths[0])
-            zeros = constant(0, x.dtype).broadcast_to((batch, hidden))
-            states = [state.pick(swap).at(0, side) if state else zeros for state in initials]
-            times = range(length)[:: -1 if direction == "reverse" or side else 1]
-            states = _unroll(plan, make_step(cell, *option), fed, states, times, lengths, y.at(1, side))
-            for final, state in zip(finals, states, strict=True):
-                assign(plan, final.at(0, side), expr(state))
+            fed = _affine(
+                plan, x, plan.precomputed(as_panels, w.at(0, side).pick([1, 0])), input_bias, chain_lengths[0]
+            )
+            states = [final.at(0, side) for final in finals]
+            for state, initial in zip(states, initials, strict=True):
+                assign(plan, state, expr(initial.pick(swap).at(0, side) if initial else constant(0, x.dtype)))
+            if y.size:
+                is_reversed = direction == "reverse" or bool(side)
+                _repeat(plan, make_step(cell, *option), fed, states, is_reversed, lengths, y.at(1, side))
         return [y.pick([2, 0, 1, 3]) if layout else y, *(final.pick(swap) for final in finals)][:outputs]
 
 
-def _unroll(
-    plan: Plan, step: Step, fed: Tensor, states: list[Tensor], times: range, lengths: Tensor | None, y: Tensor
-) -> list[Tensor]:
-    """Past a sample's length, its states stay and its outputs are zeros."""
-    for time in times:
-        new, out = step(fed.at(0, time), states), y.at(0, time)
-        if lengths is None:
-            assign(plan, out, new[0])
-            states = [out, *(evaluate(plan, state) for state in new[1:])]
-        else:
-            is_real = expr(evaluate(plan, expr(lengths.split([lengths.size, 1])) > time))
-            states = [evaluate(plan, where(is_real, a, expr(b))) for a, b in zip(new, states, strict=True)]
-            assign(plan, out, where(is_real, expr(states[0]), 0))
-    return states
+def _repeat(
+    plan: Plan, step: Step, fed: Tensor, states: list[Tensor], is_reversed: bool, lengths: Tensor | None, y: Tensor
+) -> None:
+    """Updates the `states` in place. Past a sample's length, they stay and its outputs are zeros."""
+    with plan.loop(0, y.shape[0]) as index:
+        time = y.shape[0] - 1 - index if is_reversed else index
+        new = step(fed.at(0, time), states)
+        is_real = lengths and expr(evaluate(plan, expr(lengths.split([lengths.size, 1])) > time))
+        for state, value in zip(states, new, strict=True):
+            assign(plan, state, where(is_real, value, expr(state)) if is_real else value)
+        assign(plan, y.at(0, time), where(is_real, expr(states[0]), 0) if is_real else expr(states[0]))
 
 
 _declare("RNN", 1, ["Tanh"], _rnn_step)

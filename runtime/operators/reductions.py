@@ -1,5 +1,6 @@
 """The Reduce operators, ArgMax, ArgMin and running totals."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from atc_det.runtime.operators.arithmetic import extremes
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import arange, copy, evaluate
 from atc_det.runtime.planning.expressions import Expr, Formula, expr, where
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import reduce
+from atc_det.runtime.planning.sizes import ceil_div
 from atc_det.runtime.planning.tensor import BOOL, FLOAT64, INT64, Tensor, constant, wrap_axes
 
 
@@ -28,7 +30,13 @@ class Over:
     summation: Reducer = TREE_SUM
 
     def _reduce(self, x: Expr, reducer: Reducer, neutral: float) -> Expr:
-        return expr(reduce(self.plan, evaluate(self.plan, x), self.axes, reducer, neutral)) if self.axes else x
+        if not self.axes:
+            return x
+        stored = evaluate(self.plan, x)
+        if stored.buffer.symbols and stored.rank == 1 and stored.dtype.kind == "i" and stored.size:  # A list of sizes.
+            items = [expr(stored.narrow(0, index, 1)) for index in range(stored.size)]
+            return functools.reduce(lambda a, b: a.map(reducer.merge, b), items)
+        return expr(reduce(self.plan, stored, self.axes, reducer, neutral))
 
     def count(self, x: Expr) -> int:
         return math.prod(x.shape[axis] for axis in self.axes)
@@ -68,7 +76,7 @@ class Over:
 
 
 def _declare(name: str, types: Types, formula: Callable[[Over, Expr], Expr], recipe: str) -> None:
-    @operator(name, types, recipe=recipe)
+    @operator(name, types, recipe=recipe, on_sizes=formula is Over.product)
     def reduction(
         plan: Plan,
         data: Tensor,

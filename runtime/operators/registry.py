@@ -8,8 +8,9 @@ function itself must `require` the ranks, shapes and equal types that its kernel
 
 An input's annotation says how it arrives: `Tensor`; `Expr`, in an elementwise operator, which takes no plan and
 returns a `Expr`; `Weight`, which may be packed; `Indices`, a tensor of integers whatever the operator's types;
-`Shaped`, whose elements are not read; `Known` or `Ints`, whose values are read while planning. An operator that takes
-a `host` in place of the plan runs in Python between segments, on arrays. These keywords are not attributes:
+`Shaped`, whose elements are not read; `Known` or `Ints`, whose values are read while planning. Sizes and `Ints` may be
+symbolic, and act as integers: see `planning/sizes.py`. An operator that takes a `host` in place of the plan runs in
+Python between segments, on arrays. These keywords are not attributes:
 
     summation   the level's way to add
     numerics    the artifact's version of the arithmetic
@@ -39,7 +40,7 @@ from atc_det.runtime.planning.tensor import Array, Tensor
 Weight: TypeAlias = Annotated[Tensor | PackedOperand, Role.WEIGHT]
 Indices: TypeAlias = Annotated[Tensor, Role.INDICES]
 Shaped: TypeAlias = Annotated[Tensor, Role.SHAPED]
-Known: TypeAlias = Annotated[Array, Role.KNOWN]
+Known: TypeAlias = Annotated[Tensor, Role.KNOWN]
 Ints: TypeAlias = Annotated[Sequence[int], Role.INTS]
 
 
@@ -49,6 +50,15 @@ class Host(Protocol):
 
     def run(self, graph: Graph, inputs: Sequence[Any], iteration: int | None = None) -> list[Any]:
         """Runs one of the node's subgraphs. Its random operators draw other numbers in each `iteration`."""
+
+    def repeat(
+        self, body: Graph, carried: list[Any], series: Sequence[Array], count: int | None
+    ) -> tuple[list[Any], list[Array]]:
+        """Runs `body` up to `count` times. Returns what it last carried, and its other results stacked, if it ran.
+
+        A Scan's body takes a row of each of the `series`. A Loop has none: its body takes the index, and ends the loop
+        by the first value that it carries.
+        """
 
 
 class Noise(NamedTuple):

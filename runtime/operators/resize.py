@@ -95,7 +95,7 @@ def _axes(
             factors = np.full(count, factors.min() if policy == "not_larger" else factors.max())
             new = np.floor(old * factors + 0.5).tolist()
     require(max(new, default=0) < 2**31, "the result would be too large")
-    return [_Axis(x.shape[a], int(new[i]), factors[i], crop[i], crop[count + i]) for i, a in enumerate(axes)]
+    return [_Axis(int(x.shape[a]), int(new[i]), factors[i], crop[i], crop[count + i]) for i, a in enumerate(axes)]
 
 
 @operator(
@@ -129,7 +129,14 @@ def resize(
     chosen = sorted(
         zip(
             numbers := wrap_axes(axes or range(x.rank), x.rank),
-            _axes(x, numbers, roi if crops else None, scales, sizes, keep_aspect_ratio_policy),
+            _axes(
+                x,
+                numbers,
+                roi.value() if roi and crops else None,
+                scales.value() if scales else None,
+                sizes and [*map(int, sizes)],
+                keep_aspect_ratio_policy,
+            ),
             strict=True,
         )
     )
@@ -168,7 +175,7 @@ def _along(x: Tensor, axis: int, values: Array) -> Expr:
 
 
 def _take(plan: Plan, x: Tensor, axis: int, indices: Array) -> Tensor:
-    return gather(plan, x, constant(np.clip(indices, 0, x.shape[axis] - 1), INT64), axis=axis)
+    return gather(plan, x, constant(np.clip(indices, 0, int(x.shape[axis]) - 1), INT64), axis=axis)
 
 
 @operator(
@@ -177,4 +184,4 @@ def _take(plan: Plan, x: Tensor, axis: int, indices: Array) -> Tensor:
     recipe="axis by axis from the last, with weights made in float64 and taps added in order",
 )
 def upsample(plan: Plan, x: Tensor, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest") -> Tensor:
-    return resize(plan, x, np.asarray(scales), mode=mode, opset=10)
+    return resize(plan, x, scales if isinstance(scales, Tensor) else constant(scales), mode=mode, opset=10)

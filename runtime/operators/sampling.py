@@ -51,7 +51,7 @@ def _sample(
 ) -> Expr:
     """Reads [sample, sizes..., channel] at places of shape [sample, ..., 1], which gives [sample, ..., channel]."""
     sizes = image.shape[1:-1]
-    require(min(sizes) > 0, "an empty image cannot be sampled")
+    require(all(sizes), "an empty image cannot be sampled")
     pixels = dense(plan, image).split([image.shape[0], math.prod(sizes), image.shape[-1]])
     axes = [_taps(expr(evaluate(plan, place)), mode) for place in places]
     require(math.prod(map(len, axes)) <= _MOST_NEIGHBOURS, f"{len(sizes)} axes are too many for {mode} sampling")
@@ -138,9 +138,7 @@ def convolve_deformed(
 def _pool_regions(
     plan: Plan, kernel: Callable[..., int], x: Tensor, images: Expr, corners: Expr, bins: Ints, *options: int
 ) -> Tensor:
-    require(
-        x.rank == 4 and min(x.shape[2:]) > 0 and len(bins) == 2 and min(bins) > 0, "it pools 2-D images into 2-D bins"
-    )
+    require(x.rank == 4 and all(x.shape[2:]) and len(bins) == 2 and min(bins) > 0, "it pools 2-D images into 2-D bins")
     count, order = corners.shape[0], channels_last(4)
     boxes, out = plan.empty([count, 5], FLOAT64), plan.empty([count, x.shape[1], *bins], x.dtype, order)
     assign(plan, boxes.at(1, 0), images.cast(FLOAT64))

@@ -15,8 +15,9 @@ from atc_det.runtime.operators.indexing import gather, gather_elements, gather_n
 from atc_det.runtime.operators.registry import Indices, Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import arange, copy, dense, evaluate, reshape
 from atc_det.runtime.planning.expressions import expr
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import for_type
+from atc_det.runtime.planning.sizes import ceil_div, none_negative
 from atc_det.runtime.planning.tensor import BOOL, INT64, UINT8, Tensor, constant, replaced
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -94,7 +95,7 @@ def max_unpool(
     require(len(pads) == 2 * rank and len(strides) == rank, "strides or pads miss an axis")
     sizes = [(x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[rank + i] for i in range(rank)]
     shape = tuple(output_shape or (*x.shape[:2], *sizes))
-    require(min(shape) >= 0, f"no tensor can have the shape {list(shape)}")
+    require(none_negative(shape), f"no tensor can have the shape {list(shape)}")
     zeros = constant(0, x.dtype).broadcast_to(shape)
     return _overwritten(plan, zeros, zeros.size, within(plan, expr(indices), zeros.size), x)
 

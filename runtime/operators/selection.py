@@ -10,7 +10,8 @@ from atc_det.runtime.operators.indexing import gather_elements
 from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
 from atc_det.runtime.planning.expressions import Expr, expr
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import ceil_div
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
 
 

@@ -8,18 +8,19 @@ from atc_det.runtime.ir.declarations import FIRST_INPUT
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER
 from atc_det.runtime.operators.registry import Ints, Shaped, operator
 from atc_det.runtime.planning.evaluation import materialise, reshape
-from atc_det.runtime.planning.plan import Plan, ceil_div
-from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, constant, wrap_axes
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import ceil_div, none_negative
+from atc_det.runtime.planning.tensor import INT64, Tensor, broadcast, from_words, wrap_axes
 
 
-@operator("Shape", delegable=True)
+@operator("Shape", on_sizes=True, delegable=True)
 def shape_of(plan: Plan, data: Shaped, *, start: int = 0, end: int | None = None) -> Tensor:
-    return constant(data.shape[start:end], INT64)
+    return from_words(data.shape[start:end], INT64)
 
 
-@operator("Size", delegable=True)
+@operator("Size", on_sizes=True, delegable=True)
 def size_of(plan: Plan, data: Shaped) -> Tensor:
-    return constant(data.size, INT64)
+    return from_words([data.size], INT64, ())
 
 
 @operator("Identity", moves=FIRST_INPUT)
@@ -71,7 +72,7 @@ def transpose(plan: Plan, data: Tensor, *, perm: Ints | None = None) -> Tensor:
 
 @operator("Expand", moves=FIRST_INPUT)
 def expand(plan: Plan, x: Tensor, shape: Ints) -> Tensor:
-    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    require(none_negative(shape), f"the shape {list(shape)} has a negative size")
     return x.broadcast_to(broadcast(x.shape, tuple(shape)))
 
 
@@ -86,9 +87,15 @@ def slice_of(
     for axis, start, end, step in zip(wrap_axes(axes, data.rank), starts, ends, steps, strict=True):
         size = data.shape[axis]
         # Unlike Python, ONNX starts a backward slice from before the beginning at the first element.
-        taken = range(size)[max(start, -size) : end : step]
-        data = data.narrow(axis, taken.start, len(taken), step if len(taken) > 1 else 1)
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+        start, end = (_clamped(max(start, -size), size, low, high), _clamped(end, size, low, high))
+        count = max(ceil_div(end - start, step), 0)
+        data = data.narrow(axis, start, count, step if abs(step) == 1 or count > 1 else 1)
     return data
+
+
+def _clamped(index: int, size: int, low: int, high: int) -> int:
+    return max(index + size, low) if index < 0 else min(index, high)
 
 
 @operator("Split", moves=FIRST_INPUT)
@@ -102,9 +109,10 @@ def split_up(
             num_outputs == outputs or (not num_outputs and size % outputs == 0), f"{size} has no {outputs} equal parts"
         )
         each = ceil_div(size, outputs)
-        split = [max(0, min(each, size - index * each)) for index in range(outputs)]
+        split = [max(min(each, size - index * each), 0) for index in range(outputs)]
     require(
-        sum(split) == size and min(split) >= 0 and len(split) == outputs, f"{size} does not split into {list(split)}"
+        sum(split) == size and none_negative(split) and len(split) == outputs,
+        f"{size} does not split into {list(split)}",
     )
     return [x.narrow(axis, sum(split[:index]), count) for index, count in enumerate(split)]
 

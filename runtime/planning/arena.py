@@ -1,77 +1,71 @@
-"""Places a plan's intermediate buffers in one block, reusing the room of those that are no longer read."""
+"""Places a plan's intermediate buffers in one block of memory.
+
+Buffers whose lifetimes do not overlap share a slot, which is as large as the largest of them. So one layout holds at
+every shape, and the size program only has to add up the slots.
+"""
 
 import bisect
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import groupby
 
 import numpy as np
 
-from atc_det.runtime.planning.tensor import Array, Buffer
+from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.planning.sizes import SizeProgram, block_of, maximum, value_of
+from atc_det.runtime.planning.tensor import Array, Buffer, address_of
 
 ALIGNMENT = 64
-_LARGEST_STEP = 1 << 16
+# A buffer does not take a slot this many times its size, which a large one may need while it lives.
+_MOST_WASTE = 32
 
 
 def aligned_bytes(size: int) -> Array:
     raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size]
+    start = -address_of(raw) % ALIGNMENT
+    return raw[start : start + max(size, 1)]
 
 
-def lay_out(lifetimes: Mapping[Buffer, tuple[int, int]]) -> tuple[dict[Buffer, int], int]:
-    """Each buffer's offset and the block's size, given the first and last step that touch each buffer."""
-    offsets, size = _place(tuple([(_padded(buffer.nbytes), *span) for buffer, span in lifetimes.items()]))
-    return dict(zip(lifetimes, offsets, strict=True)), size
-
-
-@lru_cache(16)
-def _place(spans: tuple[tuple[int, int, int], ...]) -> tuple[list[int], int]:
+def assign_slots(spans: Sequence[tuple[int, int, int]]) -> list[list[int]]:
+    """The members of each slot, given each buffer's size and the first and last step that touch it."""
     births = [(first, False, index) for index, (_, first, _) in enumerate(spans)]
     deaths = [(last, True, index) for index, (_, _, last) in enumerate(spans)]
-    room, offsets = _Room(), [0] * len(spans)
-    for _, is_death, index in sorted(births + deaths):
-        if is_death:
-            room.give_back(offsets[index], spans[index][0])
-        else:
-            offsets[index] = room.take(spans[index][0])
-    return offsets, room.end
+    slots, sizes, slot_of, free = list[list[int]](), list[int](), dict[int, int](), list[tuple[int, int, int]]()
+    for step, is_death, index in sorted(births + deaths):
+        if is_death:  # Among equal slots, the last to be freed is still in cache.
+            bisect.insort(free, (sizes[slot_of[index]], -step, slot_of[index]))
+            continue
+        size = max(spans[index][0], ALIGNMENT)
+        place = bisect.bisect(free, (size,))
+        if place == len(free) or free[place][0] > _MOST_WASTE * size:
+            place -= 1  # The largest of the smaller ones grows.
+        if place < 0:
+            slots.append([])
+            sizes.append(size)
+        slot = slot_of[index] = len(slots) - 1 if place < 0 else free.pop(place)[2]
+        slots[slot].append(index)
+        sizes[slot] = max(sizes[slot], size)
+    return slots
 
 
-def _padded(nbytes: int) -> int:
-    """Sizes rise in steps of up to an eighth, so that a growing KV cache keeps one layout for many tokens."""
-    step = min(max(1 << nbytes.bit_length() >> 4, ALIGNMENT), _LARGEST_STEP)
-    return -(-max(nbytes, 1) // step) * step
+def lay_out(sizes: SizeProgram, lifetimes: Mapping[Buffer, tuple[int, int]]) -> dict[Buffer, tuple[int, int]]:
+    """For each buffer, the word of the frame that gets its address, and the block that writes it there.
 
-
-class _Room:
-    def __init__(self) -> None:
-        self.end = 0
-        self._holes: list[tuple[int, int]] = []  # (size, start), in order. No two are adjacent.
-        self._end_of: dict[int, int] = {}
-        self._start_of: dict[int, int] = {}
-
-    def take(self, size: int) -> int:
-        """The smallest hole that fits, or else room at the end."""
-        index = bisect.bisect(self._holes, (size,))
-        start = self._holes[index][1] if index < len(self._holes) else self._start_of.get(self.end, self.end)
-        end = self._fill(start) if start < self.end else start
-        if start + size < end:
-            self._open(start + size, end)
-        self.end = max(self.end, start + size)
-        return start
-
-    def give_back(self, start: int, size: int) -> None:
-        end = self._fill(start + size) if start + size in self._end_of else start + size
-        if start in self._start_of:
-            self._fill(start := self._start_of[start])
-        self._open(start, end)
-
-    def _open(self, start: int, end: int) -> None:
-        bisect.insort(self._holes, (end - start, start))
-        self._end_of[start], self._start_of[end] = end, start
-
-    def _fill(self, start: int) -> int:
-        """Removes the hole that begins there, and returns its end."""
-        end = self._end_of.pop(start)
-        del self._start_of[end], self._holes[bisect.bisect_left(self._holes, (end - start, start))]
-        return end
+    The frame's ARENA_BYTES gets the arena's size. Buffers that a loop's iteration sizes come last, behind a guard.
+    """
+    places, end = dict[Buffer, tuple[int, int]](), sizes.register(0)
+    ordered = sorted(lifetimes, key=lambda buffer: block_of(buffer.nbytes))
+    for block, group in groupby(ordered, lambda buffer: block_of(buffer.nbytes)):
+        buffers, code, addressing = list(group), sizes.blocks[block], sizes.blocks[max(block, 1)]
+        for members in assign_slots([(value_of(buffer.nbytes), *lifetimes[buffer]) for buffer in buffers]):
+            distinct = {sizes.register(x): x for x in (buffers[index].nbytes for index in members)}
+            largest = reduce(maximum, distinct.values())
+            size, address = sizes.register((largest + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT), sizes.allocate(2)
+            addressing.append((abi.ADD, address, abi.ARENA, end))
+            code.append((abi.ADD, address + 1, end, size))
+            places |= {buffers[index]: (address, max(block, 1)) for index in members}
+            end = address + 1
+        code.append((abi.ADD, abi.ARENA_BYTES, end, sizes.register(0)))
+        if block:
+            code.append((abi.GUARD_LESS, 0, abi.ARENA_CAPACITY, end))
+    return places

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.ir.element_types import HALVES
 from atc_det.runtime.kernels.interface import cache
 from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
 from atc_det.runtime.kernels.interface.names import elementwise
 from atc_det.runtime.planning.expressions import Expr, Formula, post_order
+from atc_det.runtime.planning.known import stored_type
 from atc_det.runtime.planning.peephole import combine
+from atc_det.runtime.planning.sizes import is_one
 from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
 
 Program = list[int | Tensor]
@@ -33,6 +34,10 @@ class _Operand(NamedTuple):
     row_strides: list[int]
 
 
+def is_dense_or_repeated(stride: int) -> bool:
+    return is_one(stride) or stride == 0
+
+
 def assemble(root: Expr, out: Tensor | None, leaves: Mapping[Expr, Tensor]) -> Program:
     """`out` and `leaves` have one shape. Its last axis is the columns, and the others count the rows.
 
@@ -42,13 +47,13 @@ def assemble(root: Expr, out: Tensor | None, leaves: Mapping[Expr, Tensor]) -> P
     shape = tensors[0].shape if tensors else (math.prod(root.shape), 1)
     runs = merge_axes(shape[:-1], *(tensor.strides[:-1] for tensor in tensors))[::-1] or [[1] + [0] * len(tensors)]
     sources = [
-        _Operand(IN_TENSOR, x, x.dtype, x.strides[-1] if shape[-1] > 1 else 1, [run[index] for run in runs])
+        _Operand(IN_TENSOR, x, x.dtype, 1 if is_one(shape[-1]) else x.strides[-1], [run[index] for run in runs])
         for index, x in enumerate(tensors, 1)
     ]
     target = sources.pop() if out else _Operand(IN_BLOCK, 0, root.dtype, 1, [0] * len(runs))
     assembler = _Assembler(len(runs))
     assembler.store(root, target, dict(zip(leaves, sources, strict=True)))
-    is_strided = any(operand.column_stride not in (0, 1) for operand in (target, *sources))
+    is_strided = not all(is_dense_or_repeated(operand.column_stride) for operand in (target, *sources))
     width = _STRIDED_TILE_WIDTH if is_strided else TILE_ELEMENTS
     return [assembler.instructions, width, len(runs), *(run[0] for run in runs), *assembler.words]
 
@@ -73,7 +78,7 @@ class _Assembler:
         for x in steps:
             for argument in x.arguments:
                 places[argument] = self._vector_ready(places[argument])
-            places[x] = target if x is root and target.column_stride == 1 else self._register(x.dtype)
+            places[x] = target if x is root and is_one(target.column_stride) else self._register(x.dtype)
             self._emit(x.formula, places[x], *(places[argument] for argument in x.arguments))
             for argument in x.arguments:
                 uses[argument] -= 1
@@ -83,7 +88,7 @@ class _Assembler:
             self._emit(None, target, places[root])
 
     def _vector_ready(self, operand: _Operand) -> _Operand:
-        if operand.column_stride in (0, 1):
+        if is_dense_or_repeated(operand.column_stride):
             return operand
         register = self._register(operand.dtype)
         self._emit(None, register, operand)
@@ -104,7 +109,7 @@ class _Assembler:
             bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
             loop = cache.address(elementwise.copy, (int, int, bits, bits))
         else:
-            out, *inputs = [(np.dtype(np.uint16) if x.dtype in HALVES else x.dtype, int, int) for x in operands]
+            out, *inputs = [(stored_type(x.dtype), int, int) for x in operands]
             loop = cache.address(elementwise.apply, (formula, int, int, out, tuple(inputs)))
         self.instructions += 1
         self.words += loop, len(operands)

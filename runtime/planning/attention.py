@@ -7,11 +7,12 @@ from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.kernels.interface.names import attention
 from atc_det.runtime.planning.assembler import OutOfRegistersError, Program
-from atc_det.runtime.planning.evaluation import program_on_block, with_epilogue
+from atc_det.runtime.planning.evaluation import is_alike, program_on_block, with_epilogue
 from atc_det.runtime.planning.expressions import Epilogue, Expr
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import as_panels, left_operand, right_operand
 from atc_det.runtime.planning.repeats import read_in_place
+from atc_det.runtime.planning.sizes import ceil_div, is_one, maximum, minimum
 from atc_det.runtime.planning.tensor import FLOAT32, Tensor, broadcast
 
 # A task's scores, in elements: few enough to share the second-level cache with a head's keys and values.
@@ -34,7 +35,7 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
     results = []
     for epilogue in keys.epilogue, after_softmax:  # The second may not take `scores` if the first changes their type.
         results.append(epilogue(scores))
-        if (results[-1].shape, results[-1].dtype) != (scores.shape, FLOAT32):
+        if not is_alike(scores, results[-1]) or results[-1].dtype != FLOAT32:
             return None
     row_elements = length + width + 2 * (abi.TILE_COLUMNS + LANES)
     if (
@@ -51,14 +52,14 @@ def attend(plan: Plan, q: Tensor, keys: Product, after_softmax: Epilogue, values
     k, v = read_in_place(plan, k), read_in_place(plan, v)
     # Heads that share their keys and values are rows of one product, which then reads those once.
     result_shape, sharing = (*batch, rows, width), _sharing(k)
-    if sharing > 1 and sharing == _sharing(v) and batch[-1] % sharing == 0:
+    if not is_one(sharing) and sharing == _sharing(v) and batch[-1] % sharing == 0:
         grouped = q.split([*batch[:-1], batch[-1] // sharing, sharing, rows, depth])
         k, v, rows = k.at(k.rank - 3, 0), v.at(v.rank - 3, 0), sharing * rows
     else:
         grouped = q
     batches, tiles = math.prod(grouped.shape[: len(batch)]), ceil_div(rows, abi.TILE_ROWS)
-    most_tiles = max(min(_TASK_SCORES // row_elements, abi.MAX_TASK_ROWS) // abi.TILE_ROWS, 1)
-    parts = max(ceil_div(tiles, most_tiles), min(ceil_div(4 * plan.threads, batches), tiles // 4))
+    most_tiles = maximum(minimum(_TASK_SCORES // row_elements, abi.MAX_TASK_ROWS) // abi.TILE_ROWS, 1)
+    parts = maximum(ceil_div(tiles, most_tiles), minimum(ceil_div(4 * plan.threads, batches), tiles // 4))
     task_rows = ceil_div(tiles, parts) * abi.TILE_ROWS
 
     def launch(last: Program, out: Tensor) -> None:

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from atc_det.runtime.kernels.interface.names import formulas, program, scans
-from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble
+from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble, is_dense_or_repeated
 from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, post_order, unchanged
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.known import MOST_ELEMENTS, assign_known
+from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
-from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, merge_axes, replaced
+from atc_det.runtime.planning.sizes import at_least, ceil_div, hint, is_one, minimum, same
+from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, is_broadcast, merge_axes, replaced
 
 _SMALL_TILE = 256
 _TRANSPOSED_ROWS = 16
@@ -21,7 +23,7 @@ def evaluate(plan: Plan, x: Expr) -> Tensor:
     leaves = _leaves(plan, x)
     if repeated := _evaluate_once(plan, x, leaves):
         return repeated
-    model = next((leaf for source, leaf in leaves.items() if source.shape == x.shape), None)
+    model = next((leaf for source, leaf in leaves.items() if not is_broadcast(source.shape, x.shape)), None)
     out = plan.empty(x.shape, x.dtype, model.order if model else None)
     _run(plan, x, out, leaves)
     return out
@@ -29,9 +31,9 @@ def evaluate(plan: Plan, x: Expr) -> Tensor:
 
 def _evaluate_once(plan: Plan, x: Expr, leaves: dict[Expr, Tensor]) -> Tensor | None:
     """A function of scalars and one lazy copy is computed on the copy's source, and is itself copied lazily."""
-    varying = [leaf for leaf in leaves if math.prod(leaf.shape) != 1]
+    varying = [leaf for leaf in leaves if not is_one(math.prod(leaf.shape))]
     view = leaves[varying[0]] if len(varying) == 1 else None
-    if view is None or (source := source_of(plan, view)) is None or view.size != source.size:
+    if view is None or (source := source_of(plan, view)) is None or not same(view.size, source.size):
         return None
     made = {old: expr(distinct(source) if old in varying else leaf.pick(())) for old, leaf in leaves.items()}
     for old in post_order(x, leaves.__contains__):
@@ -76,7 +78,9 @@ def arange(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
 
 def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
-    is_whole = x.buffer.array is None and x.is_dense and x.offset == 0 and x.buffer.nbytes == x.size * x.dtype.itemsize
+    is_whole = (
+        x.buffer.array is None and x.is_dense and same(x.offset, 0) and same(x.buffer.nbytes, x.size * x.dtype.itemsize)
+    )
     out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
     if out is not x or (_computes_nans(x.dtype) and x.buffer not in plan.canonical):
         assign(plan, out, _canonical(x))
@@ -85,7 +89,7 @@ def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
 
 def join(plan: Plan, out: Tensor, parts: Sequence[Tensor], axis: int) -> None:
     """Fills the new tensor `out`. Canonicalising NaNs on the way is free, and saves a pass over a KV cache."""
-    start, is_free = 0, out.dtype == FLOAT32 and all(x.strides[out.order[-1]] == 1 for x in parts)
+    start, is_free = 0, out.dtype == FLOAT32 and all(is_one(x.strides[out.order[-1]]) for x in parts)
     for x in parts:
         assign(plan, out.narrow(axis, start, x.shape[axis]), _canonical(x) if is_free else expr(x))
         start += x.shape[axis]
@@ -135,7 +139,7 @@ def with_epilogue(
 
     block = Expr(shape, dtype)
     result = epilogue(block)
-    if result.shape != shape or (in_place and result.dtype != dtype):
+    if not is_alike(block, result) or (in_place and result.dtype != dtype):
         return unfused()
     out = plan.empty(shape, result.dtype, order)
     if out.size == 0:
@@ -149,6 +153,11 @@ def with_epilogue(
     return out
 
 
+def is_alike(block: Expr, result: Expr) -> bool:
+    """Whether an epilogue's result has the shape of the block that it is made from."""
+    return len(result.shape) == len(block.shape) and not is_broadcast(block.shape, result.shape)
+
+
 def program_on_block(plan: Plan, result: Expr) -> Program:
     """Computes `result` in the place of the block that it is made from."""
     return assemble(result, None, _leaves(plan, result))
@@ -156,10 +165,10 @@ def program_on_block(plan: Plan, result: Expr) -> Program:
 
 def _leaves(plan: Plan, root: Expr) -> dict[Expr, Tensor]:
     """The tensors that `root` reads, in its shape. Parts that would be repeated by broadcasting are computed first."""
-    size = math.prod(root.shape)
+    is_empty = not math.prod(root.shape)
 
     def is_leaf(x: Expr) -> bool:
-        return x.tensor is not None or math.prod(x.shape) < size
+        return x.tensor is not None or (not is_empty and is_broadcast(x.shape, root.shape))
 
     return {x: evaluate(plan, x).broadcast_to(root.shape) for x in post_order(root, is_leaf) if is_leaf(x)}
 
@@ -167,22 +176,25 @@ def _leaves(plan: Plan, root: Expr) -> dict[Expr, Tensor]:
 def _run(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> None:
     if out.size == 0:
         return
+    if plan is plan.eager and any(x.buffer.symbols for x in (out, *leaves.values())) and out.size <= MOST_ELEMENTS:
+        assign_known(root, out, leaves)
+        return
     tensors, order = [out, *leaves.values()], out.order
     *rows, columns = merge_axes(
         *([sizes[axis] for axis in order] for sizes in (out.shape, *(x.strides for x in tensors)))
     ) or [[1] * (len(tensors) + 1)]
-    is_transposing = any(stride not in (0, 1) for stride in columns[1:])
+    is_transposing = not all(map(is_dense_or_repeated, columns[1:]))
     if is_transposing:  # Tiles run down the axis along which the source is dense.
-        rows.sort(key=lambda run: 1 in run[1:])
-    elif rows and rows[-1][0] * columns[0] < _SMALL_TILE:
-        rows.sort(key=lambda run: run[0])
+        rows.sort(key=lambda run: any(map(is_one, run[1:])))
+    elif rows and not at_least(rows[-1][0] * columns[0], _SMALL_TILE):
+        rows.sort(key=lambda run: (at_least(run[0], _SMALL_TILE), hint(run[0])))
     shape, *strides = zip(*rows, columns, strict=True)
     target, *sources = (x.view(shape, steps) for x, steps in zip(tensors, strides, strict=True))
 
-    height, width = target.size // shape[-1], shape[-1]
+    height, width = math.prod(shape[:-1]), shape[-1]
     elements = plan.grain_size(target.size, 1)
-    task_columns = min(width, elements // min(height, _TRANSPOSED_ROWS) if is_transposing else elements)
-    task_columns = min(width, ceil_div(task_columns, 64) * 64)
+    task_columns = minimum(width, elements // minimum(height, _TRANSPOSED_ROWS) if is_transposing else elements)
+    task_columns = minimum(width, ceil_div(task_columns, 64) * 64)
     task_rows = ceil_div(elements, task_columns)
     tasks = ceil_div(height, task_rows) * ceil_div(width, task_columns)
     try:

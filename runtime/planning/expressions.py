@@ -7,7 +7,19 @@ from typing import Any, TypeAlias
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import BFLOAT16, FLOAT16
 from atc_det.runtime.kernels.interface.names import float32, float64, formulas, halves
-from atc_det.runtime.planning.tensor import BOOL, FLOAT32, FLOAT64, DType, Shape, Tensor, broadcast, constant
+from atc_det.runtime.planning.sizes import Size
+from atc_det.runtime.planning.tensor import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    Shape,
+    Tensor,
+    broadcast,
+    constant,
+    from_words,
+)
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -31,6 +43,8 @@ class Expr:
     arguments: tuple["Expr", ...] = ()
 
     def like(self, other: "Operand") -> "Expr":
+        if isinstance(other, Size):
+            return expr(from_words([other], INT64, ())).cast(self.dtype)
         if not isinstance(other, Expr):
             return expr(constant(other, self.dtype))
         require(other.dtype == self.dtype, f"operands of types {self.dtype} and {other.dtype} do not match")

@@ -1,19 +1,22 @@
 """Records kernel calls. Operators write to a `Plan`, which becomes a tape."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from atc_det.runtime.errors import require
-from atc_det.runtime.kernels.interface import cache
-from atc_det.runtime.kernels.interface.abi import STEP_WORDS
-from atc_det.runtime.kernels.interface.cache import Kind
+from atc_det.runtime.errors import OperandError
+from atc_det.runtime.kernels.interface import abi, cache
 from atc_det.runtime.planning import arena
-from atc_det.runtime.planning.tape import ARENA_BASE, FIRST_EXTERNAL_BASE, WORDS_BASE, Tape
-from atc_det.runtime.planning.tensor import INT64, Buffer, DType, Tensor, dense_strides
+from atc_det.runtime.planning.sizes import Instruction, SizeProgram, block_of, maximum, minimum, none_negative, value_of
+from atc_det.runtime.planning.tape import Launch, Tape
+from atc_det.runtime.planning.tensor import INT64, Array, Buffer, DType, Tensor, dense_strides, from_words, words_of
 from atc_det.runtime.system.memory_limit import check_memory
+
+T = TypeVar("T")
 
 # Below this many elements a task costs more to hand over than to do.
 _SMALLEST_TASK = 4096
@@ -23,36 +26,38 @@ _LARGEST_TASK = 32768
 _MAX_ELEMENTS = 1 << 48
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+class _Pointer(NamedTuple):
+    """A word of the frame that points into a buffer, or with no buffer into the frame."""
+
+    position: int
+    buffer: Buffer | None
+    offset: int
 
 
 class Plan:
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    """`eager` is a plan that runs each call at once, for values that are needed while planning."""
+
+    def __init__(self, threads: int, eager: "Plan", sizes: SizeProgram | None = None) -> None:
+        self.threads, self.eager = threads, eager
         # Buffers in which every NaN already has the one pattern.
         self.canonical: set[Buffer] = set()
+        # The node that errors and profiles name for the next calls.
+        self.owner: Any = None
         self._lazy_copies: dict[Buffer, tuple[Tensor, Callable[[], None]]] = {}
-        self._clear()
+        self._begin(sizes or SizeProgram())
 
-    def _clear(self) -> None:
-        self._steps: list[tuple[int, int, int]] = []
-        self._words: list[int] = []
-        self._links: list[tuple[int, Buffer | None]] = []  # Words that are offsets into a buffer, or into the words.
+    def _begin(self, sizes: SizeProgram) -> None:
+        self.sizes = sizes
+        self._steps: list[Instruction | int] = [0, (abi.STOP_IF_ZERO, 0, abi.ARENA, abi.ARENA), 1]  # An int is a block.
+        self._launches: dict[int, Launch] = {}
+        self._pointers: list[_Pointer] = []
         self._lifetimes: dict[Buffer, tuple[int, int]] = {}
-        self._problems: dict[int, str] = {}
-
-    @property
-    def step_count(self) -> int:
-        return len(self._steps)
-
-    def touches(self, buffer: Buffer) -> bool:
-        return buffer in self._lifetimes
+        self._task_counts: dict[int, int] = {}
 
     def empty(self, shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Tensor:
         """`order` lists the axes from the outermost in memory to the innermost; the default is row-major."""
-        size = math.prod(shape)
-        require(min(shape, default=0) >= 0 and size <= _MAX_ELEMENTS, f"no tensor can have the shape {list(shape)}")
+        if not none_negative(shape) or (size := math.prod(shape)) > _MAX_ELEMENTS:
+            raise OperandError(f"no tensor can have the shape {list(shape)}")
         return Tensor(self._allocate(size * dtype.itemsize), dtype, tuple(shape), dense_strides(shape, order))
 
     def _allocate(self, nbytes: int) -> Buffer:
@@ -69,15 +74,25 @@ class Plan:
         if buffer in self._lazy_copies:
             self._lazy_copies.pop(buffer)[1]()
 
+    def precomputed(self, function: Callable[..., T], x: Tensor, *arguments: Any) -> T:
+        """`function(plan, x, *arguments)`. For a weight it is computed once, and kept for as long as the weight."""
+        if not x.is_constant:
+            return function(self, x, *arguments)
+        if (key := (function, x[1:], arguments)) not in x.buffer.derived:
+            x.buffer.derived[key] = function(self.eager, x, *arguments)
+        result: T = x.buffer.derived[key]
+        return result
+
     def reserve(self, nbytes: int) -> None:
         """Call it before NumPy builds a table whose size the model chooses."""
-        check_memory(nbytes)
+        check_memory(int(nbytes))
 
     def grain_size(self, items: int, elements_each: int) -> int:
         """How many of `items` independent pieces of work one task should take."""
         elements_each = max(elements_each, 1)
-        elements = min(max(items * elements_each // (4 * self.threads), _SMALLEST_TASK), _LARGEST_TASK)
-        return max(1, elements // elements_each)
+        elements = minimum(maximum(items * elements_each // (4 * self.threads), _SMALLEST_TASK), _LARGEST_TASK)
+        grain: int = maximum(elements // elements_each, 1)
+        return grain
 
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
         """Adds a step. A tensor is passed as a pointer, and a list of integers and tensors as a table of words.
@@ -86,66 +101,121 @@ class Plan:
         """
         if tasks == 0:
             return
-        first, first_link = len(self._words), len(self._links)
-        tables: list[tuple[int, list[int | Tensor]]] = []
-        kinds = tuple(self._write(argument, tables) for argument in arguments)
-        for position, table in tables:
-            self._words[position] = 8 * len(self._words)
-            self._links.append((position, None))
-            for word in table:
-                self._words.append(word) if type(word) is int else self._write(word, tables)
-        touched = [buffer for _, buffer in self._links[first_link:] if buffer]
-        for buffer in touched if self._lazy_copies else ():
+        words: list[Any] = []
+        kinds = tuple(_flatten(argument, words) for argument in arguments)
+        tables = {}
+        for index, word in enumerate(words):  # It also meets the tables' own words.
+            if type(word) is list:
+                tables[index], words[index] = len(words), 0
+                words += word
+        first, touched = self.sizes.allocate(len(words)), []
+        self._pointers += (_Pointer(first + index, None, 8 * (first + start)) for index, start in tables.items())
+        for index, word in enumerate(words):
+            if type(word) is Tensor:
+                self._pointers.append(_Pointer(first + index, word.buffer, word.offset * word.dtype.itemsize))
+                touched.append(word.buffer)
+                words[index] = 0
+        self.sizes.write(first, words)
+        self._touch(touched)
+        self._launches[len(self._steps)] = Launch(self.owner, problem)
+        self._task_counts[count := self.sizes.register(tasks)] = tasks
+        self._steps.append((abi.LAUNCH, first, self.sizes.register(cache.address(kernel, kinds)), count))
+
+    def _touch(self, buffers: Sequence[Buffer]) -> None:
+        for buffer in buffers if self._lazy_copies else ():
             self.force(buffer)
-        step = self.step_count
-        for buffer in touched:
+        step = len(self._steps)
+        for buffer in buffers:
             self._lifetimes[buffer] = self._lifetimes.get(buffer, (step,))[0], step
-        if problem:
-            self._problems[step] = problem
-        self._steps.append((cache.address(kernel, kinds), first, tasks))
 
-    def _write(self, argument: Any, tables: list[tuple[int, list[int | Tensor]]]) -> Kind:
-        if isinstance(argument, int):
-            self._words.append(argument)
-            return int
-        if isinstance(argument, Tensor):
-            self._links.append((len(self._words), argument.buffer))
-            self._words.append(argument.offset * argument.dtype.itemsize)
-            return argument.dtype
-        if isinstance(argument, list):
-            tables.append((len(self._words), argument))
-            self._words.append(0)
-            return INT64
-        if isinstance(argument, tuple):
-            kinds: tuple[Kind, ...] = getattr(argument, "_make", tuple)(self._write(part, tables) for part in argument)
-            return kinds
-        assert isinstance(argument, str), f"{type(argument)} cannot be passed to a kernel"
-        return argument
+    def _open_block(self) -> int:
+        self._steps.append(block := len(self.sizes.blocks))
+        self.sizes.blocks.append([])
+        return block
 
-    def finish(self, externals: Sequence[Buffer] = ()) -> Tape:
-        """`externals` are the buffers that each run will supply: its inputs and outputs."""
-        bases = {buffer: FIRST_EXTERNAL_BASE + index for index, buffer in enumerate(externals)}
-        constants = {buffer for buffer in self._lifetimes if buffer.array is not None}
-        offsets, arena_bytes = arena.lay_out(
-            {buffer: span for buffer, span in self._lifetimes.items() if buffer not in bases and buffer.array is None}
-        )
-        words, relative = list(self._words), []
-        for position, buffer in self._links:
-            if buffer is None:
-                relative.append((position, WORDS_BASE))
-            elif buffer in constants:
-                words[position] += buffer.address
+    @contextmanager
+    def loop(self, start: int, stop: int, counter: int | None = None) -> Iterator[int]:
+        """The calls made meanwhile are repeated for each index from `start` up to `stop`, and at least once.
+
+        `counter` is the word of the frame that holds the index.
+        """
+        sizes, counter = self.sizes, self.sizes.allocate() if counter is None else counter
+        self._steps.append((abi.ADD, counter, sizes.register(start), sizes.register(0)))
+        first, block = len(self._steps), self._open_block()
+        yield sizes.variable(value_of(start), counter, block)
+        for buffer, (born, used) in self._lifetimes.items():
+            if born < first <= used:  # The next iteration reads it again.
+                self._lifetimes[buffer] = born, len(self._steps)
+        self._steps.append((abi.LOOP, first, counter, sizes.register(stop)))
+
+    def read(self, x: Tensor, present: Array) -> Tensor:
+        """The dense tensor `x` as a known one, whose elements the size program reads when the steps so far are done."""
+        self._touch([x.buffer])
+        sizes, block, item, words = self.sizes, self._open_block(), x.dtype.itemsize, []
+        for index, value in enumerate(words_of(present)):
+            cell = sizes.allocate(2)
+            self._pointers.append(_Pointer(cell, x.buffer, (x.offset + index) * item))
+            self._steps.insert(-1, (abi.LOAD, cell + 1, cell, sizes.register(-item if x.dtype.kind == "i" else item)))
+            words.append(sizes.variable(value, cell + 1, block))
+        self._touch([x.buffer])
+        return from_words(words, x.dtype, present.shape)
+
+    def finish(self, externals: Sequence[Buffer] = (), results: Sequence[int] = ()) -> Tape:
+        """Each run supplies the `externals`: its inputs and outputs. `results` are sizes that it must know first."""
+        sizes = self.sizes
+        first_external = sizes.allocate(len(externals))
+        places = {buffer: (first_external + index, 0, 1) for index, buffer in enumerate(externals)}
+        constants = {buffer for buffer in self._lifetimes if buffer.array is not None and buffer not in places}
+        places |= {buffer: (abi.FRAME, self._embed(buffer), 1) for buffer in constants if buffer.symbols}
+        spans = {
+            buffer: span for buffer, span in self._lifetimes.items() if buffer not in places and buffer.array is None
+        }
+        places |= {buffer: (cell, 0, block) for buffer, (cell, block) in arena.lay_out(sizes, spans).items()}
+        for position, buffer, offset in self._pointers:
+            if buffer in constants and buffer not in places:
+                sizes.write(position, [buffer.address + offset])
             else:
-                words[position] += offsets.get(buffer, 0)
-                relative.append((position, bases.get(buffer, ARENA_BASE)))
-        relative_words, their_bases = np.array(relative, np.int64).reshape(-1, 2).T.copy()
+                base, start, block = places[buffer] if buffer else (abi.FRAME, 0, 1)
+                instruction = abi.ADD, position, base, sizes.register(offset + start)
+                sizes.blocks[max(block, block_of(offset))].append(instruction)
+        most_tasks = reduce(maximum, (x if block_of(x) == 0 else value_of(x) for x in self._task_counts.values()), 1)
+        first_result = sizes.allocate(1 + len(results))
+        sizes.write(first_result, [minimum(most_tasks, self.threads), *results])
+        self._steps.append((abi.ADD, abi.CLOSED, sizes.register(1), sizes.register(0)))
+        self._steps.append((abi.STOP_IF_ZERO, 0, sizes.register(0), sizes.register(0)))
+
+        code, starts = list[Instruction](), []
+        for step in self._steps:
+            starts.append(len(code))
+            if isinstance(step, int):
+                code += sizes.blocks[step]
+            else:
+                code.append((abi.LOOP, starts[step[1]], *step[2:]) if step[0] == abi.LOOP else step)
         return Tape(
-            np.array(self._steps, np.int64).reshape(-1, STEP_WORDS),
-            np.array(words, np.int64),
-            relative_words,
-            their_bases,
-            arena_bytes,
-            constants,
-            self._problems,
-            min(self.threads, max((tasks for _, _, tasks in self._steps), default=1)),
+            np.array(code, np.int64),
+            np.array(sizes.frame, np.int64),
+            slice(first_external, first_external + len(externals)),
+            slice(first_result, first_result + 1 + len(results)),
+            {starts[step]: launch for step, launch in self._launches.items()},
+            [buffer.array for buffer in constants],
         )
+
+    def _embed(self, buffer: Buffer) -> int:
+        """Puts a tensor of sizes in the frame, and returns its offset in bytes."""
+        assert buffer.array is not None
+        contents = buffer.array.tobytes() + bytes(-buffer.nbytes % 8)
+        first = self.sizes.allocate(len(contents) // 8)
+        self.sizes.write(first, np.frombuffer(contents, np.int64).tolist())
+        for offset, (word, dtype) in buffer.symbols.items():
+            self.sizes.emit(abi.STORE, 8 * first + offset, word, dtype.itemsize)
+        return 8 * first
+
+
+def _flatten(argument: Any, words: list[Any]) -> cache.Kind:
+    if isinstance(argument, str):
+        return argument
+    if isinstance(argument, tuple) and type(argument) is not Tensor:
+        kinds: tuple[cache.Kind, ...] = getattr(argument, "_make", tuple)(_flatten(part, words) for part in argument)
+        return kinds
+    words.append(int(argument) if isinstance(argument, bool) else argument)
+    return argument.dtype if type(argument) is Tensor else INT64 if type(argument) is list else int

@@ -6,20 +6,15 @@ from typing import NamedTuple
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.kernels.interface import abi
-from atc_det.runtime.kernels.interface.names import formulas, panels, product
+from atc_det.runtime.kernels.interface.names import formulas, panels, product, tiling
 from atc_det.runtime.kernels.interface.target import has_int8x4_dot
 from atc_det.runtime.packing import INT8X4_BYTES, PANEL_WIDTH, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import evaluate, pad, with_epilogue
 from atc_det.runtime.planning.expressions import Epilogue, expr
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import ceil_div, computed
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, INT64, UINT8, DType, Shape, Tensor, constant
-
-# Multiply-adds below which a task is not worth a second thread.
-_SMALLEST_TASK = 1 << 17
-_FEWEST_TASK_ROWS = 30
-# In elements.
-_CACHED_WEIGHTS, _WIDEST_ROWS, _STRETCH = 1 << 18, 1024, 1 << 15
 
 
 class PackedOperand(NamedTuple):
@@ -127,7 +122,8 @@ def contract(
 
     def launch(program: Program, out: Tensor) -> None:
         batches = math.prod(a.shape[:batch_axes])
-        task_rows, task_columns = _task_shape(plan.threads, batches, rows, columns, depth, dtype.itemsize)
+        both = computed(tiling.task_shape, (int,) * 6, plan.threads, batches, rows, columns, depth, dtype.itemsize)
+        task_rows, task_columns = divmod(both, 1 << 16)
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
         operands, grid = (
             (left_operand(a, batch_axes, depth_axes), right_operand(b, batch_axes)),
@@ -136,28 +132,3 @@ def contract(
         plan.call(product.multiply, tasks, program, *operands, depth, chain_length, grid)
 
     return with_epilogue(plan, shape, dtype, epilogue, arrange, launch, order=order)
-
-
-def _task_shape(threads: int, batches: int, rows: int, columns: int, depth: int, item_bytes: int) -> tuple[int, int]:
-    """Blocks as large as the caches allow, cut further until every thread has several."""
-    row_tiles, column_tiles = ceil_div(rows, abi.TILE_ROWS), ceil_div(columns, abi.TILE_COLUMNS)
-    down = ceil_div(row_tiles, abi.MAX_TASK_ROWS // abi.TILE_ROWS)
-    across = ceil_div(column_tiles, abi.TASK_ROW_BYTES // item_bytes // abi.TILE_COLUMNS)
-    # Whole rows make the result one stretch of memory, which is the fastest to write. The weights must stay in cache.
-    if depth * columns <= _CACHED_WEIGHTS and columns <= _WIDEST_ROWS and batches * rows * columns >= 16 * _STRETCH:
-        return min(_STRETCH // columns // abi.TILE_ROWS * abi.TILE_ROWS, abi.MAX_TASK_ROWS), columns
-    worth_it = batches * max(rows, abi.TILE_ROWS) * columns * depth // _SMALLEST_TASK
-    wanted = min(worth_it, 6 * threads) if threads > 1 else 1
-    while True:
-        task_rows = ceil_div(row_tiles, down) * abi.TILE_ROWS
-        task_columns = ceil_div(column_tiles, across) * abi.TILE_COLUMNS
-        tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
-        is_balanced = tasks % threads == 0 or tasks >= 4 * wanted
-        # Each cut of the rows reads the right operand once more, which a few rows cannot pay for.
-        can_cut_rows = down < row_tiles and (task_rows >= 2 * _FEWEST_TASK_ROWS or tasks < threads)
-        if (tasks >= wanted and is_balanced) or (across == column_tiles and not can_cut_rows):
-            return task_rows, task_columns
-        if across < column_tiles and (2 * task_columns >= task_rows or not can_cut_rows):
-            across += 1
-        else:
-            down += 1

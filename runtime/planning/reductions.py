@@ -10,7 +10,8 @@ from atc_det.runtime.kernels.interface.names import reduction
 from atc_det.runtime.planning.assembler import Program
 from atc_det.runtime.planning.evaluation import reshape, with_epilogue
 from atc_det.runtime.planning.expressions import Epilogue
-from atc_det.runtime.planning.plan import Plan, ceil_div
+from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import at_least, ceil_div, is_one
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, DType, Tensor, constant
 
 _SHORTEST_ROW = LANES // 2
@@ -37,8 +38,8 @@ def reduce(plan: Plan, x: Tensor, axes: Collection[int], reducer: Reducer, neutr
         kept, reduced = list(range(len(kept))), [len(kept)]
     terms = abi.Terms(x, x.stride_table(kept), x.stride_table(reduced), count, constant(neutral, x.dtype))
     (run, stride), width = terms.strides[1:3], terms.output_strides[1]
-    is_along = stride == 1 and run >= LANES and not is_ordered
-    is_short = run == count <= _LONGEST_SHORT_ROW and width >= LANES
+    is_along = is_one(stride) and at_least(run, LANES) and not is_ordered
+    is_short = not at_least(count, _LONGEST_SHORT_ROW + 1) and run == count and at_least(width, LANES)
     if is_along and not is_short:
         kernel, size, elements = reduction.reduce_along, out.size, count
     else:
@@ -53,7 +54,10 @@ def has_dense_rows(x: Tensor, axes: Collection[int]) -> bool:
     """Whether a row kernel can take `x`, whose rows are `axes`."""
     is_trailing = sorted(axes) == list(range(x.rank - len(axes), x.rank))
     return (
-        x.dtype == FLOAT32 and is_trailing and x.is_dense and math.prod(x.shape[axis] for axis in axes) >= _SHORTEST_ROW
+        x.dtype == FLOAT32
+        and is_trailing
+        and x.is_dense
+        and at_least(math.prod(x.shape[axis] for axis in axes), _SHORTEST_ROW)
     )
 
 

@@ -4,11 +4,12 @@ Such a copy is lazy, and never made if its readers can do with the source.
 """
 
 from atc_det.runtime.planning.plan import Plan
+from atc_det.runtime.planning.sizes import is_one, same
 from atc_det.runtime.planning.tensor import Tensor, dense_strides, merge_axes
 
 
 def repeats_itself(x: Tensor) -> bool:
-    return any(size > 1 and not stride for size, stride in zip(x.shape, x.strides, strict=True))
+    return any(not stride and size and not is_one(size) for size, stride in zip(x.shape, x.strides, strict=True))
 
 
 def distinct(x: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def source_of(plan: Plan, x: Tensor) -> Tensor | None:
     if source is None or x.offset or x.dtype != source.dtype:
         return None
     once = distinct(x)
-    return source if once.size == source.size and once.pick(once.order).is_dense else None
+    return source if same(once.size, source.size) and once.pick(once.order).is_dense else None
 
 
 def read_in_place(plan: Plan, x: Tensor) -> Tensor:
@@ -40,7 +41,7 @@ def read_in_place(plan: Plan, x: Tensor) -> Tensor:
 
 def _pieces(size: int, stride: int, runs: list[list[int]]) -> list[tuple[int, int]]:
     """An axis of the copy as sizes and strides in the source; nothing if it cuts across the source's runs."""
-    if size == 1 or not stride:
+    if is_one(size) or not stride:
         return [(size, 0)]
     pieces = []
     for count, step, source_step in runs:

@@ -1,21 +1,35 @@
-"""A finished plan: kernel calls whose addresses are filled in at each run."""
+"""A finished plan: the code and the frame that `kernels/tape.py` interprets."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from atc_det.runtime.planning.tensor import Array
+import numpy as np
 
-# What an address in the words is relative to. The run's inputs and outputs follow these two.
-WORDS_BASE, ARENA_BASE, FIRST_EXTERNAL_BASE = range(3)
-NO_BASE = -1
+from atc_det.runtime.planning.tensor import Array, address_of
+
+
+class Launch(NamedTuple):
+    """The node that a kernel call is for, and what is wrong when the kernel refuses its data."""
+
+    owner: Any
+    problem: str | None
 
 
 @dataclass(frozen=True)
 class Tape:
-    steps: Array
-    words: Array
-    relative_words: Array
-    their_bases: Array
-    arena_bytes: int
-    kept_alive: object  # The constants whose addresses are in the words.
-    problems: dict[int, str]
-    threads: int
+    """A run copies `frame`, and puts its input sizes after the header and its buffers' addresses in `externals`.
+
+    `results` then holds the number of threads that are worth using, and the sizes that the plan was asked for.
+    """
+
+    code: Array
+    frame: Array
+    externals: slice
+    results: slice
+    launches: dict[int, Launch]  # By the instruction's index.
+    kept_alive: object  # The constants whose addresses are in the frame.
+
+    @cached_property
+    def arguments(self) -> Array:
+        return np.array([address_of(self.code)], np.int64)

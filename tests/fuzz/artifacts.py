@@ -20,7 +20,7 @@ from atc_det.runtime.kernels.native import jit
 from atc_det.runtime.operators.dispatch import UNFORESEEN
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Buffer, Tensor
-from atc_det.runtime.segments import blocks
+from atc_det.runtime.segments import tracing
 from tests.fuzz.targets import Skipped
 from tests.golden.check import DATA, committed_digests, stored_feeds
 
@@ -118,7 +118,7 @@ def run_watched(path: Path, feeds: dict[str, Any]) -> None:
 
     session = atc_det.InferenceSession(path, threads=1)
     with (
-        after(watch.note, blocks, "plan_node"),
+        after(watch.note, tracing, "plan_node"),
         after(watch.check, Plan, "call"),
         after(lambda *arguments: watch.step(), executor._Host, "run"),
         patch.object(jit, "object_code", _skip),

@@ -14,13 +14,21 @@ LANES = 16
 # Each thread's private memory, which a task may use as it likes. It is 64-byte aligned.
 SCRATCH_BYTES = 7 << 19
 
-# tape.py. A step is (kernel address, index of its first word, task count). Its counters fill a cache line.
-STEP_WORDS, COUNTER_WORDS = 3, 8
-CLAIMED, FINISHED, FAILED, ENDED_AT, FROM_FRONT, FROM_BACK = range(6)
-# One more line of counters follows the steps'. Its first word is set to make every thread leave.
-ABANDONED = 0
-# Workers are 0 and 1. The caller leaves after each slice of time, so that Python can run its signal handlers.
-CALLER, UNFINISHED = 2, -1
+# tape.py. An instruction is (opcode, target, a, b), where a and b index a frame of words, and so do most targets.
+ADD, MULTIPLY, DIVIDE, MIN, MAX = range(5)  # An overflow, or a divisor below 1, fails like a guard.
+GUARD_LESS, GUARD_EQUAL = 5, 6  # The comparison must come out as the target says.
+CALL = 7  # The kernel at a, on the words from b on.
+LOAD = 8  # b bytes from the address a, or -b signed ones.
+STORE = 9  # b bytes of a, to the target, which counts bytes.
+STOP_IF_ZERO = 10
+LOOP = 11  # Adds 1 to a, and jumps to the target while a is below b.
+LAUNCH = 12  # b tasks of the kernel at a, on the words from the target on.
+# How a run of the code ends.
+STOPPED, PAUSED, GUARD_FAILED, KERNEL_FAILED = range(4)
+# A frame's header. Its three parts have a cache line each: the step on offer, its progress, and the caller's own words.
+UNCLAIMED, FROM_FRONT, FROM_BACK, KERNEL, WORDS, TASKS, CLOSED = range(7)
+UNFINISHED, FAILED = 16, 17
+POSITION, PROFILE, FRAME, ARENA, ARENA_BYTES, ARENA_CAPACITY, ITERATION, HEADER_WORDS = range(26, 34)
 
 # program.py. An operand is in a tensor; in a register, whose address is its number; or in the caller's block.
 IN_TENSOR, IN_REGISTER, IN_BLOCK = range(3)
@@ -129,7 +137,11 @@ class Regions(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Bit t of a position's word in `outside` says that tap t is padding, and is read from `padding` instead."""
+    """Taps that lie outside the image are read from `padding` instead.
+
+    `axes` is a count, then for each axis from the innermost: its outputs, stride, padding before, size, taps and
+    dilation; a bit for each tap of a window that is first along this axis; and the shift to the next along it.
+    """
 
     data: Pointer
     position_strides: Pointer
@@ -137,6 +149,5 @@ class Windows(NamedTuple):
     taps: int
     weights: Pointer  # [taps, channels], with a step of 0 where there are none.
     weight_step: int
-    outside: Pointer
-    positions: int
+    axes: Pointer
     padding: Pointer  # WINDOW_LANES times the value that every window also starts from.

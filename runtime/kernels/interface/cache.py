@@ -5,10 +5,11 @@ is named after everything that shapes the code, and entries are checksummed and 
 damaged file only costs a compilation.
 """
 
+import ctypes
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
@@ -33,6 +34,9 @@ from atc_det.runtime.system.locks import locked_if_possible
 Kind: TypeAlias = "type[int] | np.dtype[Any] | Callable[..., Any] | str | tuple[Kind, ...]"
 _Key: TypeAlias = tuple[Kind, tuple[Kind, ...]]
 
+# Takes the words, a task and scratch memory. ctypes releases the GIL for the length of the call.
+ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+
 # Longer than a kernel takes. The process that holds its lock for longer may have been stopped.
 LONGEST_WAIT = 30.0
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -52,6 +56,11 @@ def address(kernel: Callable[..., int], kinds: tuple[Kind, ...]) -> int:
             notice = f"`atc-det warmup` makes them ahead, in {folder()}."
             wait_for_compiler(partial(_compile, key, name, path), f"Compiling kernels for this processor. {notice}")
     return _addresses[key]
+
+
+def call(entry: int, words: Sequence[int]) -> int:
+    """Runs one task of a kernel that needs no scratch memory."""
+    return int(ENTRY(entry)((ctypes.c_int64 * len(words))(*words), 0, None))
 
 
 def _describe(kind: Kind) -> str:

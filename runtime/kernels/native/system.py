@@ -28,6 +28,11 @@ def load_acquire(e: Emitter, cell: Typed) -> Any:
     return e.builder.load_atomic(cell.value, "acquire", 8)
 
 
+@primitive(nothing)
+def store_release(e: Emitter, cell: Typed, word: Typed) -> None:
+    e.builder.store_atomic(e.scalar(word), cell.value, "release", 8)
+
+
 @primitive(_word)
 def call_kernel(e: Emitter, address: Typed, words: Typed, task: Typed, scratch: Typed) -> Any:
     function = e.builder.inttoptr(address.value, KERNEL.as_pointer())

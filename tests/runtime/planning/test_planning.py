@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.execution import segment_runner
 from atc_det.runtime.planning import arena, evaluation
-from atc_det.runtime.planning.tensor import Buffer
-from atc_det.runtime.segments import planner
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.support.arrays import normal
 from tests.support.optimisations import plain_session
@@ -112,24 +110,9 @@ def test_a_concatenated_output_has_the_canonical_nan():
         assert set(joined.view(np.uint32).flat) == {0, np.float32("nan").view(np.uint32)}
 
 
-def test_growing_shapes_are_planned_ahead_even_past_the_last_valid_one(monkeypatch):
-    model = parse(
-        """g (float[N, 4096] x) => (float[N, 4096] y) <int64[1] zero = {0}> {
-        n = Shape<end = 1>(x)  rows = Slice(table, zero, n)  y = Add(x, rows) }""",
-        weights={"table": (table := normal(9, 4096))},
-    )
-    planned, plan = [], planner.SegmentPlanner.plan
-    monkeypatch.setattr(planner.SegmentPlanner, "plan", lambda own, key: planned.append(key[0][0][0]) or plan(own, key))
-    session = open_session(model)
-    for length in range(4, 10):
-        assert_same_bytes(session.run(None, {"x": (x := normal(length, 4096))}), [x + table[:length]])
-        assert planned == list(range(4, length + 1 + (length >= 6)))
-
-
 def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
     """The table and the zeros are made while planning, so only the tape that reads them keeps them alive."""
     monkeypatch.setattr(segment_runner, "PLANS_KEPT", 1)
-    monkeypatch.setattr(planner, "PLANS_KEPT_FOR_A_PATTERN", 0)
     model = parse(
         """g (float[N, 2048] x) => (float[M, 2048] y) <int64[4] pads = {1, 0, 2, 0}> {
         t = Pad<mode = "wrap">(x, pads)  s = Shape(t)  zeros = ConstantOfShape(s)  y = Sub(zeros, t) }"""
@@ -148,13 +131,12 @@ def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 12), st.integers(0, 4)), max_size=30))
 def test_buffers_with_overlapping_lifetimes_never_share_memory(spans):
-    lifetimes = {Buffer(size): (first, first + length) for size, first, length in spans}
-    offsets, total = arena.lay_out(lifetimes)
-    assert all(start % arena.ALIGNMENT == 0 and start + buffer.nbytes <= total for buffer, start in offsets.items())
-    for a, b in combinations(sorted(offsets, key=offsets.get), 2):
-        are_apart = lifetimes[a][1] < lifetimes[b][0] or lifetimes[b][1] < lifetimes[a][0]
-        assert are_apart or offsets[a] + a.nbytes <= offsets[b]
+    spans = [(size, first, first + length) for size, first, length in spans]
+    slots = arena.assign_slots(spans)
+    assert sorted(index for members in slots for index in members) == list(range(len(spans)))
+    for a, b in (pair for members in slots for pair in combinations(members, 2)):
+        assert spans[a][2] < spans[b][1] or spans[b][2] < spans[a][1]
 
 
 def test_a_chain_reuses_two_buffers():
-    assert arena.lay_out({Buffer(4096): (step, step + 1) for step in range(50)})[1] == 2 * 4096
+    assert len(arena.assign_slots([(4096, step, step + 1) for step in range(50)])) == 2

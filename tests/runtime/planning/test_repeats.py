@@ -8,7 +8,6 @@ import os
 import numpy as np
 import pytest
 
-from atc_det.runtime.segments import blocks
 from tests.support import assert_same_bytes, open_session, parse, run_node
 from tests.support.optimisations import plain_session
 
@@ -98,7 +97,6 @@ class Moves:
 def test_any_moves_of_a_repeated_tensor(seed, monkeypatch):
     graph = Moves(seed)
     random, names = graph.random, []
-    monkeypatch.setattr(blocks, "_SHORT_BLOCK", random.choice([1, 8]))  # Then each fed scalar begins a block.
     moves = "reshape", "tile", "expand", "transpose", "slice", "cast", "shift", "shift", "double", "join", "largest"
     for _ in range(4):
         shape = random.choice([0, 1, 2, 3, 5], random.integers(1, 5), p=[0.02, 0.38, 0.2, 0.2, 0.2])

@@ -1,1 +1,1 @@
-"""Plans that are shared between blocks of a graph."""
+"""Partitioning, and plans that serve many shapes."""
