@@ -11,7 +11,7 @@ from atc_det.runtime.planning.tensor import Tensor
 # Keeps every count and offset far from the end of int64, even of a view that repeats one element.
 MOST_ELEMENTS = 1 << 48
 HIGHEST_RANK = 64
-# Of what planning takes one by one: a cell's time steps, a window's taps, the elements of a shape.
+# Of what planning takes one by one: a window's taps, the elements of a shape.
 MOST_STEPS = 1 << 20
 _MOST_TAPS, WIDEST_SPACING = 1 << 24, 1 << 31
 # NumPy holds a few temporary arrays of int64 or float64 while it makes a table.

@@ -50,6 +50,7 @@ class Plan:
         self.sizes = sizes
         self._steps: list[Instruction | int] = [0, (abi.STOP_IF_ZERO, 0, abi.ARENA, abi.ARENA), 1]  # An int is a block.
         self._launches: dict[int, Launch] = {}
+        self._allocated: list[Buffer] = []
         self._pointers: list[_Pointer] = []
         self._lifetimes: dict[Buffer, tuple[int, int]] = {}
         self._task_counts: dict[int, int] = {}
@@ -61,7 +62,8 @@ class Plan:
         return Tensor(self._allocate(size * dtype.itemsize), dtype, tuple(shape), dense_strides(shape, order))
 
     def _allocate(self, nbytes: int) -> Buffer:
-        return Buffer(nbytes)
+        self._allocated.append(buffer := Buffer(nbytes))
+        return buffer
 
     def copy_lazily(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
         """`fill` copies `source` to `buffer` in row-major order. It is called when the buffer is first needed."""
@@ -141,11 +143,11 @@ class Plan:
         """
         sizes, counter = self.sizes, self.sizes.allocate() if counter is None else counter
         self._steps.append((abi.ADD, counter, sizes.register(start), sizes.register(0)))
-        first, block = len(self._steps), self._open_block()
+        first, block, earlier = len(self._steps), self._open_block(), len(self._allocated)
         yield sizes.variable(value_of(start), counter, block)
-        for buffer, (born, used) in self._lifetimes.items():
-            if born < first <= used:  # The next iteration reads it again.
-                self._lifetimes[buffer] = born, len(self._steps)
+        for buffer in self._allocated[:earlier]:
+            if buffer in self._lifetimes and self._lifetimes[buffer][1] >= first:  # It outlives each iteration.
+                self._lifetimes[buffer] = min(self._lifetimes[buffer][0], first), len(self._steps)
         self._steps.append((abi.LOOP, first, counter, sizes.register(stop)))
 
     def read(self, x: Tensor, present: Array) -> Tensor:

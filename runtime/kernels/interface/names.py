@@ -19,6 +19,8 @@ else:
             self._path = path
 
         def __getattr__(self, function: str) -> str:
+            if function.startswith("_"):
+                raise AttributeError(function)
             vars(self)[function] = name = sys.intern(f"{self._path}.{function}")
             return name
 

@@ -107,7 +107,6 @@ CASES = {
     "Range: past int64": ([-(2**63), 2**63 - 1, 1], {}),
     "OneHot: past int64": ([i(2**17), 2**47, f(2)], {}),
     "AveragePool: tables past memory": ([IMAGE], {"kernel_shape": [2, 2], "pads": [2**20] * 4}),
-    "LSTM: endless": ([f(2**40, 0, 4), *CELL[1:]], {"hidden_size": 2}),
     "Col2Im: endless": ([f(0, 2**40, 1), [2**20, 2**20], [2**20, 2**20]], {}),
     "SplitToSequence: endless": ([f(2**40, 0)], {}),
     "QLinearMatMul: scales": ([u(2, 3), f(), u(), u(3, 2), f(3), u(), f(), u()], {}),
