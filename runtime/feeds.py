@@ -19,14 +19,10 @@ _logger = logging.getLogger("atc_det")
 
 
 def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(feeds, Mapping):
+    if not isinstance(feeds, (dict, Mapping)):
         raise AtcError(Code.BAD_FEED, f"The feeds are a {type(feeds).__name__}. Pass a dict. {_expected(graph)}")
-    names = {value.name for value in graph.user_inputs}
-    unknown = [name for name in feeds if name not in names]
-    missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.is_optional]
-    if missing or unknown:
-        faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
-        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
+    if feeds.keys() != graph.user_input_names:
+        _check_names(graph, feeds)
     checked = {value.name: _checked(value, feeds.get(value.name)) for value in graph.user_inputs}
     for dimension, ((first, first_axis), *others) in graph.shared_dimensions.items():
         size = checked[first].shape[first_axis]
@@ -34,6 +30,14 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
             if checked[name].shape[axis] != size:
                 _warn_of_two_sizes(dimension, first, first_axis, name, axis)
     return checked
+
+
+def _check_names(graph: Graph, feeds: Mapping[str, Any]) -> None:
+    unknown = [name for name in feeds if name not in graph.user_input_names]
+    missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.is_optional]
+    if missing or unknown:
+        faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
+        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
 
 
 def noise_feeds(graph: Graph, seed: int | None, stream: int, sample_ids: SampleIds | None) -> dict[str, Any]:
@@ -59,6 +63,10 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
     is_exact = type(feed) is np.ndarray and declared.dtype is not None and feed.dtype == declared.dtype
     if is_exact and feed.flags.aligned and _fits(declared, feed):
         return feed
+    return _converted(declared, feed)
+
+
+def _converted(declared: ValueInfo, feed: Any) -> Any:
     wanted = declared.value_type
     if wanted.kind == "optional":
         return None if feed is None else _checked(replace(declared, type=str(wanted.item)), feed)
@@ -101,4 +109,4 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
 def _fits(declared: ValueInfo, array: NDArray[Any]) -> bool:
     if declared.shape is None or len(declared.shape) != array.ndim:
         return declared.shape is None
-    return all(size == given for size, given in zip(declared.shape, array.shape, strict=True) if type(size) is int)
+    return all(array.shape[axis] == size for axis, size in declared.fixed_sizes)

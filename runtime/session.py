@@ -42,6 +42,7 @@ class InferenceSession:
         self._threads = threads
         self._artifact = artifact.read(Path(path))
         self._graph, self._manifest = self._artifact.graph, self._artifact.manifest
+        self._output_names = [value.name for value in self._graph.outputs]
         self._engine: Any
         threads = affordable_threads(threads)
         if self.level == 0:
@@ -112,8 +113,10 @@ class InferenceSession:
         """
         names = self._chosen(output_names)
         feeds = checked_feeds(self._graph, input_feed)
-        self._manifest.shape_limits.enforce({name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)})
-        check_randomness(self.level, seed, stream, sample_ids)
+        if (limits := self._manifest.shape_limits).ranges or limits.profiles:
+            limits.enforce({name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)})
+        if seed is not None or sample_ids is not None or type(stream) is not int or stream:
+            check_randomness(self.level, seed, stream, sample_ids)
         try:
             if self.level == 0:
                 values = self._engine.run(feeds, seed)
@@ -128,7 +131,7 @@ class InferenceSession:
         return [unclaimed.pop(name) if name in unclaimed else deepcopy(values[name]) for name in names]
 
     def _chosen(self, names: Sequence[str] | None) -> Sequence[str]:
-        available = [value.name for value in self._graph.outputs]
+        available = self._output_names
         if names and (isinstance(names, str) or not set(available).issuperset(map(str, names))):
             raise AtcError(Code.UNKNOWN_NAME, f"Cannot return {names!r}. Pass None, or a list from {available}.")
         return names or available

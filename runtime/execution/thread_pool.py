@@ -99,7 +99,7 @@ after_fork_in_child(_forget_pool)
 
 def run_tape(tape: Tape, frame: Array, threads: int = 1, memory: object = None) -> int:
     """Returns how the code ended. The caller works too, and needs no worker to finish."""
-    run, arguments = _entry(interpreter.run, INT64), (address_of(tape.arguments), address_of(frame), _scratch.address)
+    run, arguments = _entry(interpreter.run, INT64), (tape.arguments, address_of(frame), _scratch.address)
     if is_profiled := profile.is_recording():
         frame[abi.PROFILE] = address_of(times := np.zeros(len(tape.code), np.int64))
     try:

@@ -54,7 +54,7 @@ def to_runtime(array: Any) -> Any:
 
 
 def from_runtime(array: Any) -> Any:
-    if array.dtype != BFLOAT16:
+    if array.dtype.kind != "V":  # Quicker than comparing with BFLOAT16, the only such type.
         return array
     import ml_dtypes
 

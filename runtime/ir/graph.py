@@ -44,10 +44,15 @@ class ValueInfo:
     def is_integer(self) -> bool:
         return self.value_type.element.kind == "int"
 
-    @property
+    @cached_property
     def dtype(self) -> DType | None:
         """None for strings, sequences and the types that NumPy lacks."""
         return parsed.element.dtype if (parsed := self.value_type).kind == "tensor" else None
+
+    @cached_property
+    def fixed_sizes(self) -> list[tuple[int, int]]:
+        """Each static axis, and its size."""
+        return [(axis, size) for axis, size in enumerate(self.shape or ()) if type(size) is int]
 
     def __str__(self) -> str:
         shape = (
@@ -127,6 +132,10 @@ class Graph:
     @cached_property
     def user_inputs(self) -> tuple[ValueInfo, ...]:
         return tuple(value for value in self.inputs if value.name not in (RNG_STATE, SAMPLE_IDS))
+
+    @cached_property
+    def user_input_names(self) -> frozenset[str]:
+        return frozenset(value.name for value in self.user_inputs)
 
     @cached_property
     def shared_dimensions(self) -> dict[str, list[tuple[str, int]]]:

@@ -1,10 +1,9 @@
 """A finished plan: the code and the frame that `kernels/tape.py` interprets."""
 
+import ctypes
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from atc_det.runtime.planning.tensor import Array, address_of
 
@@ -31,5 +30,6 @@ class Tape:
     kept_alive: object  # The constants whose addresses are in the frame.
 
     @cached_property
-    def arguments(self) -> Array:
-        return np.array([address_of(self.code)], np.int64)
+    def arguments(self) -> Any:
+        """The interpreter's."""
+        return (ctypes.c_int64 * 1)(address_of(self.code))
