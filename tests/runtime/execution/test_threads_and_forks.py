@@ -85,7 +85,7 @@ def test_a_fork_while_another_thread_fills_a_cached_property():
     entered, forked = threading.Event(), threading.Event()
 
     class Slow(dict):
-        def values(self):
+        def items(self):
             entered.set()
             forked.wait()
             return ()

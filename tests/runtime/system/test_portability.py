@@ -1,21 +1,24 @@
-"""The system layer loads and answers where Unix's modules and calls are missing, as on Windows."""
+"""The product loads, and the system layer answers, where Unix's modules and calls are missing, as on Windows."""
 
 from tests.support.processes import python
 
 WITHOUT_UNIX = """
-import importlib, os, pathlib, pkgutil, signal, sys
-import concurrent.futures.thread, filelock, multiprocessing.connection, multiprocessing.resource_tracker
-import platformdirs, psutil, secrets, tempfile
+import importlib, os, pathlib, pkgutil, signal, sys, atc_det
+names = [each.name for each in pkgutil.walk_packages(atc_det.__path__, "atc_det.") if "__main__" not in each.name]
+# Libraries see the real system: the product is imported once to load them, and then forgotten.
+for name in "filelock", "psutil", *names:
+    importlib.import_module(name)
+for name in "atc_det", *names:
+    del sys.modules[name]
 sys.modules.update(fcntl=None, pwd=None, resource=None)
 for name in "register_at_fork", "sched_getaffinity", "sync", "fchmod", "O_TMPFILE":
     delattr(os, name)
 del signal.pthread_sigmask
 sys.platform = "win32"
 
+for name in names:
+    importlib.import_module(name)
 from atc_det.runtime import system
-for module in pkgutil.iter_modules(system.__path__, "atc_det.runtime.system."):
-    importlib.import_module(module.name)
-import atc_det.workers.processes
 
 system.subprocesses.hide_ctrl_c_from_children()
 system.memory_limit.check_memory(2 << 20)
