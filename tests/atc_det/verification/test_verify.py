@@ -206,7 +206,7 @@ def test_a_full_cache_among_the_given_feeds(named):
     assert having("held", atc_det.verify(named("decoder"), feeds, checks=IN_PROCESS)) == IN_PROCESS
 
 
-def test_noise_follows_its_sample_at_level_2_and_is_named_at_level_0(built):
+def test_a_random_operator_follows_its_sample_at_level_2_and_is_named_at_level_0(built):
     text = "m (float[n, 6] x) => (float[n, 6] y) { noise = RandomNormalLike(x) y = Add(x, noise) }"
     assert having("held", atc_det.verify(built(text), checks=["repeats", *BATCH])) == ["repeats", *BATCH]
     result = atc_det.verify(built(text, 0), checks=["repeats", "row_position"])
