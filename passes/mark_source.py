@@ -1,15 +1,18 @@
-"""Records the two facts about the source graph that the bits depend on, before any option or rewriting can alter them.
+"""Records the facts about the source graph that the bits depend on, before any option or rewriting can alter them.
 
 Leaves: on each node, which inputs are weights, meaning that no graph input reaches them, not even through Shape. That
 decides a product's chain length. On each random node, its index among the random nodes, which keys its numbers.
+On the model, the number of its outputs, which decides the consumers that count: see support/liveness.py.
 """
 
 import onnx_ir as ir
 
 from atc_det.passes.support.graphs import RANDOM_PLACE, WEIGHT_INPUTS, reads, source_operator, subgraphs
+from atc_det.passes.support.liveness import SOURCE_OUTPUT_COUNT
 
 
 def mark_source(model: ir.Model, level: int) -> None:
+    model.meta[SOURCE_OUTPUT_COUNT] = len(model.graph.outputs)
     _mark_weights(model.graph, set())
     random = (node for node in model.graph.all_nodes() if (declared := source_operator(node)) and declared.is_random)
     for place, node in enumerate(random):

@@ -16,7 +16,7 @@ from atc_det.passes.mark_source import mark_source
 from atc_det.passes.normalise import normalise
 from atc_det.passes.optimisations import OPTIMISATIONS
 from atc_det.passes.options.convert_types import convert_types
-from atc_det.passes.options.cut import cut, tap, without_onlookers
+from atc_det.passes.options.cut import cut, tap
 from atc_det.passes.options.preprocess import preprocess
 from atc_det.passes.options.request import REQUEST, Request
 from atc_det.passes.options.resolve_names import resolve_names
@@ -40,7 +40,7 @@ PIPELINE: list[Pass] = [
     normalise,
     widen,
     integer_qdq,
-    without_onlookers(quantise_rows),
+    quantise_rows,
     # The options change the graph only now, so that they cannot affect the passes above, which decide bits.
     cut,
     set_shapes,

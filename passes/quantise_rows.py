@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from atc_det.passes.support.graphs import WEIGHT_INPUTS
+from atc_det.passes.support.liveness import without_dead_uses
 
 _logger = logging.getLogger("atc_det")
 _GRANULARITIES = {"MatMulInteger": "row", "ConvInteger": "sample"}
@@ -19,7 +20,8 @@ def quantise_rows(model: ir.Model, level: int) -> None:
     if level < 2:
         return
     nodes = [node for node in model.graph.all_nodes() if _is(node, "DynamicQuantizeLinear")]
-    units = {node: _granularity(node) for node in nodes if not all(node.meta[WEIGHT_INPUTS])}  # A weight has no batch.
+    with without_dead_uses(model):  # A weight has no batch, so it keeps its one scale.
+        units = {node: _granularity(node) for node in nodes if not all(node.meta[WEIGHT_INPUTS])}
     for node, unit in units.items():
         if unit:
             node.attributes.add(ir.AttrString("per", unit))

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from atc_det.passes.options.cut import onlookers
 from atc_det.passes.support.editing import remove_unused
 from atc_det.passes.support.graphs import SOURCE_NAME, dtype_of, source_operator, sources_of
+from atc_det.passes.support.liveness import dead_nodes
 from atc_det.passes.support.names import make_names_unique
 from atc_det.runtime.ir.element_types import HALVES
 
@@ -26,10 +26,10 @@ def widen(model: ir.Model, level: int) -> None:
                 _widen_weights(node)
             elif declared and np.dtype(np.float32) in declared.types and not declared.types >= HALVES:
                 casts.update(_compute_in_float32(graph, node))
-    uncounted = onlookers(model.graph)
+    dead = dead_nodes(model)
     for cast in casts:
         (rounded,), (exact,) = cast.outputs, cast.inputs
-        consumers = {*rounded.consumers()} - uncounted
+        consumers = {*rounded.consumers()} - dead
         if exact and dtype_of(rounded) in HALVES and not rounded.is_graph_output() and casts >= consumers:
             for back in filter(casts.__contains__, rounded.consumers()):
                 back.outputs[0].replace_all_uses_with(exact)

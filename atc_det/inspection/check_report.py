@@ -1,4 +1,4 @@
-"""Tries a model, and says how each of its nodes fared. docs/from-atc.md specifies the report."""
+"""Runs the passes on a model, and reports a result for each node. docs/from-atc.md specifies the report."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,12 +7,12 @@ from typing import Any
 
 import onnx_ir as ir
 
-from atc_det.passes.options.cut import needed_for
 from atc_det.passes.options.request import REQUEST, SWITCHABLE, Request
 from atc_det.passes.options.resolve_names import tensors_of
 from atc_det.passes.pipeline import run_passes
 from atc_det.passes.reading.load import load
 from atc_det.passes.support.graphs import SOURCE_NAME
+from atc_det.passes.support.liveness import needed_for
 from atc_det.passes.support.refusals import UnsupportedError
 from atc_det.passes.writing.outline import outline
 from atc_det.runtime.artifact import check_emitted
@@ -28,7 +28,7 @@ def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, An
         if stage == "check":
             outline(model)  # For the names that `inspect` shows.
             for node in model.graph.all_nodes():
-                node.metadata_props[SOURCE_NAME] = node.name or ""  # A function's body then answers to its call.
+                node.metadata_props[SOURCE_NAME] = node.name or ""  # A function's body inherits its call's name.
         if stage in ("load", "check"):
             nodes.update({node: _entry(node) for node in model.graph.all_nodes()})
             needed.update(nodes)
@@ -38,7 +38,7 @@ def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, An
     failure = None
     try:
         note("load", model := load(path).model)
-        graph = run_passes(model, level, note, replace(request, switched_off=SWITCHABLE))  # Those refuse nothing.
+        graph = run_passes(model, level, note, replace(request, switched_off=SWITCHABLE))  # They refuse no node.
         check_emitted(graph, level)
     except AtcError as error:
         failure = error
