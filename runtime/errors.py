@@ -32,12 +32,15 @@ class Code(StrEnum):
 
 
 class AtcError(Exception):
-    """The base of every error that atc-det raises. `code` is a string such as "E10001"."""
+    """The base of every error that atc-det raises. `code` is a string such as "E10001".
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(str(code), message)
-        self.code = str(code)
-        self.message = message
+    `problem` is the message without the `advice` that ends it, for a caller that has better advice.
+    """
+
+    def __init__(self, code: str, message: str, advice: str = "") -> None:
+        self.code, self.problem, self.advice = str(code), message, advice
+        self.message = f"{message}. {advice}" if advice else message
+        super().__init__(self.code, self.message)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -26,7 +26,7 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
     missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.is_optional]
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
-        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
+        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}", _expected(graph))
     checked = {value.name: _checked(value, feeds.get(value.name)) for value in graph.user_inputs}
     for dimension, ((first, first_axis), *others) in graph.shared_dimensions.items():
         size = checked[first].shape[first_axis]
@@ -64,9 +64,7 @@ def _checked(declared: ValueInfo, feed: Any) -> Any:
         return None if feed is None else _checked(replace(declared, type=str(wanted.item)), feed)
 
     def refuse(problem: str, advice: str) -> AtcError:
-        return AtcError(
-            Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}. {advice}"
-        )
+        return AtcError(Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}", advice)
 
     if wanted.kind == "seq":
         if not isinstance(feed, list | tuple):

@@ -23,7 +23,7 @@ class ShapeLimits:
 
     def enforce(self, shapes: Shapes) -> None:
         if objection := self._objection(shapes):
-            raise AtcError(Code.BAD_FEED, f"{objection}. Feed such shapes, or compile the model for others.")
+            raise AtcError(Code.BAD_FEED, objection, "Feed such shapes, or compile the model for others.")
 
     def _objection(self, shapes: Shapes) -> str | None:
         for name, axes in self.ranges.items():

@@ -34,4 +34,4 @@ def compare_command(
         comparison = compare(a, b, feeds, seed=seed, threads=threads)
     if html:
         write_page(comparison.html, html)
-    report_and_exit(comparison.passed, comparison.document if as_json else comparison.text(nodes))
+    report_and_exit(comparison.passed, comparison.document if as_json else "\n".join(comparison.lines(nodes)))

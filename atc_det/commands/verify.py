@@ -11,7 +11,7 @@ from atc_det.commands.run import ArtifactPath, BatchAxis, Feeds, Threads
 from atc_det.logs import logging_at
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.terminal import say
-from atc_det.verification.check_names import PROPERTIES, chosen
+from atc_det.verification.checks import CHECKS, selected_checks
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON document in place of the text.")]
 
@@ -21,7 +21,7 @@ def verify_command(
     feeds: Feeds = None,
     as_json: AsJson = False,
     checks: Annotated[
-        str | None, typer.Option("--checks", metavar="NAMES", help=f"Try only these, of: {', '.join(PROPERTIES)}.")
+        str | None, typer.Option("--checks", metavar="NAMES", help=f"Try only these, of: {', '.join(CHECKS)}.")
     ] = None,
     skip: Annotated[str | None, typer.Option("--skip", metavar="NAMES", help="Leave these checks out.")] = None,
     batch_axis: BatchAxis = None,
@@ -35,7 +35,7 @@ def verify_command(
     others = {"checks": checks, "skip": skip, "batch_axis": batch_axis, "seed": seed}
     if receipt and (given := [name for name, value in others.items() if value is not None]):
         raise AtcError(Code.EXCLUSIVE_OPTIONS, f"--receipt repeats a run as it was recorded. Leave out --{given[0]}.")
-    wanted = chosen(checks, skip)
+    wanted = selected_checks(checks, skip)
     with logging_at("warning"):
         result: Any
         if receipt:

@@ -1,25 +1,25 @@
-"""`compare`: two models on the same feeds, by output and by node. docs/verifying.md specifies its document."""
+"""`compare`: two models on the same feeds, by output and by node."""
 
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from atc_det.diagnostics.distances import Distance, fingerprint, measure, spell
-from atc_det.diagnostics.loaded_model import Feeds, GivenFeeds, LoadedModel, names_files
-from atc_det.diagnostics.tables import indented, plain, table
+from atc_det.diagnostics.distances import Distance, fingerprint, measure, type_and_shape
+from atc_det.diagnostics.loaded_model import Feeds, GivenFeeds, LoadedModel, is_file_input
+from atc_det.diagnostics.report import Report, indented, table
+from atc_det.diagnostics.source_map import SourceTensor
 from atc_det.diagnostics.tracing import Run
 from atc_det.formats.conversion import converted, declared_dtype
 from atc_det.inspection.pages import asset, page
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
+from atc_det.terminal import printable
 
-SCHEMA_VERSION = 1
 _LISTED_NODES, _GENERATED_ROWS = 10, 2
 _HEADING = "values that differ", "largest ULP", "absolute", "relative", "cosine"
 
@@ -33,7 +33,7 @@ class Side:
     exact: bool
 
     def __str__(self) -> str:
-        return f"{plain(self.path)} ({'ONNX Runtime' if self.level is None else f'level {self.level}'})"
+        return f"{printable(self.path)} ({'ONNX Runtime' if self.level is None else f'level {self.level}'})"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Compared:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Report):
     """True if every output has the same bytes on both sides."""
 
     a: Side
@@ -73,12 +73,8 @@ class Comparison:
     def first_divergence(self) -> Compared | None:
         return next((node for node in self.nodes if not node.distance.equal), None)
 
-    @property
-    def document(self) -> dict[str, Any]:
-        """What `--json` prints."""
+    def fields(self) -> dict[str, Any]:
         return {
-            "schema_version": SCHEMA_VERSION,
-            "passed": self.passed,
             "a": asdict(self.a),
             "b": asdict(self.b),
             "seed": self.seed,
@@ -96,31 +92,23 @@ class Comparison:
         styles, scripts = ([asset(f"comparison.{kind}", __package__)] for kind in ("css", "js"))
         return page("atc-det compare", self.document, "<main></main>", styles, scripts)
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def text(self, all_nodes: bool = False) -> str:
-        return "\n".join(self._lines(all_nodes))
-
-    def _lines(self, all_nodes: bool) -> Iterator[str]:
+    def lines(self, all_nodes: bool = False) -> Iterator[str]:
         source = f"inputs generated with seed {self.seed}" if self.generated else "the given inputs"
         yield f"{self.a} against {self.b}, on {source}\n"
-        rows = [(plain(output.name), *_cells(output.distance)) for output in self.outputs]
+        rows = [(printable(output.name), *_cells(output.distance)) for output in self.outputs]
         yield from table([("output", *_HEADING), *rows], "<>>>>>")
         differing = [node for node in self.nodes if not node.distance.equal]
         yield f"\n{len(differing):,} of the {len(self.nodes):,} tensors that both sides compute differ."
         if first := self.first_divergence:
-            yield f"First divergence: {plain(first.op_type or '')} node {first.node!r}, in its output {first.name!r}"
+            node = f"{printable(first.op_type or '')} node {first.node!r}"
+            yield f"First divergence: {node}, in its output {first.name!r}"
         if listed := self.nodes if all_nodes else differing[:_LISTED_NODES]:
-            rows = [(plain(f"{node.op_type} {node.node}"), *_cells(node.distance)) for node in listed]
+            rows = [(printable(f"{node.op_type} {node.node}"), *_cells(node.distance)) for node in listed]
             yield from ("", *table([("node", *_HEADING), *rows], "<>>>>>"))
         if len(listed) < len(differing):
             yield f"and {len(differing) - len(listed):,} more, which --nodes lists"
         for note in self.notes:
-            yield from ("", *indented(f"Note: {plain(note)}"))
+            yield from ("", *indented(f"Note: {printable(note)}"))
         unequal = sum(not output.distance.equal for output in self.outputs)
         yield f"\nDIFFERENT: {unequal} of {len(self.outputs)} outputs." if unequal else "\nEqual: every output's bytes."
 
@@ -153,29 +141,37 @@ def compare(
         problem = f"{str(paths[0])!r} takes {names[0][:8]}, and {str(paths[1])!r} takes {names[1][:8]}"
         raise AtcError(Code.BAD_FEED, f"{problem}. Compare models that have the same inputs.")
     given = _generated(models) if feeds is None else feeds
-    runs = [Run(model.read(given if names_files(given) else _at_its_widths(model, given))) for model in models]
-    seeds = [(model.session.seed or 0) if seed is None else seed for model in models]
-    results = [model.results(run, seed=own) for model, run, own in zip(models, runs, seeds, strict=True)]
-    notes: list[str] = []
-    traced: list[dict[str, str]] = [{}, {}]
-    nodes: list[Compared] = []
+    runs = [Run(model.read(given if is_file_input(given) else _cast_to_input_types(model, given))) for model in models]
+    first, second = (_Execution(model, run, seed) for model, run in zip(models, runs, strict=True))
+    notes, nodes, sides = list[str](), list[Compared](), list[Side]()
     try:
-        nodes.extend(_nodes(models, runs, seeds, traced))
+        nodes.extend(_nodes(first, second))
     except AtcError as error:
         notes.append(f"The nodes cannot all run one by one. {error.message}")
-    sides = []
-    for path, artifact, model, own, found in zip(paths, artifacts, models, results, traced, strict=True):
-        is_exact = all(fingerprint(own[name]) == digest for name, digest in found.items())
-        sides.append(Side(str(path), model.session.level if artifact == path else None, is_exact))
-        if not is_exact:
+    for path, artifact, side in zip(paths, artifacts, (first, second), strict=True):
+        sides.append(Side(str(path), side.model.session.level if artifact == path else None, side.is_exact))
+        if not side.is_exact:
             notes.append(
                 f"Run one by one, the nodes of {path} end in other bytes than its whole run, which the outputs show. "
                 "Below level 2, fusions and the layout of tensors may change them."
             )
-    shapes = {name: spell(feed) for name, feed in runs[0].feeds.items()}
-    return Comparison(
-        sides[0], sides[1], seed or 0, feeds is None, shapes, [*_outputs(*results)], nodes, [*dict.fromkeys(notes)]
-    )
+    shapes = {name: type_and_shape(feed) for name, feed in runs[0].feeds.items()}
+    outputs = list(_outputs(first.results, second.results))
+    return Comparison(sides[0], sides[1], seed or 0, feeds is None, shapes, outputs, nodes, [*dict.fromkeys(notes)])
+
+
+class _Execution:
+    """One side's whole run, and its trace."""
+
+    def __init__(self, model: LoadedModel, run: Run, seed: int | None) -> None:
+        self.model, self._run, self._seed = model, run, (model.session.seed or 0) if seed is None else seed
+        self.results, self.is_exact = model.results(run, seed=self._seed), True
+
+    def trace(self, wanted: set[str]) -> Iterator[tuple[SourceTensor, Any]]:
+        tracer = self.model.tracer
+        for _, name, (value,) in tracer.run([self._run], self.model.session.threads, self._seed):
+            self.is_exact &= name not in self.results or fingerprint(value) == fingerprint(self.results[name])
+            yield from ((tensor, value) for tensor in tracer.sources.tensors_in(name) if tensor.name in wanted)
 
 
 def _as_artifact(path: Path, output: Path) -> Path:
@@ -193,7 +189,7 @@ def _generated(models: list[LoadedModel]) -> Feeds:
     return feeds if models[1].fits(feeds) else models[1].generate(_GENERATED_ROWS)[0]
 
 
-def _at_its_widths(model: LoadedModel, feeds: Any) -> Any:
+def _cast_to_input_types(model: LoadedModel, feeds: Any) -> Any:
     """One side may have been compiled with --input_fp16_nodes."""
     for value in model.inputs if isinstance(feeds, Mapping) else ():
         feed, dtype = feeds.get(value.name), declared_dtype(value)
@@ -203,31 +199,20 @@ def _at_its_widths(model: LoadedModel, feeds: Any) -> Any:
 
 
 def _outputs(first: Feeds, second: Feeds) -> Iterator[Compared]:
-    if first.keys().isdisjoint(second) and len(first) == len(second):  # Renamed, so they are matched by their places.
+    if first.keys().isdisjoint(second) and len(first) == len(second):  # No name is shared, so match by position.
         second = dict(zip(first, second.values(), strict=True))
     for name, value in (second | first).items():
-        yield Compared(name, spell(value), measure(first.get(name), second.get(name)))
+        yield Compared(name, type_and_shape(value), measure(first.get(name), second.get(name)))
 
 
-def _nodes(
-    models: list[LoadedModel], runs: list[Run], seeds: list[int], traced: list[dict[str, str]]
-) -> Iterator[Compared]:
+def _nodes(a: _Execution, b: _Execution) -> Iterator[Compared]:
     """In the first side's order. The second side runs only as far ahead as that needs."""
-
-    def walk(side: int) -> Iterator[tuple[tuple[str, str, str], Any]]:
-        model = models[side]
-        for _, name, (value,) in model.tracer.walk([runs[side]], model.session.threads, seeds[side]):
-            if name in model.output_names:
-                traced[side][name] = fingerprint(value)
-            yield from ((source, value) for source in model.tracer.source_tensors[name] if source[0] in common)
-
-    held = (chain.from_iterable(model.tracer.source_tensors.values()) for model in models)
-    common = set.intersection(*({name for name, _, _ in sources} for sources in held))
-    ahead, waiting = walk(1), dict[str, Any]()
-    for (name, node, op_type), value in walk(0):
-        while name not in waiting:
-            source, other = next(ahead)
-            waiting[source[0]] = other
-        yield Compared(name, spell(value), measure(value, waiting.pop(name)), node, op_type)
-    for _ in ahead:  # To its outputs, which show whether the trace is exact.
+    common = a.model.tracer.sources.tensor_names & b.model.tracer.sources.tensor_names
+    second, pending = b.trace(common), dict[str, Any]()
+    for (name, node, op_type), value in a.trace(common):
+        while name not in pending:
+            tensor, other = next(second)
+            pending[tensor.name] = other
+        yield Compared(name, type_and_shape(value), measure(value, pending.pop(name)), node, op_type)
+    for _ in second:  # Runs on to its outputs, which show whether the trace is exact.
         pass

@@ -46,7 +46,7 @@ def tensors_of(value: Any) -> Iterator[Array]:
         yield from_runtime(np.asarray(value))
 
 
-def spell(value: Any) -> str:
+def type_and_shape(value: Any) -> str:
     if isinstance(value, list | tuple | dict):
         return f"sequence of {len(value)}"
     if value is None:
@@ -60,14 +60,14 @@ def _is_text(array: Array) -> bool:
 
 
 def bits(array: Array) -> Array:
-    """Equal where the bytes are, so NaN equals NaN, and -0 is not +0."""
+    """A view whose elements are equal where the bytes are, so NaN equals NaN, and -0 is not +0."""
     return array if _is_text(array) or array.itemsize > 8 else array.view(f"u{array.itemsize}")
 
 
 def fingerprint(value: Any) -> str:
     digest = hashlib.sha256()
     for array in tensors_of(value):
-        digest.update(spell(array).encode())
+        digest.update(type_and_shape(array).encode())
         digest.update(ascii(array.tolist()).encode() if _is_text(array) else array.tobytes())
     return digest.hexdigest()
 
@@ -76,10 +76,10 @@ def measure(first: Any, second: Any) -> Distance:
     left, right = list(tensors_of(first)), list(tensors_of(second))
     size = max(sum(array.size for array in side) for side in (left, right))
     for one, other in (first, second), *zip(left, right, strict=False):
-        if spell(one) != spell(other):
+        if type_and_shape(one) != type_and_shape(other):
             is_retyped = len(left) == len(right) == 1 and left[0].shape == right[0].shape
             errors = _errors(left[0], right[0]) if is_retyped and not any(map(_is_text, left + right)) else {}
-            return Distance(size, size, **errors, mismatch=f"{spell(one)} against {spell(other)}")
+            return Distance(size, size, **errors, mismatch=f"{type_and_shape(one)} against {type_and_shape(other)}")
     if not size:
         return Distance(0, 0)
     a, b = (side[0].ravel() if len(side) == 1 else np.concatenate(side, axis=None) for side in (left, right))

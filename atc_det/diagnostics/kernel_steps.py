@@ -1,31 +1,28 @@
 """The nodes of a level-1 or level-2 graph, with its fusions undone. At level 2 that changes no bit."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from atc_det.runtime.artifact import Artifact
+from atc_det.runtime.execution.executor import Executor
 from atc_det.runtime.ir.element_types import to_runtime
 from atc_det.runtime.ir.graph import Graph, Node, ValueInfo
 from atc_det.runtime.operators.dispatch import operator_of
-from atc_det.runtime.system.float_environment import default_float_environment
-
-with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.runtime.execution.executor import Executor
-
-_INNER_SUFFIX = re.compile(r"(/fused(_\d+)*)+$")
 
 
 class KernelSteps:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, artifact: Artifact) -> None:
+        graph = artifact.graph
         self._constants = dict(graph.constants)
         self._taken = {*graph.constants, *(name for node in graph.nodes for name in (*node.inputs, *node.outputs))}
         self.nodes = [part for node in graph.nodes for part in self._unfused(node)]
         self.constant_shapes = {name: constant.shape for name, constant in self._constants.items()}
 
     def run(self, node: Node, scopes: Sequence[Mapping[str, Any]], threads: int, seed: int | None) -> list[list[Any]]:
+        """The node's named outputs for each scope."""
         weights = *node.reads, *(node.delegate.weights if node.delegate else ())
         constants = {name: self._constants[name] for name in weights if name in self._constants}
         fed = [name for name in node.reads if name not in constants]
@@ -36,28 +33,28 @@ class KernelSteps:
 
     def _unfused(self, node: Node) -> Iterator[Node]:
         if not node.delegate and operator_of(node)[0].is_fusion:
-            yield from self._spliced(node.attributes["body"], node.inputs, node.outputs)
+            yield from self._inlined(node.attributes["body"], node.inputs, node.outputs)
         elif epilogue := node.attributes.get("epilogue"):
-            own, result = len(node.own_inputs), self._source_name(epilogue.inputs[0].name)
+            own, result = len(node.own_inputs), self._unique(epilogue.inputs[0].name)
             attributes = {name: value for name, value in node.attributes.items() if name != "epilogue"}
-            yield replace(node, inputs=node.own_inputs, outputs=(result,), attributes=attributes)
-            yield from self._spliced(epilogue, (result, *node.inputs[own:]), node.outputs)
+            sources = node.sources[: len(node.sources) - sum(len(inner.sources) for inner in epilogue.nodes)]
+            yield replace(node, inputs=node.own_inputs, outputs=(result,), attributes=attributes, sources=sources)
+            yield from self._inlined(epilogue, (result, *node.inputs[own:]), node.outputs)
         else:
             yield node
 
-    def _spliced(self, body: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Node]:
+    def _inlined(self, body: Graph, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Node]:
         ends = zip((*body.inputs, *body.outputs), (*inputs, *outputs), strict=True)
         names = {"": "", **{value.name: name for value, name in ends}}
         for name in (*body.constants, *(name for node in body.nodes for name in node.outputs)):
             if name not in names:
-                names[name] = self._source_name(name)
+                names[name] = self._unique(name)
         self._constants.update({names[name]: constant for name, constant in body.constants.items()})
         for node in body.nodes:
             read, made = (tuple(names.get(name, name) for name in side) for side in (node.inputs, node.outputs))
             yield from self._unfused(replace(node, inputs=read, outputs=made))
 
-    def _source_name(self, inner: str) -> str:
-        name = _INNER_SUFFIX.sub("", inner)
+    def _unique(self, name: str) -> str:
         while name in self._taken:
             name += "'"
         self._taken.add(name)

@@ -12,7 +12,7 @@ import numpy as np
 from atc_det.diagnostics.distances import tensors_of
 from atc_det.diagnostics.tracing import Run, Tracer
 from atc_det.heuristics import batch_axes
-from atc_det.heuristics.input_roles import Role, role_of
+from atc_det.heuristics.input_roles import SAMPLE_ROLES, Role, role_of
 from atc_det.heuristics.sample_feeds import sample_feeds
 from atc_det.inputs.feeds import read_feeds
 from atc_det.runtime import artifact
@@ -26,16 +26,17 @@ Feeds: TypeAlias = dict[str, Any]
 Files: TypeAlias = str | os.PathLike[str] | Sequence[str]
 GivenFeeds: TypeAlias = Mapping[str, Any] | Files | None
 
-# Odd sizes, which leave a tail after any vector, and which few other axes have.
+# Sizes of dynamic axes. The odd ones leave a vector remainder, and rarely equal another axis's size.
 ROWS, _TOKENS, _PIXELS = 5, 19, 64
-# The bound of integers that index no table that we can see.
+# The upper bound of generated integers where no Gather gives one.
 _SMALL_INTEGERS = 8
-# The inputs that hold a sample's own values. Masks, lengths and positions describe its layout.
-SAMPLE_ROLES = Role.DATA, Role.CACHE, Role.SCALES, Role.TOKEN_TYPES
-REFUSALS = Code.NODE_FAILED, Code.BAD_FEED
 
 
-def names_files(given: GivenFeeds) -> TypeGuard[Files]:
+class RefusedFeedsError(AtcError):
+    """The model does not run on these feeds, though it may on others."""
+
+
+def is_file_input(given: GivenFeeds) -> TypeGuard[Files]:
     words = given if isinstance(given, list | tuple) else [given]
     return all(isinstance(each, str | os.PathLike) for each in words)
 
@@ -59,33 +60,34 @@ class LoadedModel:
         return Tracer(self.artifact)
 
     def results(self, run: Run, session: InferenceSession | None = None, seed: int | None = None) -> Feeds:
-        values = (session or self.session).run(None, run.feeds, seed, sample_ids=run.sample_ids)
+        try:
+            values = (session or self.session).run(None, run.feeds, seed, sample_ids=run.sample_ids)
+        except AtcError as error:
+            if error.code in (Code.NODE_FAILED, Code.BAD_FEED):
+                raise RefusedFeedsError(error.code, error.problem, error.advice) from error
+            raise
         return dict(zip(self.output_names, values, strict=True))
 
     def fits(self, feeds: Feeds) -> bool:
         return batch_axes.fits(self.session, feeds)
 
     def read(self, given: GivenFeeds) -> Feeds:
-        feeds: Any = read_feeds(given, self.inputs) if names_files(given) else given
+        feeds: Any = read_feeds(given, self.inputs) if is_file_input(given) else given
         checked = checked_feeds(self.artifact.graph, feeds)
         return {name: from_runtime(x) if isinstance(x, np.ndarray) else x for name, x in checked.items()}
 
     def generate(self, rows: int = ROWS) -> tuple[Feeds, Feeds]:
         """The first feeds that the model takes, and its results. A graph may need sizes that it does not declare."""
-        failure: AtcError | None = None
-        tried: set[str] = set()
+        failures: dict[str, AtcError] = {}
         for feeds, bounds in self._attempts(rows):
-            if (key := repr(([feed.shape for feed in feeds.values()], bounds))) not in tried:
-                tried.add(key)
+            if (key := repr(([feed.shape for feed in feeds.values()], bounds))) not in failures:
                 try:
-                    return self._with_fewer_nans(self.read(feeds), self.results(Run(feeds)))
-                except AtcError as error:
-                    if error.code not in REFUSALS:
-                        raise
-                    failure = failure or error
-        assert failure is not None
-        problem = failure.message.rsplit(". ", 1)[0]
-        raise AtcError(failure.code, f"The model does not run on generated inputs. {problem}. Add --input=FILE.npz.")
+                    results = self.results(Run(feeds))
+                    return self._with_fewer_nans(self.read(feeds), results)
+                except RefusedFeedsError as error:
+                    failures[key] = error
+        first, problem = next(iter(failures.values())), "The model does not run on generated inputs"
+        raise RefusedFeedsError(first.code, f"{problem}. {first.problem}", "Add --input=FILE.npz.")
 
     def _with_fewer_nans(self, feeds: Feeds, results: Feeds) -> tuple[Feeds, Feeds]:
         """A logarithm or a root needs positive inputs."""

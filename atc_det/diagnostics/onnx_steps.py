@@ -12,17 +12,14 @@ import onnx
 import onnx_ir as ir
 
 from atc_det.inspection.export import to_onnx
+from atc_det.passes.infer_types import infer_types
+from atc_det.passes.inline import inline
+from atc_det.passes.support.delegates import delegate_node, is_random, weights_of
+from atc_det.passes.support.graphs import name_of, reads
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.execution.delegation import DelegateRunner
 from atc_det.runtime.ir.graph import Node
-from atc_det.runtime.system.float_environment import default_float_environment
-
-with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.passes.infer_types import infer_types
-    from atc_det.passes.inline import inline
-    from atc_det.passes.support.delegates import delegate_node, is_random, weights_of
-    from atc_det.passes.support.graphs import name_of, reads
 
 
 class OnnxSteps:

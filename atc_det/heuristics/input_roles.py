@@ -21,6 +21,8 @@ class Role(Enum):
 
 
 MASKS = Role.MASK, Role.INVERTED_MASK
+# The inputs that hold a sample's own values. Masks, lengths and positions describe its layout.
+SAMPLE_ROLES = Role.DATA, Role.CACHE, Role.SCALES, Role.TOKEN_TYPES
 
 # The first that matches the name and the kind of element counts.
 _PATTERNS = (

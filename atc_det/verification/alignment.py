@@ -13,7 +13,7 @@ import numpy as np
 
 from atc_det.diagnostics.distances import Array, bits
 
-_MOST_LAYOUTS = 200
+_MAX_LAYOUTS = 200
 
 # For each axis: (outer, inner) if it splits as [outer, rows or tokens, inner], and None if it holds neither.
 Layout: TypeAlias = tuple[tuple[int, int] | None, ...]
@@ -36,7 +36,7 @@ class Alignment:
     window: Window
     from_end: bool = False
 
-    def is_certain(self, a: Array, b: Array) -> bool:
+    def explains_shapes(self, a: Array, b: Array) -> bool:
         """Whether the window explains every size that differs."""
         pairs = zip(a.shape, b.shape, strict=False)
         return a.ndim == b.ndim and all(x == y or self._splits(x, y) for x, y in pairs)
@@ -57,7 +57,7 @@ class Alignment:
         return {layout for share, layout in shares if share == least}
 
     def responding_layouts(self, a: Array, b: Array) -> set[Layout]:
-        """The unsplit one, and those that agree at the first place but differ later along each axis that they split."""
+        """The layout with no split, and those in which position 0 agrees and every split axis differs after it."""
         if a.shape != b.shape:
             return set()
         differs, first = np.asarray(bits(a) != bits(b)), self.window._replace(length=1)
@@ -87,15 +87,15 @@ class Alignment:
                 yield np.count_nonzero(bits(x) != bits(y)) / max(x.size, 1), layout, x, y
 
     def _candidates(self, a: Array, b: Array) -> Iterator[tuple[Layout, Array, Array]]:
-        """The layouts that the shapes allow, the one that compares most first, each with the tensors at one rank."""
+        """The layouts that the shapes allow, strictest first, each with the two tensors at the same rank."""
         if a.ndim != b.ndim:  # A Squeeze drops the batch axis when it has one row.
             for axis in range(min(a.ndim, b.ndim) + 1 if abs(a.ndim - b.ndim) == 1 else 0):
                 x, y = (np.expand_dims(a, axis), b) if a.ndim < b.ndim else (a, np.expand_dims(b, axis))
-                yield from self._candidates(x, y) if self.is_certain(x, y) else ()
+                yield from self._candidates(x, y) if self.explains_shapes(x, y) else ()
             return
         pairs = ((x == y, self._splits(x, y)) for x, y in zip(a.shape, b.shape, strict=True))
         choices = [[None, *splits] if is_equal or not splits else splits for is_equal, splits in pairs]
-        for layout in itertools.islice(filter(self._is_likely, itertools.product(*choices)), _MOST_LAYOUTS):
+        for layout in itertools.islice(filter(self._is_likely, itertools.product(*choices)), _MAX_LAYOUTS):
             yield layout, a, b
 
     def _splits(self, x: int, y: int) -> list[tuple[int, int]]:

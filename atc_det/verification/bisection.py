@@ -9,28 +9,26 @@ from typing import Any
 from onnx_ir.passes import common
 
 from atc_det.inspection.export import to_onnx
+from atc_det.passes.inline import inline
+from atc_det.passes.writing.baseline import emit_baseline
 from atc_det.runtime.execution.baseline import Baseline
 from atc_det.runtime.feeds import checked_feeds
 from atc_det.runtime.ir.graph import Node
-from atc_det.runtime.system.float_environment import default_float_environment
 from atc_det.verification.subject import Subject
 from atc_det.verification.trial import Trial
-
-with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.passes.inline import inline
-    from atc_det.passes.writing.baseline import emit_baseline
 
 
 def bisect(subject: Subject, trial: Trial, output: str, differ: Callable[[Any, Any], bool]) -> tuple[Node, list[Any]]:
     """A node whose output differs while those before it were found to agree, and that output in each run."""
-    makers = {name: node for node in subject.tracer.nodes for name in node.outputs if name in subject.tracer.from_data}
+    tracer = subject.tracer
+    producers = {name: node for node in tracer.nodes for name in node.outputs if name in tracer.data_dependent}
 
     def before(value: str) -> list[str]:
-        needed = set(makers[value].reads)
-        for name in reversed(makers):
+        needed = set(producers[value].reads)
+        for name in reversed(producers):
             if name in needed:
-                needed.update(makers[name].reads)
-        return [name for name in makers if name and name in needed]
+                needed.update(producers[name].reads)
+        return [name for name in producers if name and name in needed]
 
     culprit, values, cleared = output, _cut_after(subject, trial, output), set[str]()
     while suspects := [name for name in before(culprit) if name not in cleared]:
@@ -39,7 +37,7 @@ def bisect(subject: Subject, trial: Trial, output: str, differ: Callable[[Any, A
             culprit, values = middle, found
         else:
             cleared.update((middle, *before(middle)))
-    return makers[culprit], values
+    return producers[culprit], values
 
 
 def _cut_after(subject: Subject, trial: Trial, name: str) -> list[Any]:

@@ -29,8 +29,8 @@ class Evidence:
         return not all(distance.equal for distance in self.distances)
 
     @property
-    def blindness(self) -> str | None:
-        """What the output was, if that would have hidden any difference."""
+    def vacuity(self) -> str | None:
+        """Why equal bytes prove nothing for this output, or None if they are evidence."""
         if not any(distance.values for distance in self.distances):
             return "empty"
         if not self._has_numbers:
@@ -41,7 +41,7 @@ class Evidence:
 
     @property
     def may_be_constant(self) -> bool:
-        """Whether a sound model may well give it: one label throughout, or the same numbers for equal masks."""
+        """Whether the vacuity is usual in a correct model: a constant label, or equal rows from equal masks."""
         return self._has_numbers and (self._varies or not self._has_floats)
 
     def compare(self, trial: Trial, alignment: Alignment | None, a: Any, b: Any) -> bool:
@@ -62,7 +62,7 @@ class Evidence:
         left, right = list(tensors_of(a)), list(tensors_of(b))
         if trial.moves_rows and (axis := subject.output_axes[name]) is not None and a.ndim == b.ndim > axis:
             x, y = (_row(whole, axis, start) for whole, start in zip((a, b), window.starts, strict=True))
-            if x.shape != y.shape:  # As long as its longest row. What a sample has alone, it must have anywhere.
+            if x.shape != y.shape:  # Padded to the batch's longest row, so compare the length that the row has alone.
                 own = subject.results(subject.alone(window.starts[0], trial.runs[0]))[name]
                 x, y = (part[tuple(map(slice, own.shape))] if own.ndim == a.ndim else part for part in (x, y))
             self._rows.add(fingerprint(x))
@@ -73,13 +73,13 @@ class Evidence:
             self.left_out = f"since no axis of it follows the {'rows' if trial.moves_rows else 'tokens'}"
         else:
             pairs = [self._aligned(trial, alignment, i, x, y) for i, (x, y) in enumerate(zip(left, right, strict=True))]
-            if all(measure(*pair).equal for pair in pairs) or subject.is_from_data(name):
+            if all(measure(*pair).equal for pair in pairs) or subject.depends_on_data(name):
                 yield from pairs
             else:
                 self.left_out = "since it follows from shapes alone"
 
     def _aligned(self, trial: Trial, alignment: Alignment, index: int, a: Array, b: Array) -> tuple[Array, Array]:
-        """An earlier trial's layout binds this one, unless the shapes rule it out."""
+        """Uses only the layouts that the probe and the earlier trials left, unless the shapes rule them all out."""
         layouts, probed = alignment.layouts(a, b), self._subject.row_layouts if trial.moves_rows else trial.layouts
         for known in probed.get((self.name, index)), self.layouts.get(index):
             layouts = layouts & (known or layouts) or layouts

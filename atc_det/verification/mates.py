@@ -8,11 +8,11 @@ from atc_det.heuristics.input_roles import MASKS, Role
 
 # Mixing that clips or thresholds shows only beside values far outside the usual range.
 OUTLIER = 1024
-# The kinds of NumPy types that keep their given values, in turn while the model refuses: none, strings, integers too.
+# The dtype kinds that keep their given values in each attempt: none; then strings; then integers and flags too.
 KEPT_KINDS = "", "OUT", "OUTbiu"
 
 
-def like(feed: Any, table_rows: int | None, factor: float, random: np.random.RandomState) -> Any:
+def resampled(feed: Any, table_rows: int | None, factor: float, random: np.random.RandomState) -> Any:
     """Integers stay within `table_rows`, and floats are about `factor` times as large."""
     if feed.dtype.kind in "biu":
         low, high = (0, 1) if feed.dtype.kind == "b" else (min(int(feed.min()), 0), max(int(feed.max()), 1))
@@ -29,7 +29,7 @@ def like(feed: Any, table_rows: int | None, factor: float, random: np.random.Ran
         return np.where(np.isfinite(other), other, shuffled)
 
 
-def shortened(feed: Any, role: Role, axis: int, kept: int) -> Any:
+def with_shorter_rows(feed: Any, role: Role, axis: int, kept: int) -> Any:
     """A mask or lengths in which the rows after the first `kept` have fewer and fewer real tokens."""
     rows = np.moveaxis(feed, axis, 0)
     quarters = np.where(np.arange(len(rows)) < kept, 4, 3 - np.arange(len(rows)) % 3)

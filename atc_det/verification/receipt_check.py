@@ -1,13 +1,13 @@
-"""`verify --receipt`: runs a recorded run again. docs/verifying.md specifies its document."""
+"""`verify --receipt`: runs a recorded run again."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from atc_det.diagnostics.tables import indented, plain, table
+from atc_det.diagnostics.report import Report, indented, table
 from atc_det.receipts.differences import Difference
+from atc_det.terminal import printable
 
-SCHEMA_VERSION = 1
 _PARTS = "artifact", "numerics", "inputs", "outputs"
 _UNPROMISED = {
     0: "Level 0 promises nothing. Compile at level 2 for the same bytes on any machine.",
@@ -16,8 +16,8 @@ _UNPROMISED = {
 }
 
 
-@dataclass(frozen=True)
-class ReceiptCheck:
+@dataclass(frozen=True, repr=False)
+class ReceiptCheck(Report):
     level: int
     differences: list[Difference]
 
@@ -29,22 +29,12 @@ class ReceiptCheck:
     def _differing(self) -> list[str]:
         return [part for part in _PARTS if any(each.what == part for each in self.differences)]
 
-    @property
-    def document(self) -> dict[str, Any]:
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "passed": self.passed,
-            "level": self.level,
-            "differs": self._differing,
-            "differences": [*map(asdict, self.differences)],
-        }
+    def fields(self) -> dict[str, Any]:
+        return {"level": self.level, "differs": self._differing, "differences": [*map(asdict, self.differences)]}
 
-    def __str__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         yield from table([(part, "DIFFERENT" if part in self._differing else "same") for part in _PARTS], "<<")
-        yield from ("", *(plain(str(each)) for each in self.differences)) if self.differences else ()
+        yield from ("", *(printable(str(each)) for each in self.differences)) if self.differences else ()
         if self._differing == ["outputs"]:
             yield from indented(f"The same artifact gave other bytes for the same inputs. {_UNPROMISED[self.level]}")
         yield "\nPassed: the run matches its receipt." if self.passed else f"\nFAILED ({', '.join(self._differing)})."

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from atc_det.diagnostics.distances import fingerprint, tensors_of
-from atc_det.diagnostics.loaded_model import REFUSALS, ROWS, SAMPLE_ROLES, Feeds, GivenFeeds, LoadedModel, names_files
+from atc_det.diagnostics.loaded_model import ROWS, Feeds, GivenFeeds, LoadedModel, RefusedFeedsError, is_file_input
 from atc_det.diagnostics.tracing import Run
 from atc_det.heuristics import batch_axes
-from atc_det.heuristics.input_roles import Role, role_of
+from atc_det.heuristics.input_roles import SAMPLE_ROLES, Role, role_of
 from atc_det.heuristics.probes import BatchProbe, noise_follows_rows
 from atc_det.inputs.feeds import read_first_batch
 from atc_det.runtime.errors import AtcError, Code
@@ -25,29 +25,26 @@ class Subject(LoadedModel):
     def first_accepted(self, runs: Sequence[Run]) -> tuple[Run, Feeds]:
         """The first run that the model does not refuse, and its results."""
         for run in runs[:-1]:
-            try:
+            with suppress(RefusedFeedsError):
                 return run, self.results(run)
-            except AtcError as error:
-                if error.code not in REFUSALS:
-                    raise
         return runs[-1], self.results(runs[-1])
 
-    def is_from_data(self, output: str) -> bool:
+    def depends_on_data(self, output: str) -> bool:
         with suppress(AtcError):  # A model that cannot be traced can still be checked.
-            return output in self.tracer.from_data
+            return output in self.tracer.data_dependent
         return True
 
     def start_from(self, given: GivenFeeds) -> None:
-        """Settles `base`, the batch that checks start from, and `expected`, its results."""
+        """Sets `base`, the batch that checks start from, and `expected`, its results."""
         self.is_generated = given is None
         if given is None:
             feeds, self.expected = self.generate()
         else:
-            if names_files(given):
+            if is_file_input(given):
                 given = read_first_batch(given, self.session, self.axes, _GATHERED_ROWS)
             feeds = self.read(given)
             self.expected = self.results(Run(feeds))
-        self.given_rows = self.rows = self._settle_axes(feeds)
+        self.given_rows = self.rows = self._validate_axes(feeds)
         takes_ids = any(value.name == SAMPLE_IDS for value in self.artifact.graph.inputs)
         has_ids = self.rows and takes_ids and noise_follows_rows(self.session, feeds, self.axes)
         self.base = Run(feeds, list(range(self.rows)) if has_ids else None)
@@ -60,7 +57,7 @@ class Subject(LoadedModel):
                 problem = f"{name!r} has the shape {list(shape)} for {self.rows} rows"
                 raise AtcError(Code.BAD_OPTION, f"--batch_axis names axis {axis}, but {problem}. Choose another.")
 
-    def _settle_axes(self, feeds: Feeds) -> int:
+    def _validate_axes(self, feeds: Feeds) -> int:
         rows = batch_axes.count_rows(feeds, self.axes) or 0
         for name, axis in self.axes.items():
             if axis is not None and (shape := np.shape(feeds[name]))[axis : axis + 1] != (rows,):
@@ -76,7 +73,7 @@ class Subject(LoadedModel):
             copies = self.take([row % kept for row in range(size)])
             for whole, _ in self.among_mates(copies, range(kept)):
                 batched = ((value, axis) for value in self.inputs if (axis := self.axes[value.name]) is not None)
-                padded = {v.name: mates.shortened(whole[v.name], role_of(v), axis, kept) for v, axis in batched}
+                padded = {v.name: mates.with_shorter_rows(whole[v.name], role_of(v), axis, kept) for v, axis in batched}
                 for feeds in whole | padded, whole:
                     with suppress(AtcError):
                         run = Run(feeds, copies.sample_ids and list(range(size)))
@@ -85,12 +82,12 @@ class Subject(LoadedModel):
 
     @property
     def varying_inputs(self) -> set[str]:
-        """Those whose rows are not all equal."""
+        """The inputs whose rows are not all equal."""
         feeds, copies = self.base.feeds, self.take([0] * self.rows).feeds
         return {name for name in feeds if fingerprint(feeds[name]) != fingerprint(copies[name])}
 
     @cached_property
-    def rigid_input(self) -> str | None:
+    def unvariable_input(self) -> str | None:
         """A data input that is the same in every row, and for which the model refuses made-up values."""
         varying = self.varying_inputs
         for name in (v.name for v in self.inputs if role_of(v) is Role.DATA and v.name not in varying):
@@ -112,7 +109,7 @@ class Subject(LoadedModel):
         return [size for size in sorted(sizes) if size and self.fits(self.take([0] * size).feeds)]
 
     def take(self, rows: Sequence[int], run: Run | None = None) -> Run:
-        """Each sample keeps its id, and so its noise."""
+        """A batch of these rows. Each keeps its sample id, and so its random numbers."""
         feeds, ids = run or self.base
         return Run(batch_axes.take_rows(feeds, self.axes, rows), ids and [ids[row] for row in rows])
 
@@ -125,22 +122,21 @@ class Subject(LoadedModel):
         return self.rows
 
     def alone(self, row: int, run: Run | None = None) -> Run:
-        """Where the batch cannot be 1, the sample's mates are copies of it."""
+        """One row, repeated if the model takes no batch of 1."""
         return self.take([row] * self.fewest_rows, run) if self.rows else run or self.base
 
     @cached_property
     def row_layouts(self) -> Layouts:
-        """Of the outputs whose sizes are fixed or multiples of the batch size, unlike a list of detections."""
+        """The possible layouts of each output whose sizes are fixed or multiples of the batch size."""
         layouts, irregular = Layouts(), set[str]()
         for row in 0, self.rows - 1:
             alignment = Alignment(Window((self.fewest_rows, self.rows), (0, row), 1))
             for name, result in self.results(self.alone(row)).items():
                 own, all_rows = list(tensors_of(result)), list(tensors_of(self.expected[name]))
                 pairs = list(zip(own, all_rows, strict=False))
+                is_regular = all(a.ndim != b.ndim or alignment.explains_shapes(a, b) for a, b in pairs)
                 layouts.update({(name, index): alignment.layouts(*pair) for index, pair in enumerate(pairs)})
-                if len(own) != len(all_rows) or any(
-                    a.ndim == b.ndim and not alignment.is_certain(a, b) for a, b in pairs
-                ):
+                if len(own) != len(all_rows) or not is_regular:
                     irregular.add(name)
         return {key: found for key, found in layouts.items() if key[0] not in irregular}
 
@@ -153,8 +149,8 @@ class Subject(LoadedModel):
         for value in self.inputs:
             axis, feed, role = self.axes[value.name], run.feeds[value.name], role_of(value)
             if axis is not None and role in SAMPLE_ROLES and feed.size:
-                own = factor if role is Role.DATA and feed.ndim > 1 else 1  # A row's one number may be a size.
-                made[value.name] = other = mates.like(feed, self.tables.get(value.name), own, random)
+                own = factor if role is Role.DATA and feed.ndim > 1 else 1  # A scalar per row may be a size.
+                made[value.name] = other = mates.resampled(feed, self.tables.get(value.name), own, random)
                 np.moveaxis(other, axis, 0)[list(kept)] = np.moveaxis(feed, axis, 0)[list(kept)]
         choices = (tuple(name for name in made if made[name].dtype.kind not in kinds) for kinds in mates.KEPT_KINDS)
         return [Run(run.feeds | {n: made[n] for n in names}, run.sample_ids) for names in dict.fromkeys(choices)]

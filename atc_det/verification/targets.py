@@ -2,12 +2,12 @@
 
 HASWELL = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-# The name brings the last four with it.
+# LLVM's haswell target implies the last four.
 _HASWELL_NEEDS = "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"
 
 
 def other_targets() -> dict[str, dict[str, str]]:
-    """By LLVM's name. Only those whose instructions this processor has."""
+    """The targets that this processor can run, other than its own, by LLVM's names."""
     import llvmlite.binding as llvm
 
     from atc_det.runtime.kernels.interface import target

@@ -23,18 +23,18 @@ class Trial:
     results: tuple[Feeds | None, Feeds | None] = None, None
     outputs: Collection[str] | None = None
     moves_rows: bool = False
-    # For a run elsewhere: the fingerprint of each node's outputs there.
+    # Traces a second run that has other threads or another process: the fingerprint of each node's outputs.
     trace_second: Callable[[], dict[str, str]] | None = None
     # For a second run that continues the first: its feeds, given the first one's traced results.
-    follow_first: Callable[[Feeds], Run] | None = None
-    # Take the second run's place in turn, if the model refuses its made-up values.
+    continue_first: Callable[[Feeds], Run] | None = None
+    # Tried in order in place of the second run, if the model refuses its made-up values.
     fallbacks: Sequence[Run] = ()
-    # Those that a probe has found, where the shapes allow several.
+    # The outputs' layouts as a probe found them, where the shapes allow several.
     layouts: Layouts = field(default_factory=dict)
 
     @property
     def second_runs(self) -> list[Run]:
-        """Without those that change nothing around a sample, and so would prove nothing."""
+        """The second run and its fallbacks, except any that equals the first run and so would prove nothing."""
         first, runs = self.runs[0], [self.runs[1], *self.fallbacks]
         if not all(each and len(set(each.window.starts)) == 1 for each in self.alignments):
             return runs

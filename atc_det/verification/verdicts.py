@@ -1,34 +1,20 @@
-"""Runs one property's trials, and sums up what they show."""
+"""Runs one check's trials, and gives its verdict."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from importlib import import_module
 
 from atc_det.diagnostics.distances import fingerprint
-from atc_det.diagnostics.loaded_model import REFUSALS
+from atc_det.diagnostics.loaded_model import RefusedFeedsError
 from atc_det.runtime.errors import AtcError
 from atc_det.verification.causes import Cause, Failure, find_cause
-from atc_det.verification.checks import batch, reruns, tokens
+from atc_det.verification.checks import CHECKS
 from atc_det.verification.evidence import Evidence
 from atc_det.verification.subject import Subject
 from atc_det.verification.trial import NotTriedError, Trial
 
 HELD, FAILED, NOT_TRIED = "held", "failed", "not_tried"
 
-_TRIALS: dict[str, Callable[[Subject], Iterator[Trial]]] = {
-    "repeats": reruns.repeats,
-    "process": reruns.process,
-    "threads": reruns.threads,
-    "concurrent_calls": reruns.concurrent_calls,
-    "row_position": batch.row_position,
-    "batch_size": batch.batch_size,
-    "batch_mates": batch.batch_mates,
-    "right_padding": partial(tokens.padding, on_left=False),
-    "left_padding": partial(tokens.padding, on_left=True),
-    "cached_decoding": tokens.cached_decoding,
-    "processor": reruns.processor,
-}
-_MOST_TRACES = 2
+_MAX_TRACES = 2
 
 
 @dataclass
@@ -52,7 +38,7 @@ class Check:
     outputs: dict[str, str] = field(default_factory=dict)
 
 
-class Checker:
+class CheckRunner:
     def __init__(self, subject: Subject, check: Check) -> None:
         self._subject, self._check = subject, check
         self._failures: list[Failure] = []
@@ -66,16 +52,17 @@ class Checker:
 
     def run(self) -> None:
         check = self._check
+        trials = getattr(import_module(f"atc_det.verification.checks.{CHECKS[check.name].module}"), check.name)
         try:
-            for trial in _TRIALS[check.name](self._subject):
+            for trial in trials(self._subject):
                 try:
                     self._try(trial)
-                except AtcError as error:
-                    self._note(_refusal(f"the model does not run with {trial.description}", error))
+                except RefusedFeedsError as error:
+                    self._note(f"the model does not run with {trial.description}: {error.problem}")
         except NotTriedError as error:
             check.reason = str(error)
-        except AtcError as error:
-            check.reason = _refusal("the model does not run on this check's feeds", error)
+        except RefusedFeedsError as error:
+            check.reason = f"the model does not run on this check's feeds: {error.problem}"
         if check.trials:
             self._sum_up()
         elif check.reason is None:
@@ -113,10 +100,11 @@ class Checker:
         is_cut_short = check.reason is not None
         check.outputs = {name: self._status_of(each, is_cut_short) for name, each in self._evidence.items()}
         held = [name for name, status in check.outputs.items() if status == HELD]
+        is_enough = len(held) == len(check.outputs) or any(map(self._subject.depends_on_data, held))
         if self._failures:
             check.status, check.reason = FAILED, None
             self._explain()
-        elif check.reason is None and (len(held) == len(check.outputs) or any(map(self._subject.is_from_data, held))):
+        elif check.reason is None and is_enough:
             check.status = HELD
         elif check.reason is None:
             check.reason = check.notes.pop()
@@ -128,9 +116,9 @@ class Checker:
             return FAILED
         if evidence.left_out:
             self._note(f"{name!r} is left out, {evidence.left_out}")
-        elif blindness := evidence.blindness:
-            problem = f"{name!r} is {blindness} on these inputs, which hides any difference"
-            if check.reason or self._failures or evidence.may_be_constant or not self._subject.is_from_data(name):
+        elif vacuity := evidence.vacuity:
+            problem = f"{name!r} is {vacuity} on these inputs, which hides any difference"
+            if check.reason or self._failures or evidence.may_be_constant or not self._subject.depends_on_data(name):
                 self._note(problem)
             else:
                 check.reason = problem
@@ -142,7 +130,7 @@ class Checker:
 
     def _explain(self) -> None:
         check = self._check
-        for failure in sorted(self._failures, key=_unread_tokens)[:_MOST_TRACES]:
+        for failure in sorted(self._failures, key=_uncompared_tokens)[:_MAX_TRACES]:
             try:
                 cause = find_cause(self._subject, check.name, failure)
             except AtcError as error:
@@ -153,13 +141,7 @@ class Checker:
                 return
 
 
-def _unread_tokens(failure: Failure) -> int:
-    """The fewer there are, the less a trace's guess at a layout can miss."""
+def _uncompared_tokens(failure: Failure) -> int:
+    """A trace guesses the layouts of inner tensors. With little padding, a wrong guess hides little."""
     window = failure.alignment.window if failure.alignment and not failure.trial.moves_rows else None
     return min(window.sizes) - window.length if window else 0
-
-
-def _refusal(what: str, error: AtcError) -> str:
-    if error.code not in REFUSALS:
-        raise error
-    return f"{what}: {error.message.rsplit('. ', 1)[0]}"

@@ -1,4 +1,4 @@
-"""`verify`: tries what an artifact's bytes should not depend on. docs/verifying.md specifies its document."""
+"""`verify`: runs the checks on an artifact, and reports."""
 
 import os
 from collections import Counter
@@ -7,25 +7,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from atc_det.diagnostics.distances import spell
+from atc_det.diagnostics.distances import type_and_shape
 from atc_det.diagnostics.loaded_model import GivenFeeds
-from atc_det.diagnostics.tables import indented, plain, table
+from atc_det.diagnostics.report import Report, indented, table
 from atc_det.heuristics.batch_axes import EVERY_INPUT, Axes, Overrides, parse_batch_axes
 from atc_det.inspection.promises import promises
-from atc_det.verification.check_names import PROPERTIES, chosen
+from atc_det.terminal import printable
+from atc_det.verification.checks import CHECKS, selected_checks
 from atc_det.verification.subject import Subject
-from atc_det.verification.verdicts import FAILED, HELD, NOT_TRIED, Check, Checker
+from atc_det.verification.verdicts import FAILED, HELD, NOT_TRIED, Check, CheckRunner
 
-SCHEMA_VERSION = 1
 _LISTED_VALUES = 6
 _SKIPPED = "skipped"
-_PICKS_A_COLUMN = "Gather", "Slice"
+_COLUMN_SELECTORS = "Gather", "Slice"
 
 
 @dataclass(frozen=True, repr=False)
-class Verification:
-    """True if it passed, so that a test can be `assert atc_det.verify(path)`."""
-
+class Verification(Report):
     sha256: str
     level: int
     seed: int
@@ -39,30 +37,21 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        return not self._breaches
+        return not self._violations
 
     @property
-    def _breaches(self) -> list[str]:
+    def _violations(self) -> list[str]:
         return [c.name for c in self.checks.values() if c.status == FAILED and (c.promised or self.level == 0)]
 
-    @property
-    def document(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        checks = [asdict(check) for check in self.checks.values()]
-        return {"schema_version": SCHEMA_VERSION, "passed": self.passed, **asdict(self), "checks": checks}
+    def fields(self) -> dict[str, Any]:
+        return asdict(self) | {"checks": [asdict(check) for check in self.checks.values()]}
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         source = f"inputs generated with seed {self.seed}" if self.generated else "the given inputs"
         mates = f" and {self.added_rows} batch mates made with seed {self.seed}" if self.added_rows else ""
         yield f"Level {self.level}, on {source}{mates}"
-        inputs = [f"{plain(name)}: {self.feeds[name]}, {_spell_axis(axis)}" for name, axis in self.input_axes.items()]
-        outputs = [f"{plain(name)}: {_spell_axis(axis)}" for name, axis in self.output_axes.items()]
+        inputs = [f"{printable(name)}: {self.feeds[name]}, {_axis_text(i)}" for name, i in self.input_axes.items()]
+        outputs = [f"{printable(name)}: {_axis_text(axis)}" for name, axis in self.output_axes.items()]
         for kind, lines in ("input ", inputs), ("output", outputs):
             yield from (f"  {kind} {line}" for line in lines[:_LISTED_VALUES])
             yield from [f"  and {len(lines) - _LISTED_VALUES} more {kind.strip()}s"] * (len(lines) > _LISTED_VALUES)
@@ -74,21 +63,21 @@ class Verification:
         for check in self.checks.values():
             yield from _details(check)
         counts = Counter(check.status for check in self.checks.values())
-        verdict = "Passed" if self.passed else f"FAILED ({', '.join(self._breaches)})"
+        verdict = "Passed" if self.passed else f"FAILED ({', '.join(self._violations)})"
         if counts[NOT_TRIED] == len(self.checks):
             verdict = "Nothing could be tried"
         unpromised = " but not promised" if self.passed and counts[FAILED] else ""
         yield f"\n{verdict}: {counts[HELD]} held, {counts[FAILED]} failed{unpromised}, {counts[NOT_TRIED]} not tried."
 
 
-def _spell_axis(axis: int | None) -> str:
+def _axis_text(axis: int | None) -> str:
     return "no batch axis" if axis is None else f"batch axis {axis}"
 
 
 def _row(check: Check) -> tuple[str, ...]:
     start = check.name, "yes" if check.promised else "no"
     if check.status == NOT_TRIED:
-        return *start, f"not tried: {plain(check.reason or '')}"
+        return *start, f"not tried: {printable(check.reason or '')}"
     ulp = "-" if check.max_ulp is None else f"{check.max_ulp:,}"
     held, count = sum(status == HELD for status in check.outputs.values()), len(check.outputs)
     result = "FAILED" if check.status == FAILED else "held" if held == count else f"held for {held} of {count} outputs"
@@ -100,8 +89,8 @@ def _details(check: Check) -> Iterator[str]:
         yield f"\n{check.name}: {check.failed_trial}" if check.cause else f"\n{check.name}:"
     if cause := check.cause:
         if cause.node:
-            yield f"  First difference: {plain(cause.op_type or '')} node {cause.node!r}"
-        yield from indented(plain(cause.reason))
+            yield f"  First difference: {printable(cause.op_type or '')} node {cause.node!r}"
+        yield from indented(printable(cause.reason))
         if cause.node and not cause.exact:
             yield "  Traced with the nodes unfused, which gives other bytes than the whole run."
     if check.status == FAILED and len(check.outputs) > 1:
@@ -109,7 +98,7 @@ def _details(check: Check) -> Iterator[str]:
         more = f" and {len(failed) - _LISTED_VALUES} more" * (len(failed) > _LISTED_VALUES)
         yield from indented(f"Outputs that differ: {', '.join(failed[:_LISTED_VALUES])}{more}.")
     for note in check.notes:
-        yield from indented(f"Note: {plain(note)}.")
+        yield from indented(f"Note: {printable(note)}.")
 
 
 def verify(
@@ -123,24 +112,24 @@ def verify(
     threads: int | None = None,
 ) -> Verification:
     """Tries an artifact on `feeds`, a dict of arrays or what `--input` takes, or on inputs generated from `seed`."""
-    wanted = chosen(checks, skip)
+    wanted = selected_checks(checks, skip)
     if isinstance(batch_axis, int | str):
         batch_axis = parse_batch_axes(batch_axis) if isinstance(batch_axis, str) else {EVERY_INPUT: batch_axis}
     subject = Subject(Path(artifact), threads, seed, batch_axis)
     subject.start_from(feeds)
     level, made = subject.session.level, promises(subject.artifact)
-    results = {name: Check(name, level >= each.level) for name, each in PROPERTIES.items()}
-    checkers: dict[str, Checker] = {}
+    results = {name: Check(name, level >= each.level) for name, each in CHECKS.items()}
+    runners: dict[str, CheckRunner] = {}
     for name, check in results.items():
         if name in wanted:
-            checkers[name] = Checker(subject, check)
-            checkers[name].run()
+            runners[name] = CheckRunner(subject, check)
+            runners[name].run()
         else:
             check.reason = _SKIPPED
-        if check.status != NOT_TRIED and (promise := made[PROPERTIES[name].promise]).status == "withdrawn":
+        if check.status != NOT_TRIED and (promise := made[CHECKS[name].promise]).status == "withdrawn":
             check.notes.append(f"the compiler withdrew this promise: {promise.reason}")
-    _excuse_the_other_side(results, checkers)
-    _doubt_the_batch_axis(subject, results)
+    _accept_one_sided_padding(results, runners)
+    _suggest_batch_axis(subject, results)
     return Verification(
         subject.session.sha256,
         level,
@@ -148,24 +137,24 @@ def verify(
         subject.is_generated,
         subject.rows,
         subject.rows - subject.given_rows,
-        {name: spell(feed) for name, feed in subject.base.feeds.items()},
+        {name: type_and_shape(feed) for name, feed in subject.base.feeds.items()},
         subject.axes,
         subject.output_axes,
         results,
     )
 
 
-def _doubt_the_batch_axis(subject: Subject, checks: dict[str, Check]) -> None:
-    failed = [c for c in checks.values() if c.status == FAILED and PROPERTIES[c.name].promise == "batch"]
+def _suggest_batch_axis(subject: Subject, checks: dict[str, Check]) -> None:
+    failed = [c for c in checks.values() if c.status == FAILED and CHECKS[c.name].promise == "batch"]
     if failed and not subject.overrides and not any("batch" in str(value.shape).lower() for value in subject.inputs):
         failed[0].notes.append("no dimension is named as the batch, so if it is on another axis, add --batch_axis")
 
 
-def _excuse_the_other_side(checks: dict[str, Check], checkers: dict[str, Checker]) -> None:
+def _accept_one_sided_padding(checks: dict[str, Check], runners: dict[str, CheckRunner]) -> None:
     """A model that reads its result from the first or the last column is meant to be padded on one side only."""
     sides = checks["right_padding"], checks["left_padding"]
     for check, other in sides, sides[::-1]:
-        is_pooled = check.cause and checkers[check.name].fails_only_pooled_outputs
-        if other.status == HELD and check.cause and check.cause.op_type in _PICKS_A_COLUMN and is_pooled:
+        is_pooled = check.cause and runners[check.name].fails_only_pooled_outputs
+        if other.status == HELD and check.cause and check.cause.op_type in _COLUMN_SELECTORS and is_pooled:
             reason = f"the node {check.cause.node!r} reads a fixed column, so padding belongs on the other side"
             checks[check.name] = Check(check.name, check.promised, reason=reason)

@@ -113,7 +113,8 @@ class DelegateRunner:
             _raise_if_out_of_memory(error)
             raise AtcError(
                 Code.NODE_FAILED,
-                f"The {self._node} failed in ONNX Runtime: {brief(error)}. Check the shapes and values of the feeds.",
+                f"The {self._node} failed in ONNX Runtime: {brief(error)}",
+                "Check the shapes and values of the feeds.",
             ) from error
 
 

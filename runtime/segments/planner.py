@@ -92,5 +92,5 @@ def _fed(shape: Shape, dtype: DType, contents: bytes | None) -> Tensor:
 
 
 def failure(node: Node, error: OperandError) -> AtcError:
-    message = f"The {node} cannot run: {error}. Check the shapes and values of the feeds."
-    return error.reported_as(Code.NODE_FAILED, message)
+    problem = f"The {node} cannot run: {error}"
+    return error.reported_as(Code.NODE_FAILED, problem, "Check the shapes and values of the feeds.")

@@ -1,22 +1,30 @@
 """The checks that move a sample between batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from atc_det.diagnostics.tracing import Run
+from atc_det.heuristics.batch_axes import count_rows
 from atc_det.verification.alignment import Alignment, Window
 from atc_det.verification.mates import OUTLIER
 from atc_det.verification.subject import Subject
 from atc_det.verification.trial import NotTriedError, Trial
 
-_MOST_ROWS_ALONE = 3
-# One more than a vector's lanes. It is tried where the samples are small.
+_MAX_ROWS_ALONE = 3
+# A batch of one more than a vector's 16 lanes is tried if a sample has fewer elements than _SMALL_SAMPLE.
 _LARGE_BATCH, _SMALL_SAMPLE = 17, 20_000
 
 
-def _rows(sizes: tuple[int, int], *places: tuple[int, int]) -> list[Alignment]:
-    return [Alignment(Window(sizes, starts, 1)) for starts in places]
+def _against_base(subject: Subject, description: str, runs: Sequence[Run], places: Iterable[tuple[int, int]]) -> Trial:
+    """`places` pairs a row of the base batch with its row in `runs[0]`. The other runs are fallbacks."""
+    sizes = subject.rows, count_rows(runs[0].feeds, subject.axes) or 0
+    alignments, results = [Alignment(Window(sizes, starts, 1)) for starts in places], (subject.expected, None)
+    return Trial(description, (subject.base, runs[0]), alignments, results, moves_rows=True, fallbacks=runs[1:])
+
+
+def _reordered(subject: Subject, description: str, order: Sequence[int]) -> Trial:
+    return _against_base(subject, description, [subject.take(order)], sorted((row, i) for i, row in enumerate(order)))
 
 
 def _spread(rows: int, count: int) -> list[int]:
@@ -36,21 +44,18 @@ def _require_mates(subject: Subject) -> None:
 
 
 def _require_distinct_rows(subject: Subject) -> None:
-    """Comes after the trials. Equal rows can fail one, but their mean, maximum or neighbour is the row itself."""
+    """Called after the trials. Equal rows can fail a check but not pass it: their mean or maximum is the row itself."""
     if not subject.base.sample_ids and not subject.varying_inputs:
         raise NotTriedError("the rows are all equal, and no others can be made up")
-    if subject.rigid_input:
-        raise NotTriedError(f"every row has the same {subject.rigid_input!r}, and the model refuses made-up values")
+    if name := subject.unvariable_input:
+        raise NotTriedError(f"every row has the same {name!r}, and the model refuses made-up values")
 
 
 def row_position(subject: Subject) -> Iterator[Trial]:
     _require_mates(subject)
     rows = subject.rows
-    orders = {"reversed": list(range(rows))[::-1], "moved down by one": [rows - 1, *range(rows - 1)]}
-    for how, order in orders.items():
-        places = sorted((row, place) for place, row in enumerate(order))
-        runs, alignments = (subject.base, subject.take(order)), _rows((rows, rows), *places)
-        yield Trial(f"the {rows} rows {how}", runs, alignments, (subject.expected, None), moves_rows=True)
+    yield _reordered(subject, f"the {rows} rows reversed", range(rows)[::-1])
+    yield _reordered(subject, f"the {rows} rows moved down by one", [rows - 1, *range(rows - 1)])
     _require_distinct_rows(subject)
 
 
@@ -62,16 +67,13 @@ def batch_size(subject: Subject) -> Iterator[Trial]:
         sizes.append(_LARGE_BATCH)
     if not (larger := sorted({size for size in sizes if size > fewest})):
         raise NotTriedError(f"the batch is fixed at {rows}")
-    for row in _spread(rows, _MOST_ROWS_ALONE) if rows > fewest else ():
+    for row in _spread(rows, _MAX_ROWS_ALONE) if rows > fewest else ():
         place = "alone" if fewest == 1 else f"in a batch of {fewest}"
-        runs, alignments = (subject.alone(row), subject.base), _rows((fewest, rows), (0, row))
+        runs, alignments = (subject.alone(row), subject.base), [Alignment(Window((fewest, rows), (0, row), 1))]
         description = f"row {row} {place} and in the batch of {rows}"
         yield Trial(description, runs, alignments, (None, subject.expected), moves_rows=True)
     for size in (size for size in dict.fromkeys((larger[0], larger[-1])) if size != rows):
-        order = [other % rows for other in reversed(range(size))]
-        places = sorted((row, place) for place, row in enumerate(order))
-        runs, alignments = (subject.base, subject.take(order)), _rows((rows, size), *places)
-        yield Trial(f"batches of {rows} and of {size}", runs, alignments, (subject.expected, None), moves_rows=True)
+        yield _reordered(subject, f"batches of {rows} and of {size}", [row % rows for row in reversed(range(size))])
     _require_distinct_rows(subject)
 
 
@@ -80,12 +82,11 @@ def batch_mates(subject: Subject) -> Iterator[Trial]:
     base, rows = subject.base, subject.rows
     even, odd = range(0, rows, 2), range(1, rows, 2)
 
-    def trial(description: str, kept: Sequence[int], run: Run, *fallbacks: Run) -> Trial:
-        alignments, results = _rows((rows, rows), *zip(kept, kept, strict=True)), (subject.expected, None)
-        return Trial(description, (base, run), alignments, results, moves_rows=True, fallbacks=fallbacks)
+    def trial(description: str, kept: Sequence[int], *runs: Run) -> Trial:
+        return _against_base(subject, description, runs, zip(kept, kept, strict=True))
 
     yield trial("row 0 among other samples", [0], *subject.among_mates(base, [0]))
-    for row in _spread(rows, _MOST_ROWS_ALONE):
+    for row in _spread(rows, _MAX_ROWS_ALONE):
         yield trial(f"row {row} among copies of itself", [row], subject.take([row] * rows))
     for name, kept in ("even", even), ("odd", odd):
         yield trial(f"the {name} rows among outliers", kept, *subject.among_mates(base, kept, OUTLIER))

@@ -1,12 +1,14 @@
-"""The checks that keep the feeds and change who runs them."""
+"""The checks that repeat the same feeds: in other calls, threads and processes, and for other processors."""
 
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from atc_det.diagnostics.loaded_model import Feeds
+from atc_det.diagnostics.tracing import Run
 from atc_det.runtime.session import InferenceSession
-from atc_det.verification import child_process
+from atc_det.verification.child_process import run_in_child
 from atc_det.verification.subject import Subject
 from atc_det.verification.targets import other_targets
 from atc_det.verification.trial import NotTriedError, Trial
@@ -31,18 +33,12 @@ def threads(subject: Subject) -> Iterator[Trial]:
     own, base = subject.session.threads, subject.base
     for count in (count for count in _THREAD_COUNTS if count != own):
         results = subject.expected, subject.results(base, InferenceSession(subject.path, count))
-        trace = partial(_fingerprints, subject, count)
+        trace = partial(lambda threads: subject.tracer.fingerprints(base, threads), count)  # Builds no tracer yet.
         yield Trial(f"{own} and {count} threads", (base, base), results=results, trace_second=trace)
 
 
-def _fingerprints(subject: Subject, count: int) -> dict[str, str]:
-    return subject.tracer.fingerprints(subject.base, count)
-
-
 def process(subject: Subject) -> Iterator[Trial]:
-    job = child_process.Job(subject.path, subject.base, subject.session.threads, {})
-    results = subject.expected, job.results()
-    yield Trial("a new process", (subject.base, subject.base), results=results, trace_second=job.fingerprints)
+    yield _in_child(subject, "a new process", subject.base, subject.expected, {})
 
 
 def processor(subject: Subject) -> Iterator[Trial]:
@@ -56,6 +52,10 @@ def processor(subject: Subject) -> Iterator[Trial]:
         _logger.warning(
             "Running one sample on the target %s. The first time, its kernels take a while to compile.", name
         )
-        job = child_process.Job(subject.path, run, subject.session.threads, environment)
-        results = expected, job.results()
-        yield Trial(f"the target {name}", (run, run), results=results, trace_second=job.fingerprints)
+        yield _in_child(subject, f"the target {name}", run, expected, environment)
+
+
+def _in_child(subject: Subject, description: str, run: Run, expected: Feeds, environment: dict[str, str]) -> Trial:
+    child = partial(run_in_child, subject.path, run, subject.session.threads, environment)
+    results = expected, child(is_traced=False)
+    return Trial(description, (run, run), results=results, trace_second=partial(child, is_traced=True))

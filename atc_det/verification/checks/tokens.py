@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.diagnostics.distances import Array, spell, tensors_of
+from atc_det.diagnostics.distances import Array, tensors_of, type_and_shape
 from atc_det.diagnostics.loaded_model import Feeds
 from atc_det.diagnostics.tracing import Run
 from atc_det.heuristics.batch_axes import is_named
@@ -23,7 +23,7 @@ from atc_det.verification.subject import Subject
 from atc_det.verification.trial import NotTriedError, Trial
 
 _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
-# Floats in the padding are not outliers, which a mask of -10,000 could not hide.
+# Scales of the floats in the padding. They stay moderate, since an additive mask of -10,000 could not hide outliers.
 _LARGER, _SMALLER = 2.0, 0.25
 # An output with few values, such as a class for each token, may not respond to one change of the padding.
 _PROBES = 6
@@ -37,7 +37,7 @@ class _Tokens:
         growing = ((v.name, cache_axis(v, subject.axes[v.name])) for v in subject.inputs if role_of(v) is Role.CACHE)
         self.caches = {name: axis for name, axis in growing if axis is not None}
         self.run = subject.alone(0)
-        if any(self.run.feeds[name].size for name in self.caches):  # The tokens behind a full cache are unknown.
+        if any(self.run.feeds[name].size for name in self.caches):  # The tokens that filled the cache are unknown.
             self.run = Run(subject.generate(subject.fewest_rows)[0], self.run.sample_ids)
         ranked = [v for v in subject.inputs if isinstance(self.run.feeds[v.name], np.ndarray)]
         masks = [v for v in ranked if role_of(v) in MASKS and self._other_axes(v) == 1]
@@ -94,17 +94,17 @@ class _Tokens:
         return Run(feeds, self.run.sample_ids)
 
     def padded(self, real: Array, width: int, on_left: bool, filler: Array) -> Run:
-        """Both are columns of the sample, whose tokens are sure to be valid."""
+        """`real` and `filler` index the sample's own tokens, so the model is sure to accept the padding."""
         parts = real, np.resize(filler, width - len(real))
         is_real = np.arange(width)[:: -1 if on_left else 1] < len(real)
         return self.arranged(np.concatenate(parts[::-1] if on_left else parts), is_real)
 
     def with_other_padding(self, run: Run, real: slice, factor: float, draw: int) -> Run:
-        """Copies of real tokens would not move a maximum. Ids stay at most the sample's, as CLIP pools the largest."""
+        """Resamples the padding. Ids stay at most the sample's largest, since CLIP pools the token with that id."""
         random, feeds = np.random.RandomState([self._subject.seed, draw]), dict(run.feeds)
         for name, axis in self.axes.items():
             if self.roles[name] is Role.DATA and feeds[name].size:
-                feeds[name] = mates.like(run.feeds[name], None, factor, random)
+                feeds[name] = mates.resampled(run.feeds[name], None, factor, random)
                 np.moveaxis(feeds[name], axis, 0)[real] = np.moveaxis(run.feeds[name], axis, 0)[real]
         return Run(feeds, run.sample_ids)
 
@@ -127,7 +127,7 @@ class _Tokens:
         return layouts
 
     def widths(self, length: int) -> list[int]:
-        """Those that the artifact takes, the shortest first."""
+        """The padded widths that the artifact takes, in ascending order."""
         limits, widths = self._subject.session.shape_limits, {self.width, *(length + n for n in (0, *_PADDINGS))}
         for name, axis in self.axes.items():
             widths.update(profile[name][axis] for profile in limits.profiles if name in profile)
@@ -136,25 +136,25 @@ class _Tokens:
         return [w for w in fitting if self._subject.fits(self.padded(self.real[:length], w, False, self.real).feeds)]
 
 
-def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
+def _padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
     tokens = _Tokens(subject)
     if not (tokens.mask or tokens.lengths) or not tokens.axes:
         raise NotTriedError("no input is a mask of tokens or gives their number")
     if not len(tokens.real):
         raise NotTriedError("the first sample has no real token")
     if on_left:
-        _require_free_positions(subject, tokens)
+        _require_movable_positions(subject, tokens)
     side = "left" if on_left else "right"
     # The shorter sample leaves room for padding where the width is fixed.
     widths = {n: tokens.widths(n)[:5] for n in (len(tokens.real), max(len(tokens.real) * 2 // 3, 1))}
     layouts = Layouts()
     for fixed in sorted({found[0] for length, found in widths.items() if found and found[0] > length}):
-        # Longer samples leave little outside the window, wherever an output has its tokens.
+        # Nearly full samples make a trial compare nearly all of an output, whatever its layout.
         widths |= {n: [fixed] for n in ((fixed + 1) // 2, fixed * 3 // 4, fixed - 1) if n not in widths}
         layouts = layouts if on_left or layouts else tokens.probe_layouts(fixed)
     samples: list[tuple[Array, list[int], float]]
     samples = [(np.resize(tokens.real, length), found, _LARGER) for length, found in widths.items() if found]
-    # Those all hold the first token, which may be the maximum or the minimum whatever the padding holds.
+    # Those samples all hold the first token. If it is the maximum or the minimum, it hides an unmasked one.
     if found := tokens.widths(1)[:5]:
         samples += [(tokens.real[-1:], sorted({found[0], found[-1]}), factor) for factor in (_LARGER, _SMALLER)]
     for draw, (real, found, factor) in enumerate(samples):
@@ -174,11 +174,14 @@ def padding(subject: Subject, on_left: bool) -> Iterator[Trial]:
             yield Trial(description, runs, [alignment], (expected, None), fallbacks=[second], layouts=layouts)
 
 
-def _require_free_positions(subject: Subject, tokens: _Tokens) -> None:
+right_padding, left_padding = partial(_padding, on_left=False), partial(_padding, on_left=True)
+
+
+def _require_movable_positions(subject: Subject, tokens: _Tokens) -> None:
     if not tokens.mask:
         raise NotTriedError("a length cannot describe padding on the left")
     _require_no_noise(subject, "left padding")
-    is_counted = any(plain_name(node) == "CumSum" for node, _ in subject.tracer.readers(tokens.mask.name))
+    is_counted = any(plain_name(node) == "CumSum" for node, _ in subject.tracer.consumers(tokens.mask.name))
     if not is_counted and not any(tokens.roles[name] is Role.POSITIONS for name in tokens.axes):
         raise NotTriedError("the model takes positions from neither its mask nor an input")
 
@@ -217,12 +220,12 @@ def cached_decoding(subject: Subject) -> Iterator[Trial]:
         results, alignment = subject.results(run), Alignment(Window((place + 1, 1), (place, 0), 1))
         description = f"token {place + 1} in one pass and after a cache of {place}"
         yield Trial(
-            description, (whole(place + 1), run), [alignment], (None, results), follow_first=partial(step, place)
+            description, (whole(place + 1), run), [alignment], (None, results), continue_first=partial(step, place)
         )
     alignment = Alignment(Window((prompt, len(real)), (0, 0), prompt))
     description = f"the first {prompt} tokens, in a pass over those and over {len(real)}"
     results = subject.results(whole(len(real)))
-    by_token = [name for name, result in results.items() if spell(result) != spell(prefilled[name])]
+    by_token = [name for name, result in results.items() if type_and_shape(result) != type_and_shape(prefilled[name])]
     outputs = dict.fromkeys([*presents.values(), *by_token])
     yield Trial(description, (whole(prompt), whole(len(real))), [alignment], (prefilled, results), outputs)
 

@@ -51,7 +51,7 @@ def test_node_by_node_gives_the_bytes_of_the_whole_run(name):
     path = ROOT / "tests" / "golden" / "data" / f"{name}.om"
     session, feeds = atc_det.InferenceSession(path), dict(np.load(path.with_suffix(".npz")))
     expected = dict(zip((value.name for value in session.get_outputs()), session.run(None, feeds), strict=True))
-    traced = {name: x for _, name, (x,) in Tracer(artifact.read(path)).walk([Run(feeds)], 2) if name in expected}
+    traced = {name: x for _, name, (x,) in Tracer(artifact.read(path)).run([Run(feeds)], 2) if name in expected}
     assert traced
     assert_same_bytes(list(traced.values()), [expected[name] for name in traced])
 
@@ -72,6 +72,25 @@ def test_float16_nodes_are_matched_though_level_2_keeps_them_wide(atc):
     first, last = atc_det.compare("half.om", "half.onnx").nodes
     assert (first.name, last.name, first.distance.mismatch) == ("p", "y", "float32 [2, 4] against float16 [2, 4]")
     assert 0 < first.distance.max_relative_error < 2**-10
+
+
+def test_tensors_may_be_named_like_the_compilers_own(atc):
+    model = saved("m.onnx", "[A] a = Exp(x) [B] b = Sqrt(a) [C] y = Neg(b)")
+    names = ["p/fused", "p/float"]
+    for name, producer, consumer in zip(names, model.graph.node, model.graph.node[1:], strict=False):
+        producer.output[0] = consumer.input[0] = name
+    onnx.save(model, "m.onnx")
+    result = atc_det.compare(atc_det.compile("m.onnx", "m", **level_options(2)), "m.onnx")
+    assert [(node.node, node.name) for node in result.nodes] == [*zip("ABC", [*names, "y"], strict=True)]
+
+
+def test_an_artifact_with_no_outline_is_compared_inside_its_fusions():
+    path = ROOT / "tests" / "golden" / "data" / "fused_kernels.om"
+    stored = artifact.read(path)
+    result = atc_det.compare(path, path.with_suffix(".onnx"), path.with_suffix(".npz"))
+    top_level = {name for node in stored.graph.nodes for name in node.outputs}
+    inner = {node.name: node.distance.relative_l2_error for node in result.nodes if node.name not in top_level}
+    assert not len(stored.outline) and inner["MatMul_1"] < 1e-5 and inner["Softmax_2"] < 1e-5
 
 
 def test_the_first_node_that_diverges(atc):

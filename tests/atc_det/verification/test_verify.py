@@ -15,13 +15,13 @@ from atc_det.runtime.operators.registry import OPERATORS, find
 from atc_det.runtime.planning.evaluation import evaluate
 from atc_det.runtime.planning.expressions import expr
 from atc_det.verification import causes
-from atc_det.verification.check_names import PROPERTIES
+from atc_det.verification.checks import CHECKS
 from atc_det.verification.targets import other_targets
 from tests.support import compile_model, large, level_options, named_model, parse
 from tests.support.command_line import LEVEL_2, assert_refused
 
 BATCH = "row_position", "batch_size", "batch_mates"
-IN_PROCESS = [name for name in PROPERTIES if name not in ("process", "processor")]
+IN_PROCESS = [name for name in CHECKS if name not in ("process", "processor")]
 WEIGHTS = {"w": np.random.default_rng(0).normal(size=(6, 6)).astype(np.float32)}
 
 

@@ -1,9 +1,36 @@
-"""Lays out results as text."""
+"""The result of a command, as text and as JSON."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-_WIDTH = 116
+_WIDTH, _SCHEMA_VERSION = 116, 1
+
+
+class Report(ABC):
+    """True if it passed, so that a test can be `assert atc_det.verify(path)`."""
+
+    @property
+    @abstractmethod
+    def passed(self) -> bool: ...
+
+    @abstractmethod
+    def fields(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def lines(self) -> Iterator[str]: ...
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """What `--json` prints. docs/verifying.md specifies it."""
+        return {"schema_version": _SCHEMA_VERSION, "passed": self.passed, **self.fields()}
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
@@ -19,8 +46,3 @@ def table(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
 
 def indented(text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="  ", break_long_words=False)
-
-
-def plain(name: str) -> str:
-    """A name on one line, with nothing in it that could steer a terminal."""
-    return name if name.isprintable() else ascii(name)
