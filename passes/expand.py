@@ -1,81 +1,79 @@
-"""Replaces composite operators by the function bodies that ONNX defines them with. Needs: types.
+"""Replaces composite operators by their decompositions. Needs: types. Leaves: types."""
 
-The bodies come from the installed onnx package, and a test pins their bits. Leaves: types.
-"""
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, get_args, get_origin
 
-import hashlib
-from typing import Any
-
-import onnx
 import onnx_ir as ir
 
+from atc_det.passes.check import check
+from atc_det.passes.decompositions.builder import Builder, Symbol
+from atc_det.passes.decompositions.registry import DECOMPOSITIONS
 from atc_det.passes.infer_types import infer_types
-from atc_det.passes.inline import inline
 from atc_det.passes.reading.load import invalid
-from atc_det.passes.support.editing import replace_nodes
-from atc_det.passes.support.graphs import SOURCE_NAME, schema_of, sources_of
-from atc_det.runtime.execution.delegation import brief
-from atc_det.runtime.operators.registry import OPERATORS
+from atc_det.passes.support.editing import replace_by_values
+from atc_det.passes.support.graphs import SOURCE_NAME, name_of, schema_of, sources_of, subgraphs, with_nested
+from atc_det.passes.support.names import take_name
+from atc_det.runtime.errors import OperandError, require
+from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS
 
-# Others have bodies too, but also kernels or better decompositions of ours. Declaring an operator unlists it.
-EXPANDED = frozenset(
-    """
-    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad GeGLU GroupedMatMul HammingWindow HannWindow
-    LinearAttention LogCumSumExp NegativeLogLikelihoodLoss Pack RotaryEmbedding SoftmaxCrossEntropyLoss SwiGLU Unpack
-    """.split()  # noqa: SIM905
-).difference(OPERATORS)
-_DOMAIN = "atc_det.expanded"
+# Those of the default domain. Declaring an operator with a kernel unlists it.
+EXPANDED = frozenset(name for domain, name in DECOMPOSITIONS if domain == "").difference(OPERATORS)
 
 
 def expand(model: ir.Model, level: int) -> None:
-    while True:
-        for node in list(model.graph.all_nodes()):
-            is_typed = all(value.type for value in node.inputs if value)
-            if (
-                is_typed
-                and node.domain == ""
-                and node.op_type in EXPANDED
-                and (schema := schema_of(node, model.opset_imports))
-            ):
-                _call_body(model, node, schema)
-        if not model.functions:
-            return
-        model.opset_imports[_DOMAIN] = 1
-        inline(model, level)
-        del model.opset_imports[_DOMAIN]
+    # A node that follows an operator of another domain may get its types only once that one is expanded.
+    while nodes := [node for node in model.graph.all_nodes() if _can_expand(node, model.opset_imports)]:
+        unique = partial(take_name, taken=set(_names(model)), suffixes=Counter[str]())
+        for node in nodes:
+            try:
+                _expand(node, model.opset_imports[""], unique)
+            except OperandError as error:
+                raise invalid(f"in the {node.op_type} node {sources_of(node)[0]!r}, {error}") from None
+        check(model, level)
         infer_types(model, level)
 
 
-def _call_body(model: ir.Model, node: ir.Node, schema: onnx.defs.OpSchema) -> None:
-    for name, declared in schema.attributes.items():
-        if name not in node.attributes and declared.default_value.type:
-            node.attributes[name] = ir.serde.deserialize_attribute(declared.default_value)
-    body = onnx.FunctionProto.FromString(_body(node, schema, model.opset_imports[""]))
-    wanted = [(name, value) for name, value in zip(body.output, node.outputs, strict=False) if value.name]
-    body.output[:] = [name for name, _ in wanted]
-    # Nodes with equal bodies share a function, since the inliner compares each function with every other.
-    body.domain, body.name = _DOMAIN, f"{node.op_type}_{hashlib.sha256(body.SerializeToString()).hexdigest()}"
-    if (body.domain, body.name, "") not in model.functions:
-        function = ir.serde.deserialize_function(body)
-        function.opset_imports.update(model.opset_imports)
-        model.functions[function.identifier()] = function
-    call = ir.Node(_DOMAIN, body.name, node.inputs, node.attributes.values(), num_outputs=len(wanted), name=node.name)
-    call.metadata_props[SOURCE_NAME] = sources_of(node)[0]
-    replace_nodes([node], [call], [value for _, value in wanted])
+def _can_expand(node: ir.Node, opsets: dict[str, int]) -> bool:
+    """Lowering refuses the others, or delegates them."""
+    function = DECOMPOSITIONS.get((node.domain, node.op_type))
+    if function is None or not all(isinstance(value.type, ir.TensorType) for value in node.inputs if value):
+        return False
+    if node.domain == "":
+        schema = schema_of(node, opsets)
+        if node.op_type not in EXPANDED or schema is None or schema.since_version > NEWEST_OPSET:
+            return False
+    return node.attributes.keys() <= {*inspect.getfullargspec(function).kwonlyargs}
 
 
-def _body(node: ir.Node, schema: Any, opset: int) -> bytes:
-    if not schema.has_context_dependent_function:
-        version = max(v for v in schema.function_opset_versions if v <= opset)
-        return bytes(schema.get_function_with_opset_version(version))
-    types = [(ir.serde.serialize_value(v).type if v else onnx.TypeProto()).SerializeToString() for v in node.inputs]
-    version = max(v for v in schema.context_dependent_function_opset_versions if v <= opset)
-    try:
-        body = schema.get_context_dependent_function_with_opset_version(
-            version, ir.serde.serialize_node(node).SerializeToString(), types
-        )
-    except (RuntimeError, ValueError, onnx.shape_inference.InferenceError) as error:
-        raise invalid(f"node {node.name!r}: {brief(error)}") from None
-    if not body:
-        raise invalid(f"the inputs and attributes of the {node.op_type} node {node.name!r} do not fit each other")
-    return bytes(body)
+def _names(model: ir.Model) -> Iterator[str]:
+    for graph in model.graphs():
+        yield from (*map(name_of, graph.inputs), *graph.initializers)
+        for node in graph:
+            yield from (node.name or "", *map(name_of, node.outputs))
+
+
+def _expand(node: ir.Node, opset: int, unique: Callable[[str], str]) -> None:
+    function = DECOMPOSITIONS[node.domain, node.op_type]
+    attributes = {name: attribute.value for name, attribute in node.attributes.items()}
+    for name, value in attributes.items():
+        choices = _choices(function.__annotations__[name])
+        require(not choices or value in choices, f"{name} is {value!r} and not one of {list(choices)}")
+    op = Builder(opset, [bool(value.name) for value in node.outputs])
+    results = function(op, *(value and Symbol(op, value) for value in node.inputs), **attributes)
+    copies = replace_by_values(
+        node, op.nodes, [x.value for x in ([results] if isinstance(results, Symbol) else results)]
+    )
+    for new in (inner for outer in op.nodes for inner in with_nested(outer)):
+        for value in (*new.outputs, *(value for body in subgraphs(new) for value in body.inputs)):
+            value.name = unique(f"{node.name}/{new.op_type}")
+    for new in (inner for outer in (*op.nodes, *copies) for inner in with_nested(outer)):
+        new.name = unique(f"{node.name}/{new.op_type}")
+        new.metadata_props[SOURCE_NAME] = sources_of(node)[0]
+
+
+def _choices(annotation: Any) -> tuple[Any, ...]:
+    literals = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal)
+    return get_args(next(literals, None))

@@ -6,6 +6,7 @@ none, and delegated nodes. If a level's promise cannot be kept, it refuses the m
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -25,6 +26,8 @@ from atc_det.runtime.kernels.product import CHAIN_LENGTH
 from atc_det.runtime.operators.registry import NEWEST_OPSET, OPERATORS, Attributes, Operator, Role
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
+# Their defaults before opset 11, while they were attributes.
+_CLIP_BOUNDS = {"min": float(np.finfo(np.float32).min), "max": float(np.finfo(np.float32).max)}
 
 
 def lower(model: ir.Model, level: int) -> None:
@@ -81,12 +84,10 @@ def _objections(
 
 
 def _rewrite(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema, model: ir.Model, level: int) -> None:
-    for name, attribute in schema.attributes.items():  # These are float32, also where the tensors are float64.
-        if (
-            attribute.default_value.type == onnx.AttributeProto.FLOAT
-            and name in declared.parameters.keys() - node.attributes.keys()
-        ):
-            node.attributes.add(ir.AttrFloat32(name, attribute.default_value.f))
+    defaults = {name: each.default for name, each in declared.parameters.items()}
+    for name, default in (_CLIP_BOUNDS if declared.name == "Clip" else defaults).items():
+        if isinstance(default, float) and name in schema.attributes and name not in node.attributes:
+            node.attributes.add(ir.AttrFloat32(name, float(np.float32(default))))  # Also beside float64 tensors.
     weights = node.meta.get(WEIGHT_INPUTS, ())
     leading = (*weights, False).index(False)  # How many inputs are weights before the first that is not.
     chains = [CHAIN_LENGTH if index <= leading or weights[index] else 0 for index in range(1, len(weights))]

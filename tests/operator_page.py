@@ -22,7 +22,7 @@ Runtime, it refuses a model that has maps or sparse tensor values, such as a def
 | --- | --- |
 | `Det...`, `Strict...` | Our kernels, by [the level's recipe](numerics.md) |
 | kernel | Our kernels; ONNX and IEEE 754 leave one possible result |
-| expanded | Replaced by ONNX's function body, whose operators are then lowered |
+| expanded | Replaced by [its decomposition](numerics.md#composite-operators), whose operators are then lowered |
 | ONNX Runtime | Handed over, on one thread, if it can run the node. Level 2 allows that only where nothing rounds |
 | refused | Error E21003 |
 

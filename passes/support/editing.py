@@ -50,6 +50,19 @@ def replace_nodes(old: Sequence[ir.Node], new: Sequence[ir.Node], results: Seque
         remove_node(node)
 
 
+def replace_by_values(node: ir.Node, new: Sequence[ir.Node], values: Sequence[ir.Value]) -> list[ir.Node]:
+    """The new nodes, which make `values`, take its place. Returns the Identity nodes that now make its outputs."""
+    assert node.graph is not None
+    copies = []
+    for output, value in zip(node.outputs, values, strict=False):
+        if output.name:
+            output._producer = output._index = None
+            copies.append(ir.node("Identity", [value], outputs=[output]))
+    node.graph.insert_after(node, [*new, *copies])
+    remove_node(node)
+    return copies
+
+
 def replace_by_constants(node: ir.Node, tensors: Sequence[ir.TensorProtocol]) -> None:
     """The node's outputs become initializers."""
     graph = node.graph

@@ -1,4 +1,4 @@
-"""The operators that ONNX's function bodies define. Compiling the source again pins those bodies."""
+"""The operators that are expanded. Compiling the source again pins their decompositions."""
 
 import numpy as np
 
