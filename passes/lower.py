@@ -6,6 +6,7 @@ result, and delegated nodes. If a level's promise cannot be kept, it refuses the
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -29,6 +30,8 @@ from atc_det.runtime.ir.signatures import signature_errors, unimplemented
 from atc_det.runtime.operators.registry import OPERATORS
 
 _TYPED_BY_ONNX = Role.INDICES, Role.KNOWN, Role.INTS
+# Their defaults before opset 11, while they were attributes.
+_CLIP_BOUNDS = {"min": float(np.finfo(np.float32).min), "max": float(np.finfo(np.float32).max)}
 
 
 def lower(model: ir.Model, level: int) -> None:
@@ -81,9 +84,10 @@ def _unsupported(node: ir.Node, declared: Operator, attributes: Attributes, adde
 
 
 def _added_attributes(node: ir.Node, declared: Operator, schema: onnx.defs.OpSchema | None, version: int) -> Attributes:
-    defaults = {name: each.default_value for name, each in schema.attributes.items()} if schema else {}
+    defaults = _CLIP_BOUNDS if declared.name == "Clip" else {name: p.default for name, p in declared.parameters.items()}
+    omitted = (name for name in (schema.attributes if schema else ()) if name not in node.attributes)
     # ONNX's defaults are float32, also where the tensors are float64.
-    floats = {name: x.f for name, x in defaults.items() if x.type == x.FLOAT and name not in node.attributes}
+    floats = {name: float(np.float32(x)) for name in omitted if isinstance(x := defaults.get(name), float)}
     weights = node.meta.get(WEIGHT_INPUTS, ())
     leading = (*weights, False).index(False)  # How many inputs are weights before the first that is not.
     chains = tuple(CHAIN_LENGTH if index <= leading or weights[index] else 0 for index in range(1, len(weights)))

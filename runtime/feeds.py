@@ -37,7 +37,7 @@ def _check_names(graph: Graph, feeds: Mapping[str, Any]) -> None:
     missing = [v.name for v in graph.user_inputs if v.name not in feeds and not v.is_optional]
     if missing or unknown:
         faults = [*(f"{name!r} is missing" for name in missing), *(f"{name!r} is not an input" for name in unknown)]
-        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}. {_expected(graph)}")
+        raise AtcError(Code.BAD_FEED, f"The feeds do not fit the model: {', '.join(faults)}", _expected(graph))
 
 
 def noise_feeds(graph: Graph, seed: int | None, stream: int, sample_ids: SampleIds | None) -> dict[str, Any]:
@@ -72,9 +72,7 @@ def _converted(declared: ValueInfo, feed: Any) -> Any:
         return None if feed is None else _checked(replace(declared, type=str(wanted.item)), feed)
 
     def refuse(problem: str, advice: str) -> AtcError:
-        return AtcError(
-            Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}. {advice}"
-        )
+        return AtcError(Code.BAD_FEED, f"The feed {declared.name!r} {problem}, but the model takes {declared}", advice)
 
     if wanted.kind == "seq":
         if not isinstance(feed, list | tuple):

@@ -174,5 +174,5 @@ def _as_operand(stored: Constant) -> Tensor | PackedOperand:
 
 
 def failure(node: Node, error: OperandError) -> AtcError:
-    message = f"The {node} cannot run: {error}. Check the shapes and values of the feeds."
-    return error.reported_as(Code.NODE_FAILED, message)
+    problem = f"The {node} cannot run: {error}"
+    return error.reported_as(Code.NODE_FAILED, problem, "Check the shapes and values of the feeds.")

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import onnx
 import pytest
+from numba.core.dispatcher import Dispatcher
 
 import atc_det.runtime.operators  # noqa: F401
 from atc_det.passes.expand import EXPANDED
@@ -75,7 +76,8 @@ def entry_points():
     found = set()
     for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
         for value in vars(import_module(module.name)).values():
-            if (function := getattr(value, "py_func", None)) and not value.targetoptions.get("forceinline"):
+            if isinstance(value, Dispatcher) and not value.targetoptions.get("forceinline"):
+                function = value.py_func
                 parameters = list(inspect.signature(function).parameters.values())
                 if len(parameters) > 1 and parameters[0].annotation is int and parameters[1].name == "scratch":
                     found.add(f"{function.__module__}.{function.__name__}".removeprefix(f"{kernels.__name__}."))
