@@ -1,6 +1,5 @@
-"""Resize and Upsample, one axis at a time. Positions and weights follow from shapes, and are made while planning."""
+"""Resize and Upsample, one axis at a time. Their tables follow from sizes, and are made on the tape if those vary."""
 
-import math
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, TypeAlias
@@ -9,14 +8,16 @@ import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES
+from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.arithmetic import total
-from atc_det.runtime.operators.extents import check_table_memory, require_steps
+from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, Known, operator
-from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.evaluation import arange, copy, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import FLOAT64, INT64, Array, Tensor, constant, replaced, wrap_axes
+from atc_det.runtime.planning.sizes import hint, is_symbolic, maximum, minimum, none_negative, same
+from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, INT64, Tensor, constant, from_words, replaced, wrap_axes
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -29,73 +30,162 @@ Transform: TypeAlias = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
-# Positions are float32, as in ONNX Runtime, because nearest neighbours depend on how they round.
-_F = np.float32
+
+# A float32 is held as the word of its bits, which may be symbolic. Those of positive floats are ordered as the floats.
+_ONE, _INFINITY, _SIGN = 0x3F800000, 0x7F800000, 0x80000000
+# float32 holds every integer up to the first. Up to the second, no place is rounded into a neighbour's interval.
+_EXACT_INTEGERS, _EXACT_PLACES = 1 << 24, 1 << 20
+_LARGEST_SIMPLE_TERM = 256
+# With these, a whole-number enlargement repeats each element.
+_REPEATING = {("asymmetric", "floor"), ("tf_half_pixel_for_nn", "floor")} | {
+    (transform, rounding)
+    for transform in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
+    for rounding in ("round_prefer_floor", "round_prefer_ceil")
+}
+
+
+def _float(word: int) -> Expr:
+    return expr(from_words([word], FLOAT32, ()))
+
+
+def _word(plan: Plan, x: Expr) -> int:
+    return evaluate(plan.eager, x).words()[0]
+
+
+def _ratio(scale: int) -> tuple[int, int] | None:
+    """A fixed scale as a fraction, if its terms are small."""
+    ratio = None if is_symbolic(scale) else np.uint32(scale).view(FLOAT32).as_integer_ratio()
+    return ratio if ratio and max(ratio) <= _LARGEST_SIMPLE_TERM else None
 
 
 @dataclass(frozen=True)
 class _Axis:
+    """`scale`, `start` and `end` are words. With no `scale`, it is the quotient of the sizes."""
+
+    number: int
     size: int
     outputs: int
-    scale: np.float32
-    start: np.float32
-    end: np.float32
+    scale: int | None
+    start: int
+    end: int
 
-    def places(self, transform: Transform) -> Array:
-        """Where each output lies in the input."""
-        x, last = np.arange(self.outputs, dtype=_F), _F(self.size - 1)
+    @property
+    def is_kept(self) -> bool:
+        is_whole = (self.scale is None or self.scale == _ONE) and self.end == _ONE and self.start in (0, _SIGN)
+        return is_whole and self.outputs == self.size
+
+    @property
+    def factor(self) -> Expr:
+        return _float(_ONE).like(self.outputs) / self.size if self.scale is None else _float(self.scale)
+
+    @property
+    def repeats(self) -> int:
+        """The scale if that is a whole number at every shape that the plan serves, and else 0."""
+        if self.scale is None:
+            count = 0 if hint(self.outputs) % hint(self.size) else hint(self.outputs) // hint(self.size)
+        else:
+            count = ratio[0] if (ratio := _ratio(self.scale)) and ratio[1] == 1 else 0
+        return count if same(self.outputs, count * self.size) and self.outputs <= _EXACT_PLACES else 0
+
+    def maker(self, plan: Plan) -> Plan:
+        return plan if is_symbolic(self.size, self.outputs, self.scale, self.start, self.end) else plan.eager
+
+    def places(self, plan: Plan, transform: Transform) -> Expr:
+        """Where each output lies in the input. In float32, as in ONNX Runtime, since the nearest depends on it."""
+        x, scale = expr(arange(plan, self.outputs)).cast(FLOAT32), self.factor
+        size, last = x.like(self.size), x.like(self.size - 1)
         if transform == "asymmetric":
-            return x / self.scale
+            return x / scale
         if transform == "tf_half_pixel_for_nn":
-            return (x + 0.5) / self.scale
+            return (x + 0.5) / scale
         if transform == "tf_crop_and_resize":
+            start, end = _float(self.start), _float(self.end)
             if self.outputs == 1:
-                return x + (self.start + self.end) * 0.5 * last
-            return self.start * last + x * (self.end - self.start) * last / _F(self.outputs - 1)
-        if self.outputs == 1 and transform in ("align_corners", "pytorch_half_pixel"):
+                return x + (start + end) * 0.5 * last
+            return start * last + x * (end - start) * last / (self.outputs - 1)
+        if transform in ("align_corners", "pytorch_half_pixel") and self.outputs == 1:
             return x
         if transform == "align_corners":
-            return x * last / _F(self.outputs - 1)
-        offset = _F(self.size) / 2 * (1 - _F(self.outputs) / (self.scale * _F(self.size)))
-        return (offset if transform == "half_pixel_symmetric" else _F(0)) + (x + 0.5) / self.scale - 0.5
+            return x * last / (self.outputs - 1)
+        if transform == "half_pixel_symmetric":
+            return size / 2 * (x.like(1) - x.like(self.outputs) / (scale * size)) + (x + 0.5) / scale - 0.5
+        return (x + 0.5) / scale - 0.5
+
+    def clamped(self, plan: Plan, indices: Expr) -> Tensor:
+        return evaluate(plan, indices.cast(INT64).clip(0, self.size - 1))
 
 
-def _nearest(places: Array, rounding: Rounding) -> Array:
-    wide = places.astype(FLOAT64)
-    if rounding in ("floor", "round_prefer_ceil"):
-        return np.floor(wide if rounding == "floor" else wide + 0.5)
-    return np.ceil(wide if rounding == "ceil" else wide - 0.5)
-
-
-def _filter(places: Array, mode: Mode, a: float, shrink: float) -> tuple[Array, Array]:
-    """Indices and weights, as [tap, output]."""
-    reach = math.ceil((2 if mode == "cubic" else 1) / shrink)
-    indices = np.floor(places.astype(FLOAT64)) + np.arange(1 - reach, 1 + reach)[:, None]
-    d = np.abs(indices - places) * shrink
-    if mode == "linear":
-        return indices, np.maximum(1 - d, 0)
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
-    return indices, np.where(d <= 1, near, np.where(d < 2, far, 0))
+def _scaled(plan: Plan, size: int, scale: int) -> int:
+    if (ratio := _ratio(scale)) and size * ratio[0] <= _EXACT_INTEGERS:
+        return size * ratio[0] // ratio[1]
+    return _word(plan, (_float(scale) * size).cast(INT64))
 
 
 def _axes(
-    x: Tensor, axes: list[int], roi: Array | None, scales: Array | None, sizes: Ints | None, policy: str
+    plan: Plan, x: Tensor, axes: list[int], roi: Tensor | None, scales: Tensor | None, sizes: Ints | None, policy: str
 ) -> list[_Axis]:
-    old, count = np.array([x.shape[axis] for axis in axes], _F), len(axes)
+    old, count = [x.shape[axis] for axis in axes], len(axes)
     require(bool(sizes) != (scales is not None and scales.size > 0), "exactly one of scales and sizes must be given")
-    given = np.asarray(sizes or scales, _F)
-    crop = np.repeat(np.array([0, 1], _F), count) if roi is None else roi.astype(_F)
-    require(given.shape == (count,) and crop.shape == (2 * count,), f"scales, sizes or roi do not fit {count} axes")
-    require(np.isfinite(given).all() and np.isfinite(crop).all() and (given >= 0).all(), "a scale or size is not valid")
+    fits = len(sizes) == count if sizes else scales and scales.shape == (count,)
+    require(fits and (not roi or roi.shape == (2 * count,)), f"scales, sizes or roi do not fit {count} axes")
+    given, crop = (
+        evaluate(plan.eager, expr(each).cast(FLOAT32)).words() if each else []
+        for each in (None if sizes else scales, roi)
+    )
+    is_valid = all(each % _SIGN < _INFINITY for each in given + crop) and all(each <= _SIGN for each in given)
+    require(is_valid and none_negative(sizes or ()), "a scale or size is not valid")
+    factors: list[int | None]
     if not sizes:
-        factors, new = given, np.floor(old * given).tolist()
+        factors, new = [*given], [_scaled(plan, *pair) for pair in zip(old, given, strict=True)]
+    elif policy == "stretch":
+        factors, new = [None] * count, list(sizes)
     else:
-        factors, new = np.divide(given, old, out=np.ones(count, _F), where=old > 0), list(sizes)
-        if policy != "stretch":
-            factors = np.full(count, factors.min() if policy == "not_larger" else factors.max())
-            new = np.floor(old * factors + 0.5).tolist()
-    require(max(new, default=0) < 2**31, "the result would be too large")
-    return [_Axis(int(x.shape[a]), int(new[i]), factors[i], crop[i], crop[count + i]) for i, a in enumerate(axes)]
+        pairs = zip(sizes, old, strict=True)
+        quotients = (_word(plan, _float(_ONE).like(wanted) / size) if size else _ONE for wanted, size in pairs)
+        scale = reduce(minimum if policy == "not_larger" else maximum, quotients)
+        factors, new = [scale] * count, [_word(plan, (_float(scale) * size + 0.5).cast(INT64)) for size in old]
+    require(all(size < 2**31 for size in new), "the result would be too large")
+    crop = crop or [0] * count + [_ONE] * count
+    found = map(_Axis, axes, old, new, factors, crop[:count], crop[count:])
+    return sorted((axis for axis in found if not axis.is_kept), key=lambda axis: -axis.number)
+
+
+def _nearest(places: Expr, rounding: Rounding) -> Expr:
+    wide = places.cast(FLOAT64)
+    if rounding in ("floor", "round_prefer_ceil"):
+        return (wide if rounding == "floor" else wide + 0.5).map(formulas.floor)
+    return (wide if rounding == "ceil" else wide - 0.5).map(formulas.ceil)
+
+
+@dataclass(frozen=True)
+class _Filter:
+    is_cubic: bool
+    a: float
+    antialias: int
+    exclude_outside: int
+
+    def taps(self, plan: Plan, axis: _Axis, places: Tensor) -> tuple[Tensor, Expr]:
+        """Indices and float64 weights, as [tap, output]."""
+        reach, shrink, a = 1 + self.is_cubic, None, self.a
+        if self.antialias:
+            shrink = _float(minimum(_word(plan, axis.factor), _ONE)).cast(FLOAT64)
+            reach = int(_word(plan, (shrink.like(reach) / shrink).map(formulas.ceil).cast(INT64)))
+            require_steps(2 * reach, "taps")
+        wide, steps = expr(places).cast(FLOAT64), constant(np.arange(1 - reach, 1 + reach)[:, None], FLOAT64)
+        indices = expr(evaluate(plan, wide.map(formulas.floor) + expr(steps)))
+        d = abs(indices - wide) * shrink if shrink else abs(indices - wide)
+        if self.is_cubic:
+            near, far = (d * (a + 2) - (a + 3)) * d * d + 1, ((d * a - 5 * a) * d + 8 * a) * d - 4 * a
+            weights = where(d <= 1, near, where(d < 2, far, 0))
+        else:
+            weights = where(d < 1, d.like(1) - d, 0)
+        if self.exclude_outside:
+            weights = where((indices >= 0) & (indices < axis.size), weights, 0)
+        if self.exclude_outside or self.antialias:
+            table = evaluate(plan, weights)
+            sums = total(*(expr(table.at(0, tap)) for tap in range(2 * reach)))
+            weights = expr(table) / where(sums.equals(0), sums.like(1), sums)
+        return axis.clamped(plan, indices), weights
 
 
 @operator(
@@ -122,60 +212,50 @@ def resize(
     transform = coordinate_transformation_mode
     if opset < 11:
         scales, transform = roi, "asymmetric"
-    crops, dtype, outside = transform == "tf_crop_and_resize", x.dtype, []
+    crops = transform == "tf_crop_and_resize"
     require(roi is not None or not crops, "tf_crop_and_resize needs a roi")
+    numbers = wrap_axes(axes or range(x.rank), x.rank)
+    chosen = _axes(plan, x, numbers, roi if crops else None, scales, sizes, keep_aspect_ratio_policy)
+    for axis in [axis for axis in chosen if axis.outputs == 0]:
+        x = x.narrow(axis.number, 0, 0)
+    chosen = [axis for axis in chosen if axis.outputs]
+    require(all(axis.size > 0 for axis in chosen), "an empty axis cannot be resized")
+    rounding = nearest_mode if opset >= 11 else "floor"
+    if mode == "nearest" and (transform, rounding) in _REPEATING and all(axis.repeats for axis in chosen):
+        return _repeat(plan, x, {axis.number: axis.repeats for axis in chosen}) if chosen else x
+    dtype, outside = x.dtype, []
     if mode != "nearest" and dtype.kind != "f":
         x = evaluate(plan, expr(x).cast(FLOAT64))
-    chosen = sorted(
-        zip(
-            numbers := wrap_axes(axes or range(x.rank), x.rank),
-            _axes(
-                x,
-                numbers,
-                roi.value() if roi and crops else None,
-                scales.value() if scales else None,
-                sizes and [*map(int, sizes)],
-                keep_aspect_ratio_policy,
-            ),
-            strict=True,
-        )
-    )
-    for number, axis in reversed(chosen):
-        if axis.outputs == axis.size and axis.scale == axis.end == 1 and axis.start == 0:
-            continue
-        if axis.outputs == 0:
-            x = x.narrow(number, 0, 0)
-            continue
-        require(axis.size > 0, "an empty axis cannot be resized")
-        shrink = min(float(axis.scale), 1) if antialias and mode != "nearest" else 1
-        require_steps(math.ceil(4 / shrink), "taps")
-        check_table_memory(plan, axis.outputs * math.ceil(8 / shrink))
-        places = axis.places(transform)
-        outside.append(_along(x, number, (places < 0) | (places > axis.size - 1)))
+    for axis in chosen:
+        maker, number = axis.maker(plan), axis.number
+        places = evaluate(maker, axis.places(maker, transform))
+        along = _along(x, number, places)
+        outside.append((along < 0) | (along > axis.size - 1))
         if mode == "nearest":
-            rounding = nearest_mode if opset >= 11 else "ceil" if axis.scale < 1 else "floor"
-            x = _take(plan, x, number, _nearest(places, rounding))
+            is_old_shrinking = opset < 11 and _word(plan, axis.factor) < _ONE
+            nearest = _nearest(expr(places), "ceil" if is_old_shrinking else rounding)
+            x = gather(plan, x, axis.clamped(maker, nearest), axis=number)
             continue
-        indices, weights = _filter(places, mode, cubic_coeff_a, shrink)
-        if exclude_outside:
-            weights = np.where((indices < 0) | (indices >= axis.size), 0, weights)
-        if exclude_outside or antialias:
-            sums = reduce(np.add, weights)
-            weights = weights / np.where(sums == 0, 1, sums)
-        taps = zip(indices, weights.astype(x.dtype), strict=True)
-        x = evaluate(plan, total(*(expr(_take(plan, x, number, at)) * _along(x, number, w) for at, w in taps)))
+        indices, wide = _Filter(mode == "cubic", cubic_coeff_a, antialias, exclude_outside).taps(maker, axis, places)
+        weights = evaluate(maker, wide.cast(x.dtype))
+        taps = [(indices.at(0, tap), _along(x, number, weights.at(0, tap))) for tap in range(indices.shape[0])]
+        x = evaluate(plan, total(*(expr(gather(plan, x, at, axis=number)) * weight for at, weight in taps)))
     result = expr(x) if x.dtype == dtype else expr(x).round().cast(dtype)
     for is_outside in outside if crops else ():
         result = where(is_outside, expr(constant(extrapolation_value)).cast(dtype), result)
     return evaluate(plan, result)
 
 
-def _along(x: Tensor, axis: int, values: Array) -> Expr:
-    return expr(constant(values).split(replaced((1,) * x.rank, axis, len(values))))
+def _along(x: Tensor, axis: int, values: Tensor) -> Expr:
+    return expr(values.split(replaced((1,) * x.rank, axis, values.size)))
 
 
-def _take(plan: Plan, x: Tensor, axis: int, indices: Array) -> Tensor:
-    return gather(plan, x, constant(np.clip(indices, 0, int(x.shape[axis]) - 1), INT64), axis=axis)
+def _repeat(plan: Plan, x: Tensor, counts: dict[int, int]) -> Tensor:
+    """Each element so many times along those axes, in the same memory order."""
+    order = x.order
+    pairs = [(x.shape[axis], counts.get(axis, 1)) for axis in order]
+    copies = x.view([n for pair in pairs for n in pair], [n for axis in order for n in (x.strides[axis], 0)])
+    return copy(plan, copies).split([size * count for size, count in pairs]).unpick(order)
 
 
 @operator(

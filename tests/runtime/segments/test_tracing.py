@@ -65,6 +65,13 @@ GENERAL = {
     "  y = Slice(x, zero, n, three)",
     "a size from data": "a = Abs(x)  m = ReduceMax<keepdims = 0>(a)  e = Exp(m)  n = Cast<to = 7>(e)"
     "  y = Range(start, n, step)",
+    "a doubling": "u = Resize(x, , doubled)  c = Concat<axis = 2>(x, x)  t = Concat<axis = 3>(c, c)  y = Add(u, t)",
+    "the nearest at any scale": "y = Resize(x, , scales)",
+    "interpolation at any scale": 'y = Resize<mode = "cubic", exclude_outside = 1>(x, , scales)',
+    "interpolation to one size": 'y = Resize<mode = "linear", axes = [2, 3]>(x, , , pads)',
+    "a fit to a frame": 'y = Resize<axes = [2, 3], keep_aspect_ratio_policy = "not_smaller">(x, , , pads)',
+    "scales from sizes": "s = Shape<start = 2>(x)  f = Cast<to = 1>(s)  r = Sqrt(f)  q = Div(r, f)"
+    '  y = Resize<mode = "linear", axes = [2, 3]>(x, , q)',
     "a mirrored border": 'y = Pad<mode = "reflect">(x, pads, , three)',
     "a Softmax of few or many terms": "y = Softmax(x)",
 }
@@ -73,6 +80,7 @@ GENERAL = {
 @pytest.mark.parametrize("kind", GENERAL)
 def test_later_shapes_need_no_trace(kind, tmp_path):
     weights = {"w": normal(4, 4, 3, 3), "zero": [0], "three": [3], "start": 0, "step": 1, "pads": [2, 3]}
+    weights |= {"doubled": np.float32([1, 1, 2, 2]), "scales": np.float32([1, 1, 1.7, 0.6])}
     output = "int64[]" if "Range" in GENERAL[kind] else "float[]"
     text = f"g (float[b, 4, height, width] x) => ({output} y) {{ {GENERAL[kind]} }}"
     open_one = opener(parse(text, weights={name: np.asarray(x) for name, x in weights.items()}), tmp_path)
