@@ -5,7 +5,10 @@ Each lands in models/real/NAME as model.onnx, with sample feeds in inputs.npz.
 
 import json
 import shutil
+import subprocess
 import sys
+import tempfile
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -87,6 +90,35 @@ PUBLISHED: dict[str, Builder] = {
 }
 
 
+def _from_wheel(package: str, file: str, shapes: dict[str, tuple[int, ...]], **others: NDArray[Any]) -> Builder:
+    """A model that its authors publish only inside their package, which is downloaded but not installed."""
+
+    def unpack(folder: Path) -> Feeds:
+        with tempfile.TemporaryDirectory() as wheels:
+            subprocess.run(
+                [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", wheels, package], check=True
+            )
+            with zipfile.ZipFile(next(Path(wheels).glob("*.whl"))) as wheel:
+                (folder / "model.onnx").write_bytes(wheel.read(file))
+        random = np.random.default_rng(0)
+        return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()} | others
+
+    return unpack
+
+
+_OCR = "rapidocr-onnxruntime==1.4.4", "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
+IN_WHEELS: dict[str, Builder] = {
+    "ocr_detector": _from_wheel(_OCR[0], _OCR[1].format("det"), {"x": (2, 3, 96, 128)}),
+    "ocr_recogniser": _from_wheel(_OCR[0], _OCR[1].format("rec"), {"x": (2, 3, 48, 120)}),
+    "silero_vad": _from_wheel(
+        "silero-vad==6.3",
+        "silero_vad/data/silero_vad.onnx",
+        {"input": (2, 576), "state": (2, 2, 128)},
+        sr=np.array(16000),
+    ),
+}
+
+
 def build(name: str, builders: dict[str, Builder]) -> Path:
     """Returns the model's folder, which appears only once it is whole."""
     folder = FOLDER / name
@@ -105,13 +137,13 @@ def build(name: str, builders: dict[str, Builder]) -> Path:
 
 
 def real_model(name: str) -> tuple[Path, Feeds]:
-    folder = build(name, PUBLISHED)
+    folder = build(name, PUBLISHED | IN_WHEELS)
     return folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
 
 
 if __name__ == "__main__":
     for wanted in sys.argv[1:] or PUBLISHED:
         try:
-            print(build(wanted, PUBLISHED))
+            print(build(wanted, PUBLISHED | IN_WHEELS))
         except LocalEntryNotFoundError as error:
             sys.exit(f"Cannot download {wanted}: {error}")

@@ -41,8 +41,6 @@ def rows(model: str, batch: int) -> Workload:
 
 
 def decoding(model: str, first: int, last: int) -> Workload:
-    """There are more lengths than a session keeps plans for, so each round plans them all again."""
-
     def prepare(engine: Engine, feeds: Feeds) -> Callable[[], object]:
         prompt, caches = _text(feeds, 1, first), [name for name in feeds if name.startswith("past")]
         filled = engine(prompt)[1:]

@@ -58,6 +58,20 @@ def test_a_voice_is_traced_only_at_its_first_call(tmp_path):
     assert assert_like_plain_planning(open_one, calls) == assert_like_plain_planning(open_one, calls[:1])
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("ocr_detector", [(1, 3, 96, 160), (1, 3, 128, 128), (2, 3, 224, 96)]),
+        ("ocr_recogniser", [(1, 3, 48, 160), (1, 3, 48, 133), (3, 3, 48, 207)]),
+    ],
+)
+def test_one_plan_serves_every_page(name, shapes, tmp_path):
+    path = atc_det.compile(named_model(name)[0], tmp_path / name, **level_options(2))
+    calls = [{"x": normal(*shape)} for shape in shapes]
+    assert assert_like_plain_planning(partial(atc_det.InferenceSession, path), calls) == (1, 0)
+
+
 GENERAL = {
     "strided windows of either parity": 'c = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, w)'
     "  y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(c)",
