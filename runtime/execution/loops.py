@@ -1,19 +1,20 @@
 """Repeats the body of a Loop or Scan: on a tape where one serves, and otherwise an iteration at a time from Python."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from atc_det.runtime.errors import AtcError, require
-from atc_det.runtime.execution.segment_runner import Arenas, as_dense, sized
+from atc_det.runtime.execution.segment_runner import Arenas, as_dense, new_frame, sized
 from atc_det.runtime.execution.thread_pool import run_tape
 from atc_det.runtime.ir.element_types import ELEMENT_TYPES
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.operators.control_flow import scalar
-from atc_det.runtime.planning.tensor import Array
+from atc_det.runtime.planning.tensor import Array, address_of
 from atc_det.runtime.segments.loop_tracing import LoopState, LoopTracer
-from atc_det.runtime.segments.tracing import SegmentPlan, split_forms
+from atc_det.runtime.segments.tracing import SegmentPlan
 from atc_det.runtime.system.memory_limit import check_memory
 
 # Runs one iteration from Python. It takes the body's inputs, the index, and a dict in which to note every value.
@@ -23,6 +24,8 @@ Step: TypeAlias = Callable[[Sequence[Any], int, dict[str, Any]], list[Any]]
 MOST_PLANS = 16
 # The room that a Loop first gets for what it stacks. It doubles when it is full.
 _FIRST_BYTES = 1 << 18
+# A carried value may grow to twice its size and this much before the tape hands back to Python.
+_SPARE_BYTES = 1 << 14
 # Python's own objects for a sequence's new item.
 _ITEM_BYTES = 256
 
@@ -39,20 +42,19 @@ class LoopRunner:
     ) -> tuple[list[Any], list[Array]]:
         """`Host.repeat` says what it does."""
         captured = [scope[name] for name in self._tracer.captures] if self._tracer else []
-        is_native = self._tracer is not None and all(map(_is_tensor, (*captured, *carried, *series)))
-        if is_native:
+        if is_native := self._tracer is not None and all(map(_is_tensor, (*captured, *series))):
             captured, series = [*map(as_dense, captured)], [*map(as_dense, series)]
-        index, stacks, is_steady, last, rows = 0, list[Array](), False, None, 0
+        index, rows, stacks, is_stuck = 0, 0, list[Array](), True
         while (count is None or index < count) and (series or scalar(carried[0], "the condition")):
             if stacks and index == rows:
                 stacks = [_with_rows(stack, rows := _capped(2 * index, count)) for stack in stacks]
-            if is_steady:
-                # Copies, since the tape updates them in place.
-                state = LoopState(captured, carried := [np.array(x, order="C") for x in carried], series, stacks)
-                reached, last = self._run_plans(state, index, rows if stacks else _capped(2**62, count), last)
-                if reached > index:
-                    index = reached
-                    continue
+            state = LoopState(captured, carried, series, stacks)
+            may_trace = is_native and index > 0 and all(map(_is_tensor, (*carried, *stacks)))
+            if may_trace and not is_stuck:
+                stop = rows if stacks else _capped(2**62, count)
+                reached, carried = self._run_plans(state, index, stop)
+                index, is_stuck = reached, reached == index
+                continue
             slices = [steps[index, ...] for steps in series]
             inputs = [*carried, *slices] if series else [np.array(index, np.int64), *carried]
             results = step(inputs, index, values := dict[str, Any]())
@@ -61,13 +63,9 @@ class LoopRunner:
                 rows = count if series and count else _capped(_FIRST_BYTES // _bytes_of(kept) or 1, count)
                 stacks = [_with_rows(np.asarray(x)[None], rows) for x in kept]
             self._stack(stacks, kept, index)
-            was_steady, is_steady = (
-                is_steady,
-                is_native and all(map(_is_alike, carried, new)) and all(map(_is_tensor, kept)),
-            )
-            if was_steady and is_steady:
-                self._trace(LoopState(captured, carried, series, stacks), index, values)
-            carried, index, last = new, index + 1, None
+            if may_trace and all(map(_fits_in_place, carried, new)):
+                self._trace(state, index, values)
+            carried, index, is_stuck = new, index + 1, False
             check_memory(_ITEM_BYTES)
         return carried, [stack[:index] for stack in stacks]
 
@@ -84,35 +82,45 @@ class LoopRunner:
             except AtcError:  # Python has just run it.
                 self._tracer = None
 
-    def _run_plans(
-        self, state: LoopState, index: int, stop: int, failed: SegmentPlan | None
-    ) -> tuple[int, SegmentPlan | None]:
-        """The index that a plan reached, and that plan if it gave up there. An iteration that fails changes nothing."""
-        arrays = state.arrays()
-        signature, words = split_forms([(x.dtype, x.shape, None) for x in arrays])
-        words += index, stop
-        for plan in self.plans:
-            call = plan is not failed and plan.signature == (signature, len(state.series)) and sized(plan, words)
-            needed = call.arena_bytes if call else None
-            while call and needed is not None:
-                arena = self._arenas.take(needed)
-                frame = call.frame(arena, arrays)
-                frame[abi.ITERATION], frame[abi.ARENA_CAPACITY] = index, len(arena)
-                status = run_tape(plan.tape, frame, call.threads, (arena, arrays))
-                self._arenas.give_back(arena)
-                # Sizes that depend on data can outgrow the arena.
-                needed = int(frame[abi.ARENA_BYTES]) if frame[abi.ARENA_BYTES] > len(arena) else None
-                if (reached := int(frame[abi.ITERATION])) > index:
-                    return reached, None if status == abi.STOPPED or needed else plan
-        return index, None
+    def _run_plans(self, state: LoopState, index: int, stop: int) -> tuple[int, list[Array]]:
+        """The index that they reach, and what is then carried. An iteration that fails changes nothing."""
+        signature, words = state.inputs(index, stop, capacities := [*map(_capacity, state.carried)])
+        tapes = [plan.tape for plan in self.plans if plan.signature == signature]
+        call = next(filter(None, (sized(plan, words) for plan in self.plans if plan.signature == signature)), None)
+        if call is None:
+            return index, [*state.carried]
+        check_memory(sum(capacities))
+        rooms = [np.empty(size // x.itemsize, x.dtype) for x, size in zip(state.carried, capacities, strict=True)]
+        for room, x in zip(rooms, state.carried, strict=True):
+            room[: x.size] = x.ravel()
+        arrays, inputs, needed = state._replace(carried=rooms).arrays(), call.words, call.arena_bytes
+        while True:
+            arena = self._arenas.take(needed)
+            frames = [new_frame(tape, inputs, arena, arrays) for tape in tapes]
+            for frame, successor in zip(frames, frames[1:] + frames[:1], strict=True):
+                frame[[abi.NEXT, abi.INPUT_COUNT, abi.ARENA_CAPACITY]] = address_of(successor), len(inputs), len(arena)
+            first, *others = zip(tapes, frames, strict=True)
+            run_tape(*first, call.threads, (arena, arrays), others)
+            self._arenas.give_back(arena)
+            last = next((frame for frame in frames if address_of(frame) == frames[0][abi.CURRENT]), frames[0])
+            inputs = last[abi.HEADER_WORDS :][: len(inputs)]
+            if (needed := max(int(frame[abi.ARENA_BYTES]) for frame in frames)) <= len(arena):
+                break
+            needed += needed // 2  # What grew will grow on.
+        shapes = [last[places.start : places.stop].tolist() for places in state.carried_words()]
+        return int(last[abi.ITERATION]), [x[: math.prod(s)].reshape(s) for x, s in zip(rooms, shapes, strict=True)]
 
 
 def _is_tensor(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype in ELEMENT_TYPES
 
 
-def _is_alike(old: Any, new: Any) -> bool:
-    return _is_tensor(new) and _is_tensor(old) and (old.dtype, old.shape) == (new.dtype, new.shape)
+def _capacity(carried: Array) -> int:
+    return 2 * carried.nbytes + _SPARE_BYTES
+
+
+def _fits_in_place(old: Array, new: Any) -> bool:
+    return _is_tensor(new) and (old.dtype, old.ndim) == (new.dtype, new.ndim) and new.nbytes <= _capacity(old)
 
 
 def _capped(rows: int, count: int | None) -> int:

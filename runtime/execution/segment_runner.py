@@ -13,6 +13,7 @@ from atc_det.runtime.errors import AtcError, Code, OperandError
 from atc_det.runtime.execution.thread_pool import run_tape, standard_float_mode
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.planning.arena import aligned_bytes
+from atc_det.runtime.planning.tape import Tape
 from atc_det.runtime.planning.tensor import Array, DType, Shape, address_of
 from atc_det.runtime.segments.tracing import Form, SegmentPlan, Tracer, failure, split_forms
 from atc_det.runtime.system.memory_limit import check_memory
@@ -53,15 +54,13 @@ class Call(NamedTuple):
     outputs: list[tuple[Shape, DType]]
     output_bytes: int
 
-    def frame(self, arena: Array, externals: Sequence[Array]) -> Array:
-        frame = _frame(self.plan, self.words)
-        frame[abi.ARENA], frame[self.plan.tape.externals] = address_of(arena), [*map(address_of, externals)]
-        return frame
 
-
-def _frame(plan: SegmentPlan, words: Array) -> Array:
-    frame = plan.tape.frame.copy()
+def new_frame(tape: Tape, words: Array, arena: Array | None = None, externals: Sequence[Array] = ()) -> Array:
+    """With no arena, the tape stops after its size program."""
+    frame = tape.frame.copy()
     frame[abi.HEADER_WORDS : abi.HEADER_WORDS + len(words)] = words
+    if arena is not None:
+        frame[abi.ARENA], frame[tape.externals] = address_of(arena), [*map(address_of, externals)]
     return frame
 
 
@@ -86,7 +85,7 @@ class SegmentRunner:
     def _run(self, call: Call, inputs: list[Array]) -> list[Array] | AtcError:
         tape, arena = call.plan.tape, self._arenas.take(call.arena_bytes, call.output_bytes)
         outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
-        frame = call.frame(arena, inputs + outputs)
+        frame = new_frame(tape, call.words, arena, inputs + outputs)
         status = run_tape(tape, frame, call.threads, (arena, inputs, outputs))
         self._arenas.give_back(arena)
         if status == abi.STOPPED:
@@ -115,8 +114,8 @@ class SegmentRunner:
 
 
 def sized(plan: SegmentPlan, words: list[int]) -> Call | None:
-    """With no arena, a tape stops after its size program."""
-    frame = _frame(plan, array := np.array(words, np.int64))
+    """None if a guard fails."""
+    frame = new_frame(plan.tape, array := np.array(words, np.int64))
     if run_tape(plan.tape, frame) != abi.STOPPED:
         return None
     threads = next(results := iter(frame[plan.tape.results].tolist()))

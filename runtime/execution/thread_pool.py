@@ -4,7 +4,7 @@ Numba's own thread pools do not suit a library: one kills a forked child, the ot
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -20,7 +20,7 @@ from atc_det.runtime.kernels.interface.names import tape as interpreter
 from atc_det.runtime.kernels.interface.target import STANDARD_FLOAT_MODE
 from atc_det.runtime.planning.arena import aligned_bytes
 from atc_det.runtime.planning.tape import Tape
-from atc_det.runtime.planning.tensor import INT64, Array, address_of
+from atc_det.runtime.planning.tensor import Array, address_of
 from atc_det.runtime.system.forks import after_fork_in_child
 from atc_det.runtime.system.threads import current_processor, leave_processor
 
@@ -97,20 +97,27 @@ _scratch, _pool = _Scratch(), _Pool()
 after_fork_in_child(_forget_pool)
 
 
-def run_tape(tape: Tape, frame: Array, threads: int = 1, memory: object = None) -> int:
-    """Returns how the code ended. The caller works too, and needs no worker to finish."""
-    run, arguments = _entry(interpreter.run, INT64), (tape.arguments, address_of(frame), _scratch.address)
-    if is_profiled := profile.is_recording():
-        frame[abi.PROFILE] = address_of(times := np.zeros(len(tape.code), np.int64))
+def run_tape(
+    tape: Tape, frame: Array, threads: int = 1, memory: object = None, ring: Sequence[tuple[Tape, Array]] = ()
+) -> int:
+    """Returns how the code ended. The caller works too, and needs no worker to finish.
+
+    `ring` has the other tapes and frames that a loop's run may go on in.
+    """
+    run, address, clocks = _entry(interpreter.run), address_of(frame), []
+    for each, own in [(tape, frame), *ring] if profile.is_recording() else ():
+        clocks.append((each, times := np.zeros(len(each.code), np.int64)))
+        own[abi.PROFILE] = address_of(times)
     try:
         if threads > 1:
             _entry(interpreter.assist, int)  # Loaded here, where a failure reaches the caller.
-            _pool.submit(Job(frame, (tape, memory), current_processor()), threads - 1)
-        while (status := run(*arguments)) == abi.PAUSED:
+            _pool.submit(Job(frame, (tape, memory, ring), current_processor()), threads - 1)
+        while (status := run(None, address, _scratch.address)) == abi.PAUSED:
             pass  # Signal handlers run here.
     finally:
         frame[abi.CLOSED] = 1  # Each worker leaves when its current task is done.
-    for position, launch in tape.launches.items() if is_profiled else ():
-        if launch.owner and times[position]:
-            profile.record(launch.owner, times[position] * 1e-9)
+    for each, times in clocks:
+        for position, launch in each.launches.items():
+            if launch.owner and times[position]:
+                profile.record(launch.owner, times[position] * 1e-9)
     return status

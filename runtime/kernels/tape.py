@@ -93,8 +93,9 @@ def _load(source: Pointer, width: int) -> int:
 
 
 @inlined
-def _interpret(frame: Pointer, scratch: Pointer, code: Pointer) -> int:
-    at, ticks, deadline = frame[abi.POSITION], 0, nanoseconds() + _SLICE_NANOSECONDS
+def _interpret(frame: Pointer, scratch: Pointer, shared: Pointer, deadline: int) -> int:
+    """`shared` is the frame that the workers watch."""
+    code, at, ticks = pointer_to(frame[abi.CODE], frame), frame[abi.POSITION], 0
     while True:
         instruction, status = code + 4 * at, abi.STOPPED
         opcode, target, a, b = instruction[0], instruction[1], frame[instruction[2]], frame[instruction[3]]
@@ -128,7 +129,7 @@ def _interpret(frame: Pointer, scratch: Pointer, code: Pointer) -> int:
         else:
             start, ticks = nanoseconds() if frame[abi.PROFILE] else 0, ticks + b
             if b > 1:
-                status = _share_out(frame, scratch, a, frame + target, b, deadline)
+                status = _share_out(shared, scratch, a, frame + target, b, deadline)
             elif b == 1 and call_kernel(a, frame + target, 0, scratch) != 0:
                 status = abi.KERNEL_FAILED
             if frame[abi.PROFILE]:
@@ -139,12 +140,33 @@ def _interpret(frame: Pointer, scratch: Pointer, code: Pointer) -> int:
         at += 1
 
 
+@inlined
+def _hand_on(frame: Pointer, first: Pointer) -> bool:
+    """After a guard failed. False if every frame of the ring has tried this iteration."""
+    if first[abi.FIRST_TO_FAIL] == 0 or first[abi.FAILED_AT] != frame[abi.ITERATION]:
+        first[abi.FAILED_AT], first[abi.FIRST_TO_FAIL] = frame[abi.ITERATION], address_of(frame)
+    if frame[abi.NEXT] == first[abi.FIRST_TO_FAIL]:
+        return False
+    successor = pointer_to(frame[abi.NEXT], frame)
+    for index in range(abi.HEADER_WORDS, abi.HEADER_WORDS + first[abi.INPUT_COUNT]):
+        successor[index] = frame[index]
+    successor[abi.POSITION], first[abi.CURRENT] = 0, frame[abi.NEXT]
+    return True
+
+
 @compiled
-def run(address: int, scratch: Pointer, code: Pointer) -> int:
-    """Runs `code` on the frame at `address`, from where it last paused."""
-    frame = pointer_to(address, np.int64)
-    frame[abi.FRAME], callers_mode = address, exchange_float_mode(STANDARD_FLOAT_MODE)
-    status = _interpret(frame, scratch, code)
+def run(address: int, scratch: Pointer) -> int:
+    """Runs the tape whose frame is at `address`, from where it last paused."""
+    first, callers_mode = pointer_to(address, np.int64), exchange_float_mode(STANDARD_FLOAT_MODE)
+    status, deadline = abi.PAUSED, nanoseconds() + _SLICE_NANOSECONDS
+    while status == abi.PAUSED:
+        frame = pointer_to(first[abi.CURRENT] or address, first)
+        frame[abi.FRAME] = address_of(frame)
+        status = _interpret(frame, scratch, first, deadline)
+        if status == abi.GUARD_FAILED and frame[abi.NEXT] != 0 and _hand_on(frame, first):
+            status = abi.PAUSED
+        if status == abi.PAUSED and nanoseconds() > deadline:
+            break
     exchange_float_mode(callers_mode)
     return status
 

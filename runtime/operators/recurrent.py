@@ -193,7 +193,7 @@ def _repeat(
     plan: Plan, step: Step, fed: Tensor, states: list[Tensor], is_reversed: bool, lengths: Tensor | None, y: Tensor
 ) -> None:
     """Updates the `states` in place. Past a sample's length, they stay and its outputs are zeros."""
-    with plan.loop(0, y.shape[0]) as index:
+    with plan.loop(y.shape[0]) as index:
         time = y.shape[0] - 1 - index if is_reversed else index
         new = step(fed.at(0, time), states)
         is_real = lengths and expr(evaluate(plan, expr(lengths.split([lengths.size, 1])) > time))

@@ -51,7 +51,7 @@ def assign_slots(spans: Sequence[tuple[int, int, int]]) -> list[list[int]]:
 def lay_out(sizes: SizeProgram, lifetimes: Mapping[Buffer, tuple[int, int]]) -> dict[Buffer, tuple[int, int]]:
     """For each buffer, the word of the frame that gets its address, and the block that writes it there.
 
-    The frame's ARENA_BYTES gets the arena's size. Buffers that a loop's iteration sizes come last, behind a guard.
+    The frame's ARENA_BYTES gets the arena's size, and a guard holds it to ARENA_CAPACITY, since in a loop it can grow.
     """
     places, end = dict[Buffer, tuple[int, int]](), sizes.register(0)
     ordered = sorted(lifetimes, key=lambda buffer: block_of(buffer.nbytes))
@@ -66,6 +66,5 @@ def lay_out(sizes: SizeProgram, lifetimes: Mapping[Buffer, tuple[int, int]]) -> 
             places |= {buffers[index]: (address, max(block, 1)) for index in members}
             end = address + 1
         code.append((abi.ADD, abi.ARENA_BYTES, end, sizes.register(0)))
-        if block:
-            code.append((abi.GUARD_LESS, 0, abi.ARENA_CAPACITY, end))
+        code.append((abi.GUARD_LESS, 0, abi.ARENA_CAPACITY, end))
     return places

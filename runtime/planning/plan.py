@@ -1,7 +1,7 @@
 """Records kernel calls. Operators write to a `Plan`, which becomes a tape."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +13,17 @@ from atc_det.runtime.kernels.interface import abi, cache
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.sizes import Instruction, SizeProgram, block_of, maximum, minimum, none_negative, value_of
 from atc_det.runtime.planning.tape import Launch, Tape
-from atc_det.runtime.planning.tensor import INT64, Array, Buffer, DType, Tensor, dense_strides, from_words, words_of
+from atc_det.runtime.planning.tensor import (
+    INT64,
+    Array,
+    Buffer,
+    DType,
+    Tensor,
+    address_of,
+    dense_strides,
+    from_words,
+    words_of,
+)
 from atc_det.runtime.system.memory_limit import check_memory
 
 T = TypeVar("T")
@@ -136,19 +146,23 @@ class Plan:
         return block
 
     @contextmanager
-    def loop(self, start: int, stop: int, counter: int | None = None) -> Iterator[int]:
-        """The calls made meanwhile are repeated for each index from `start` up to `stop`, and at least once.
-
-        `counter` is the word of the frame that holds the index.
-        """
-        sizes, counter = self.sizes, self.sizes.allocate() if counter is None else counter
-        self._steps.append((abi.ADD, counter, sizes.register(start), sizes.register(0)))
+    def loop(self, count: int) -> Iterator[int]:
+        """The calls made meanwhile are repeated for each index below `count`, which must be positive."""
+        sizes, counter = self.sizes, self.sizes.allocate()
+        self._steps.append((abi.ADD, counter, sizes.register(0), sizes.register(0)))
         first, block, earlier = len(self._steps), self._open_block(), len(self._allocated)
-        yield sizes.variable(value_of(start), counter, block)
+        yield sizes.variable(0, counter, block)
         for buffer in self._allocated[:earlier]:
             if buffer in self._lifetimes and self._lifetimes[buffer][1] >= first:  # It outlives each iteration.
                 self._lifetimes[buffer] = min(self._lifetimes[buffer][0], first), len(self._steps)
-        self._steps.append((abi.LOOP, first, counter, sizes.register(stop)))
+        self._steps.append((abi.LOOP, first, counter, sizes.register(count)))
+
+    def repeat(self, stop: int, inputs: Mapping[int, int]) -> None:
+        """Runs the whole tape again, with new `inputs` at these words, until its first input counts up to `stop`."""
+        zero, held = self.sizes.register(0), self.sizes.allocate(len(inputs))
+        self.sizes.write(held, inputs.values())
+        self._steps += ((abi.ADD, word, held + index, zero) for index, word in enumerate(inputs))
+        self._steps.append((abi.LOOP, 0, abi.ITERATION, self.sizes.register(stop)))
 
     def read(self, x: Tensor, present: Array) -> Tensor:
         """The dense tensor `x` as a known one, whose elements the size program reads when the steps so far are done."""
@@ -193,8 +207,10 @@ class Plan:
                 code += sizes.blocks[step]
             else:
                 code.append((abi.LOOP, starts[step[1]], *step[2:]) if step[0] == abi.LOOP else step)
+        sizes.frame[abi.CODE] = address_of(instructions := np.array(code, np.int64))
+        sizes.frame[abi.ARENA_CAPACITY] = np.iinfo(np.int64).max
         return Tape(
-            np.array(code, np.int64),
+            instructions,
             np.array(sizes.frame, np.int64),
             slice(first_external, first_external + len(externals)),
             slice(first_result, first_result + 1 + len(results)),

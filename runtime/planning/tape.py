@@ -1,11 +1,9 @@
 """A finished plan: the code and the frame that `kernels/tape.py` interprets."""
 
-import ctypes
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from atc_det.runtime.planning.tensor import Array, address_of
+from atc_det.runtime.planning.tensor import Array
 
 
 class Launch(NamedTuple):
@@ -28,8 +26,3 @@ class Tape:
     results: slice
     launches: dict[int, Launch]  # By the instruction's index.
     kept_alive: object  # The constants whose addresses are in the frame.
-
-    @cached_property
-    def arguments(self) -> Any:
-        """The interpreter's."""
-        return (ctypes.c_int64 * 1)(address_of(self.code))

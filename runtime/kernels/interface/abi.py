@@ -28,7 +28,10 @@ STOPPED, PAUSED, GUARD_FAILED, KERNEL_FAILED = range(4)
 # A frame's header. Its three parts have a cache line each: the step on offer, its progress, and the caller's own words.
 UNCLAIMED, FROM_FRONT, FROM_BACK, KERNEL, WORDS, TASKS, CLOSED = range(7)
 UNFINISHED, FAILED = 16, 17
-POSITION, PROFILE, FRAME, ARENA, ARENA_BYTES, ARENA_CAPACITY, ITERATION, HEADER_WORDS = range(26, 34)
+POSITION, PROFILE, FRAME, CODE, ARENA, ARENA_BYTES, ARENA_CAPACITY = range(26, 33)
+# A loop's plans form a ring of frames. When a guard fails, the next frame gets the inputs and tries that iteration.
+NEXT, INPUT_COUNT, CURRENT, FAILED_AT, FIRST_TO_FAIL, HEADER_WORDS = range(33, 39)
+ITERATION = HEADER_WORDS  # A loop's first input.
 
 # program.py. An operand is in a tensor; in a register, whose address is its number; or in the caller's block.
 IN_TENSOR, IN_REGISTER, IN_BLOCK = range(3)

@@ -46,7 +46,7 @@ BODIES = {
     ),
     "a state that grows": (
         "more = Identity(go)  u = Concat<axis = 0>(s, t)  v = Neg(t)  row = ReduceSum(u, zero)",
-        10**9,
+        5,
     ),
 }
 
