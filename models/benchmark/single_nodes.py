@@ -1,0 +1,98 @@
+"""Models of one node or a few, written in a line each, with feeds at two nearby shapes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, parser, shape_inference
+
+from models.fetch import Feeds
+
+
+class Dynamic(int):
+    """A size that the model leaves open. Equal ones grow together."""
+
+
+@dataclass(frozen=True)
+class Fed:
+    """An input with uniform values from `low` up to `high`."""
+
+    shape: tuple[int, ...]
+    dtype: str = "f4"
+    low: float = -2
+    high: float = 2
+
+    def draw(self, seed: int, growth: int = 0) -> np.ndarray:
+        shape = [size + growth * isinstance(size, Dynamic) for size in self.shape]
+        values = np.random.default_rng(seed).uniform(self.low, self.high, shape)
+        return np.asarray(values if np.dtype(self.dtype).kind == "f" else np.floor(values)).astype(self.dtype)
+
+
+class Weight(Fed):
+    """The same, stored in the model."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """`call` is an operator with its attributes, in ONNX's text syntax.
+
+    A `body` replaces the call. It reads the operands as a, b, c... and makes y. An operand that is not `Fed` is a
+    constant, float32 if it holds Python floats. None leaves an input out.
+    """
+
+    call: str
+    operands: Sequence[Any]
+    outputs: int = 1
+    opset: int = 21
+    body: str = ""
+
+    @property
+    def operator(self) -> str:
+        return self.call.partition("<")[0]
+
+    @property
+    def description(self) -> str:
+        shown = (
+            f"{np.dtype(x.dtype)}{list(x.shape)}" if isinstance(x, Fed) else str(x)
+            for x in self.operands
+            if isinstance(x, Fed) or (x is not None and np.size(x) <= 8)
+        )
+        return f"{self.call}({', '.join(shown)})"
+
+    def feeds(self, growth: int = 0) -> Feeds:
+        return {name: x.draw(ord(name), growth) for name, x in self._named() if type(x) is Fed}
+
+    def model(self) -> onnx.ModelProto:
+        outputs = ["y", *(f"y{index}" for index in range(1, self.outputs))]
+        names = ", ".join('""' if x is None else name for name, x in self._named())
+        body = self.body or f"{', '.join(outputs)} = {self.call}({names})"
+        model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {self.opset}]> g () => () {{ {body} }}')
+        graph = model.graph
+        for name, x in self._named():
+            if type(x) is Fed:
+                shape = [f"n{size}" if isinstance(size, Dynamic) else size for size in x.shape]
+                element = helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype))
+                graph.input.append(helper.make_tensor_value_info(name, element, shape))
+            elif x is not None:
+                graph.initializer.append(numpy_helper.from_array(_stored(x, ord(name)), name))
+        inferred = {value.name: value for value in shape_inference.infer_shapes(model).graph.value_info}
+        for name in outputs:
+            graph.output.append(helper.make_tensor_value_info(name, inferred[name].type.tensor_type.elem_type, None))
+        return model
+
+    def is_named(self, patterns: Sequence[str]) -> bool:
+        return not patterns or any(re.fullmatch(pattern, self.operator) for pattern in patterns)
+
+    def _named(self) -> list[tuple[str, Any]]:
+        return list(zip(ascii_lowercase, self.operands, strict=False))
+
+
+def _stored(x: Any, seed: int) -> np.ndarray:
+    if isinstance(x, Weight):
+        return x.draw(seed)
+    array = np.asarray(x)
+    return array.astype(np.float32) if array.dtype == np.float64 and not hasattr(x, "dtype") else array
