@@ -38,6 +38,10 @@ class EagerPlan(Plan):
     def copy_lazily(self, buffer: Buffer, source: Tensor, fill: Callable[[], None]) -> None:
         fill()
 
+    def loop(self, count: int, body: Callable[[int], None]) -> None:
+        for index in range(count):
+            body(index)
+
     def call(self, kernel: Callable[..., int], tasks: int, *arguments: Any, problem: str | None = None) -> None:
         self._begin(SizeProgram())
         super().call(kernel, int(tasks), *map(_pinned, arguments))

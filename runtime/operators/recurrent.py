@@ -193,13 +193,16 @@ def _repeat(
     plan: Plan, step: Step, fed: Tensor, states: list[Tensor], is_reversed: bool, lengths: Tensor | None, y: Tensor
 ) -> None:
     """Updates the `states` in place. Past a sample's length, they stay and its outputs are zeros."""
-    with plan.loop(y.shape[0]) as index:
+
+    def advance(index: int) -> None:
         time = y.shape[0] - 1 - index if is_reversed else index
         new = step(fed.at(0, time), states)
         is_real = lengths and expr(evaluate(plan, expr(lengths.split([lengths.size, 1])) > time))
         for state, value in zip(states, new, strict=True):
             assign(plan, state, where(is_real, value, expr(state)) if is_real else value)
         assign(plan, y.at(0, time), where(is_real, expr(states[0]), 0) if is_real else expr(states[0]))
+
+    plan.loop(y.shape[0], advance)
 
 
 _declare("RNN", 1, ["Tanh"], _rnn_step)

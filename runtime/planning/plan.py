@@ -1,8 +1,7 @@
 """Records kernel calls. Operators write to a `Plan`, which becomes a tape."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -145,13 +144,12 @@ class Plan:
         self.sizes.blocks.append([])
         return block
 
-    @contextmanager
-    def loop(self, count: int) -> Iterator[int]:
-        """The calls made meanwhile are repeated for each index below `count`, which must be positive."""
+    def loop(self, count: int, body: Callable[[int], None]) -> None:
+        """Repeats the calls that `body` makes for each index below `count`, which must be positive."""
         sizes, counter = self.sizes, self.sizes.allocate()
         self._steps.append((abi.ADD, counter, sizes.register(0), sizes.register(0)))
         first, block, earlier = len(self._steps), self._open_block(), len(self._allocated)
-        yield sizes.variable(0, counter, block)
+        body(sizes.variable(0, counter, block))
         for buffer in self._allocated[:earlier]:
             if buffer in self._lifetimes and self._lifetimes[buffer][1] >= first:  # It outlives each iteration.
                 self._lifetimes[buffer] = min(self._lifetimes[buffer][0], first), len(self._steps)

@@ -12,7 +12,11 @@ from numba.core.dispatcher import Dispatcher
 import atc_det.runtime.operators  # noqa: F401
 from atc_det.passes.expand import EXPANDED
 from atc_det.runtime import artifact, kernels
+from atc_det.runtime.execution.eager import EagerPlan
+from atc_det.runtime.execution.segment_runner import SegmentRunner
 from atc_det.runtime.operators.registry import OPERATORS, find
+from atc_det.runtime.planning.evaluation import materialise
+from atc_det.runtime.planning.tensor import constant
 from tests.golden import check, make
 from tests.golden.cases import CASES
 from tests.golden.check import DATA, committed_digests, differing_outputs
@@ -44,6 +48,16 @@ with float_mode("round_upward"):
 """
     # Without cached bytecode, float literals are parsed in that rounding mode too.
     assert python("-c", script, PYTHONPYCACHEPREFIX=str(tmp_path)).stdout == "[] ['round_upward']\n"
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_plan_that_folds_constants_gives_the_digests(case, monkeypatch):
+    def run_eagerly(runner, inputs):
+        plan = EagerPlan()
+        return [materialise(plan, x).value() for x in runner.tracer.plan(plan, [*map(constant, inputs)])]
+
+    monkeypatch.setattr(SegmentRunner, "__call__", run_eagerly)
+    assert differing_outputs(case) == []
 
 
 @pytest.mark.processors
