@@ -6,7 +6,6 @@ A kernel is `kernel(task, scratch, *arguments) -> status`. Its machine code is `
 
 import re
 from collections.abc import Callable, Iterator
-from copy import copy
 from functools import partial
 from itertools import count
 from pkgutil import resolve_name
@@ -17,12 +16,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.codegen import AOTCodeLibrary
-from numba.core.compiler import Compiler
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.kernels.interface import target
 from atc_det.runtime.kernels.interface.cache import Kind
+from atc_det.runtime.kernels.native.pipeline import MACHINE, IrCompiler, link, optimise
 from atc_det.runtime.kernels.native.primitives import I64, Emitter, Typed
 from atc_det.runtime.system.threads import CLOCK_FUNCTION, YIELD_FUNCTION
 
@@ -41,24 +38,7 @@ if numba.config.DISABLE_JIT:
     raise AtcError(Code.BAD_ENVIRONMENT, "atc-det's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
 
 
-class _IrLibrary(AOTCodeLibrary):  # type: ignore[misc]
-    """Stops at optimised IR for our target. Numba's own machine code would never run, and may be for another."""
-
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
-
-
-class _IrCompiler(Compiler):  # type: ignore[misc]
-    def __init__(self, typing_context: Any, context: Any, library: Any, *arguments: Any) -> None:
-        codegen = copy(context.codegen())
-        codegen._tm = _MACHINE
-        codegen._add_module = codegen.set_env = lambda *_: None
-        super().__init__(typing_context, context, _IrLibrary(codegen, "kernel"), *arguments)
-
-
-_MACHINE = target.machine()
-_njit = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=_IrCompiler, **_FLAGS)
+_njit = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, pipeline_class=IrCompiler, **_FLAGS)
 
 
 def compiled(function: F) -> F:
@@ -96,10 +76,12 @@ def _read(e: Emitter, words: Any, positions: Iterator[int], wanted: Any) -> Any:
 def object_code(kernel: Any, kinds: tuple[Kind, ...], symbol: str) -> bytes:
     parameters = types.int64, types.CPointer(types.uint8), *map(_numba_type, kinds)
     (kernel := _function(kernel)).compile(parameters)
-    module = llvm.parse_assembly(kernel.inspect_llvm(parameters))
-    module.link_in(llvm.parse_assembly(str(_entry(kernel.overloads[parameters], symbol))))
+    result = kernel.overloads[parameters]
+    module = link(result.library)
+    optimise(module)
+    module.link_in(llvm.parse_assembly(str(_entry(result, symbol))))
     _keep_only(module, symbol)
-    return cast(bytes, _MACHINE.emit_object(module))
+    return cast(bytes, MACHINE.emit_object(module))
 
 
 def _entry(kernel: Any, symbol: str) -> Any:
@@ -128,7 +110,7 @@ def _keep_only(module: Any, entry: str) -> None:
     passes.add_ipsccp_pass()
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(_MACHINE, llvm.create_pipeline_tuning_options()))
+    passes.run(module, llvm.create_pass_builder(MACHINE, llvm.create_pipeline_tuning_options()))
     called = {function.name for function in module.functions if function.is_declaration} - _ALLOWED_IMPORTS
     if refused := sorted(name for name in called if not name.startswith("llvm.") or _INEXACT_INTRINSIC.match(name)):
         raise TypeError(f"a kernel may not call {refused}")
