@@ -76,7 +76,7 @@ def _packed(array: Any) -> PackedOperand:
 
 
 def _products(plan: Plan) -> None:
-    x, image = plan.empty([32, 32], FLOAT32), plan.empty([1, 16, 4, 4], FLOAT32)
+    x, image = plan.empty([32, 32], FLOAT32), plan.empty([1, 16, 4, 4], FLOAT32, (0, 2, 3, 1))
     weights: list[Tensor | PackedOperand] = [x, _packed(np.ones((32, 32), np.float32))]
     for weight in weights:
         matrices.matmul(plan, x, weight, chain_length=0)

@@ -151,7 +151,10 @@ def multiply_block(
     block: Pointer,
     stride: int,
 ) -> None:
-    """Fills `block` with a rectangle of the product, and up to a whole tile past its edges with anything."""
+    """Fills `block` with a rectangle of the product, and up to a whole tile past its edges with anything.
+
+    `restarts` is the number of terms in a chain, at most CHAIN_LENGTH, or 0 for unbroken chains.
+    """
     top, height, left, width = area
     a_data, b_data = a.data + offset_at(a.batch_strides, batch), b.data + offset_at(b.batch_strides, batch)
     packed = widened(pointer_to(free_scratch(scratch), b.data))
@@ -164,10 +167,11 @@ def multiply_block(
 
     # A few rows spend their time reading the weights, and do so fastest from one end of a panel to the other.
     span = TILE_COLUMNS if height <= _FEW_ROWS else width
+    stretch = restarts if 0 < restarts < CHAIN_LENGTH else CHAIN_LENGTH
     for start in steps(0, width, span):
         end = min(width, start + span)
-        for first in range(0, depth, CHAIN_LENGTH):
-            count = min(CHAIN_LENGTH, depth - first)
+        for first in steps(0, depth, stretch):
+            count = min(stretch, depth - first)
             mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
             fill_offsets(offsets, a.depth_strides, first, count)
             for column in range(start, end, TILE_COLUMNS):

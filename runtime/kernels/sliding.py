@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.kernels.formulas import maximum
 from atc_det.runtime.kernels.interface.abi import LANES, MAX_WINDOW_ROWS, WINDOW_LANES, Function, Pointer, Windows
 from atc_det.runtime.kernels.native.counting import round_up, split_index
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, pointer_to, stack, store
 from atc_det.runtime.kernels.native.primitives import Vec
-from atc_det.runtime.kernels.native.simd import multiply_add
+from atc_det.runtime.kernels.native.simd import bitcast, bits, multiply_add, where
 from atc_det.runtime.kernels.native.tuples import each
 from atc_det.runtime.kernels.program import free_scratch, rectangle, run_program
 from atc_det.runtime.kernels.stride_tables import fill_offsets
@@ -33,7 +32,9 @@ class _Group(NamedTuple):
 
 @inlined
 def largest(result: Vec, x: Vec, weight: Vec) -> Vec:
-    return maximum(result, x)
+    """`formulas.maximum` in fewer instructions. The two choices differ only for zeros, and for NaN."""
+    both = bits(where(result > x, result, x)) & bits(where(x > result, x, result))
+    return bitcast(where((result != result) | (x != x), -1, both), x)
 
 
 @inlined
@@ -45,6 +46,12 @@ def ordered_sum(result: Vec, x: Vec, weight: Vec) -> Vec:
 def weighted_sum(result: Vec, x: Vec, weight: Vec) -> Vec:
     """One unbroken chain, as in `product.py`."""
     return multiply_add(x, weight, result)
+
+
+@inlined
+def sum_of_products(result: Vec, x: Vec, weight: Vec) -> Vec:
+    """Chains of one term each."""
+    return result + x * weight
 
 
 @inlined
@@ -90,11 +97,11 @@ def _four(
 
 @inlined
 def _padded_taps(axis: Pointer, position: int) -> int:
-    first, bits = position * axis[1] - axis[2], 0
+    first, marks = position * axis[1] - axis[2], 0
     if first < 0 or first + (axis[4] - 1) * axis[5] >= axis[3]:
         for tap in range(axis[4]):
-            bits |= 0 if 0 <= first + tap * axis[5] < axis[3] else axis[6] << tap * axis[7]
-    return bits
+            marks |= 0 if 0 <= first + tap * axis[5] < axis[3] else axis[6] << tap * axis[7]
+    return marks
 
 
 @compiled

@@ -1,34 +1,38 @@
 """Convolution in any number of dimensions. k runs over the kernel's positions, then over channels."""
 
-import math
 from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.declarations import Attributes
 from atc_det.runtime.ir.element_types import FLOATS
-from atc_det.runtime.kernels.interface.abi import CHAIN_LENGTH, LANES
+from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.kernels.interface.names import sliding
 from atc_det.runtime.operators.extents import window_axes
-from atc_det.runtime.operators.registry import Ints, Weight, operator, require_one_type
+from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
-from atc_det.runtime.planning.evaluation import dense
+from atc_det.runtime.planning.evaluation import dense, in_parts
 from atc_det.runtime.planning.expressions import Epilogue, Expr, per_channel, unchanged
+from atc_det.runtime.planning.filters import filter_lanes, filter_rows, grouped_filters, grouped_result, is_depthwise
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand, columns_of, contract
+from atc_det.runtime.planning.sliding import slide_over, sweep
 from atc_det.runtime.planning.tensor import Shape, Tensor
-from atc_det.runtime.planning.windows import Axis, channels_last, slide, window_view
+from atc_det.runtime.planning.windows import (
+    CHANNELS,
+    Axis,
+    by_group,
+    channels_last,
+    innermost,
+    output_shape,
+    window_view,
+)
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
-def _is_depthwise(group: int, shape: Shape) -> bool:
-    """One filter a channel, short enough that its chain never restarts."""
-    return group > 1 and shape[:2] == (group, 1) and math.prod(shape[2:]) <= CHAIN_LENGTH
-
-
 def filter_layout(attributes: Attributes, shape: Shape) -> Panels | None:
     group = attributes.get("group", 1)
-    return None if _is_depthwise(group, shape) else Panels(channels_last(len(shape)), group)
+    return None if is_depthwise(group, shape) else Panels(channels_last(len(shape)), group)
 
 
 @operator(
@@ -62,16 +66,19 @@ def convolve(
     def finish(result: Expr) -> Expr:
         return epilogue(result if bias is None else result + per_channel(bias, result))
 
-    if isinstance(w, Tensor) and _is_depthwise(group, w.shape):
-        require_one_type(x, w)
+    require(x.dtype == w.dtype, f"{x.dtype} and {w.dtype} cannot be multiplied")
+    lanes, filters = filter_lanes(x, axes, group, w.shape), grouped_filters(w, group) if isinstance(w, Tensor) else w
+    if lanes != CHANNELS:
+        windows = by_group(window_view(plan, x, axes, 0, lanes), group)
+        part = sweep(plan, windows, lanes, 0, sliding.weighted_sum, filter_rows(plan, filters), chain_length)
+    elif isinstance(w, Tensor) and is_depthwise(group, w.shape):
         by_tap = plan.precomputed(dense, w.pick([*range(2, w.rank), 0]))
-        return slide(plan, x, axes, 0, sliding.weighted_sum, finish, by_tap)
-
-    if isinstance(w, Tensor):
-        w = grouped_filters(w, group)
-    # With few channels, as in a photograph, a transposition costs more than reading them apart.
-    windows = window_view(plan, x, axes, 0, dense_channels=x.shape[1] >= LANES)
-    return multiply_windows(plan, by_group(windows, group), w, chain_length, finish)
+        part = slide_over(plan, x, axes, 0, sliding.weighted_sum, by_tap)
+    else:
+        # With few channels, as in a photograph, a transposition costs more than reading them apart.
+        windows = window_view(plan, x, axes, 0, CHANNELS if x.shape[1] >= LANES else None)
+        return multiply_windows(plan, by_group(windows, group), filters, chain_length, finish)
+    return in_parts(plan, output_shape(x, w.shape[0], axes), x.dtype, finish, [part], innermost(lanes, x.rank))
 
 
 def filter_windows(
@@ -97,11 +104,6 @@ def filter_windows(
     return axes
 
 
-def grouped_filters(w: Tensor, groups: int) -> Tensor:
-    """[group, taps..., channel, filter]."""
-    return w.split([groups, w.shape[0] // groups, *w.shape[1:]]).pick([0, *range(3, w.rank + 1), 2, 1])
-
-
 def multiply_windows(
     plan: Plan, windows: Tensor, w: Weight, chain_length: int, epilogue: Epilogue, is_int8x4: bool = False
 ) -> Tensor:
@@ -117,13 +119,7 @@ def multiply_windows(
         chain_length=chain_length,
         shape=(windows.shape[1], groups * columns, *windows.shape[2 : 2 + rank]),
         epilogue=epilogue,
-        arrange=lambda result: by_group(result.pick(order), groups),
+        arrange=lambda result: grouped_result(result, groups),
         order=order,
         is_int8x4=is_int8x4,
     )
-
-
-def by_group(x: Tensor, groups: int) -> Tensor:
-    """[..., channel] as [group, ..., channel within the group]."""
-    last = x.rank - 1
-    return x.split([*x.shape[:last], groups, x.shape[last] // groups]).pick([last, *range(last), last + 1])

@@ -14,7 +14,6 @@ from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.convolution import (
     AutoPad,
-    by_group,
     convolve,
     filter_layout,
     filter_windows,
@@ -29,7 +28,7 @@ from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_chann
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand, as_int8x4, contract
 from atc_det.runtime.planning.tensor import FLOAT32, INT32, UINT8, Tensor, constant
-from atc_det.runtime.planning.windows import channels_last, is_padded, padded, window_view
+from atc_det.runtime.planning.windows import by_group, channels_last, is_padded, padded, window_view
 
 _FOUR_ONES = constant(0x01010101, "uint32")
 _SUMS = "exact integer sums, which wrap in int32 and never saturate"

@@ -6,37 +6,38 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
-from atc_det.runtime.kernels.interface.abi import LANES
-from atc_det.runtime.operators.convolution import AutoPad, by_group
+from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.extents import require_steps, window_axes
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
-from atc_det.runtime.planning.expressions import Epilogue, expr, per_channel, unchanged
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_channel, unchanged
+from atc_det.runtime.planning.filters import packed_filters
+from atc_det.runtime.planning.phases import convolve_phases, has_phases
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import PackedOperand, as_panels, columns_of, contract
-from atc_det.runtime.planning.tensor import Tensor, constant
-from atc_det.runtime.planning.windows import Axis, channels_last, spacing
+from atc_det.runtime.planning.products import columns_of, contract
+from atc_det.runtime.planning.sizes import ceil_div
+from atc_det.runtime.planning.tensor import Shape, Tensor, constant
+from atc_det.runtime.planning.windows import Axis, by_group, channels_last, spacing, windows_of
 
 
-def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis]) -> Tensor:
+def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis], order: Shape | None) -> Tensor:
     """[sample, group, channel, taps..., positions...] to [sample, channel, ...]: the reverse of taking windows."""
     require_steps(math.prod(axis.taps for axis in axes), "taps")
     samples, groups, channels = columns.shape[:3]
     shape = (samples, groups * channels, *(axis.before + axis.size + axis.overhang for axis in axes))
-    out = copy(plan, constant(0, columns.dtype).broadcast_to(shape), channels_last(len(shape)))
-    for taps in itertools.product(*(range(axis.taps) for axis in axes)):
-        target, source = out.split([samples, groups, channels, *shape[2:]]), columns
-        for index, (tap, axis) in enumerate(zip(taps, axes, strict=True)):
-            target, source = target.narrow(3 + index, tap * axis.dilation, axis.outputs, axis.stride), source.at(3, tap)
+    out = copy(plan, constant(0, columns.dtype).broadcast_to(shape), order)
+    windows = by_group(windows_of(out, axes), groups)
+    windows = windows.pick([1, 0, -1, *range(out.rank, windows.rank - 1), *range(2, out.rank)])
+    # Taps that are less than a stride apart never meet, so one pass adds them all.
+    runs = [ceil_div(axis.stride, axis.dilation) for axis in axes]
+    for firsts in itertools.product(*(range(0, axis.taps, run) for axis, run in zip(axes, runs, strict=True))):
+        target, source = windows, columns
+        for index, (first, run, axis) in enumerate(zip(firsts, runs, axes, strict=True), 3):
+            target, source = (x.narrow(index, first, min(run, axis.taps - first)) for x in (target, source))
         assign(plan, target, expr(target) + expr(source))
     for index, axis in enumerate(axes):
         out = out.narrow(2 + index, axis.before, axis.size)
     return out
-
-
-def _packed_filters(plan: Plan, by_tap: Tensor) -> Tensor | PackedOperand:
-    matrices = reshape(plan, by_tap, [*by_tap.shape[:2], math.prod(by_tap.shape[2:])])
-    return as_panels(plan, matrices) if matrices.size and matrices.shape[-1] >= LANES else matrices
 
 
 @operator(
@@ -81,11 +82,16 @@ def convolve_transposed(
         require(size >= 0, "the pads remove more than the output holds")
         axes.append(Axis(size, taps[i], strides[i], dilations[i], before, 0, count))
 
+    def finish(result: Expr) -> Expr:
+        return epilogue(result if bias is None else result + per_channel(bias, result))
+
+    if has_phases(plan, x, w, axes, group):
+        return convolve_phases(plan, x, w, axes, group, finish)
     depth, filters = w.shape[0] // group, w.shape[1]
     by_tap = w.split([group, depth, filters, *taps]).pick([0, 1, *range(3, 3 + rank), 2])
     left, right = (
         by_group(x.pick(channels_last(x.rank)), group),
-        plan.precomputed(_packed_filters, by_tap),
+        plan.precomputed(packed_filters, by_tap, 1),
     )
     shape = (*left.shape[:-1], columns_of(right))
     product = contract(
@@ -93,8 +99,7 @@ def convolve_transposed(
     )
     columns = product.split([*left.shape[:-1], *taps, filters])
     columns = columns.pick([1, 0, -1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
-    result = expr(_overlap_add(plan, columns, axes))
-    return evaluate(plan, epilogue(result if bias is None else result + per_channel(bias, result)))
+    return evaluate(plan, finish(expr(_overlap_add(plan, columns, axes, channels_last(x.rank)))))
 
 
 @operator("Col2Im", PRODUCT_TYPES, recipe="each output adds its inputs in the order of their taps")
@@ -116,5 +121,5 @@ def columns_to_image(
     axes = window_axes(image, block_shape, strides, dilations, pads, "NOTSET")
     channels = x.shape[1] // math.prod(block_shape)
     return _overlap_add(
-        plan, reshape(plan, x, [x.shape[0], 1, channels, *block_shape, *(a.outputs for a in axes)]), axes
+        plan, reshape(plan, x, [x.shape[0], 1, channels, *block_shape, *(a.outputs for a in axes)]), axes, None
     )

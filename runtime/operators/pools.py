@@ -1,5 +1,6 @@
 """Pooling over windows, and over whole images."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -15,11 +16,15 @@ from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import arange, evaluate
-from atc_det.runtime.planning.expressions import Expr, expr, where
+from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, unchanged, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import is_symbolic
+from atc_det.runtime.planning.sliding import pool
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Tensor, constant, dense_strides
-from atc_det.runtime.planning.windows import Axis, slide, window_view
+from atc_det.runtime.planning.windows import Axis, window_view
+
+# The number of windows that share an input.
+_MUCH_OVERLAP = 12
 
 
 @operator("MaxPool", NUMBERS, recipe="the maximum; NaN wins, and +0 is above -0", outputs=(1, 2))
@@ -39,8 +44,19 @@ def max_pool(
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     require(x.dtype in FLOATS or x.dtype.itemsize <= 2, f"float32, in which it compares, does not hold {x.dtype}")
     floats = x if x.dtype in FLOATS else evaluate(plan, expr(x).cast(FLOAT32))
-    result = slide(plan, floats, axes, -np.inf, sliding.largest, lambda maxima: maxima.cast(x.dtype))
+    result = _maxima(plan, floats, axes, lambda maxima: maxima.cast(x.dtype))
     return [result, _indices_of(plan, floats, axes, storage_order)] if outputs > 1 else [result]
+
+
+def _maxima(plan: Plan, x: Tensor, axes: Sequence[Axis], epilogue: Epilogue) -> Tensor:
+    """The order of the taps cannot show in a maximum, so windows that overlap much are taken one axis at a time."""
+    axes = [axis.trimmed() for axis in axes]
+    long = [index for index, axis in enumerate(axes) if axis.taps > 1]
+    if len(long) < 2 or math.prod(axis.taps / axis.stride for axis in axes) < _MUCH_OVERLAP:
+        return pool(plan, x, axes, -np.inf, sliding.largest, epilogue)
+    first = [axis if index == long[0] else Axis.unpooled(axis.size) for index, axis in enumerate(axes)]
+    axes[long[0]] = Axis.unpooled(axes[long[0]].outputs)
+    return _maxima(plan, pool(plan, x, first, -np.inf, sliding.largest, unchanged), axes, epilogue)
 
 
 def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], is_column_major: int) -> Tensor:
@@ -89,7 +105,7 @@ def average_pool(
     rank, maker = len(axes), plan if is_symbolic(*x.shape[2:]) else plan.eager
     counts = (_counted_taps(maker, axis, count_include_pad, index, rank) for index, axis in enumerate(axes))
     divisor = expr(evaluate(maker, reduce(Expr.__mul__, counts).cast(x.dtype)))
-    return slide(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / divisor)
+    return pool(plan, x, axes, 0, sliding.ordered_sum, lambda sums: sums / divisor)
 
 
 def _counted_taps(plan: Plan, axis: Axis, include_pad: int, index: int, rank: int) -> Expr:
@@ -125,7 +141,7 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     axes = window_axes(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return slide(plan, evaluate(plan, _powers(x, p)), axes, 0, sliding.ordered_sum, lambda x: _root(x, p))
+    return pool(plan, evaluate(plan, _powers(x, p)), axes, 0, sliding.ordered_sum, lambda x: _root(x, p))
 
 
 @operator("GlobalAveragePool", FLOATS, recipe="MEAN(x)")

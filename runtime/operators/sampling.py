@@ -11,15 +11,16 @@ from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import formulas, regions
 from atc_det.runtime.operators.arithmetic import total
-from atc_det.runtime.operators.convolution import by_group, grouped_filters, multiply_windows
+from atc_det.runtime.operators.convolution import multiply_windows
 from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.indexing import gather_nd
 from atc_det.runtime.operators.registry import Indices, Ints, operator
 from atc_det.runtime.planning.evaluation import arange, assign, dense, evaluate, reshape
 from atc_det.runtime.planning.expressions import Expr, expr, per_channel, unchanged, where
+from atc_det.runtime.planning.filters import grouped_filters
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import FLOAT64, INT32, INT64, Tensor
-from atc_det.runtime.planning.windows import channels_last
+from atc_det.runtime.planning.windows import by_group, channels_last
 
 Padding: TypeAlias = Literal["zeros", "border", "reflection"]
 _CUBIC = -0.75

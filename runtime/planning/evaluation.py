@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from atc_det.runtime.kernels.interface.names import formulas, program, scans
 from atc_det.runtime.planning.assembler import OutOfRegistersError, Program, assemble, is_dense_or_repeated
@@ -127,15 +128,41 @@ def with_epilogue(
     order: Shape | None = None,
     in_place: bool = False,
 ) -> Tensor:
-    """Plans a kernel that makes values of `shape` and `dtype`, block by block, and runs `epilogue` on each block.
+    """`in_parts` with one part."""
+    return in_parts(plan, shape, dtype, epilogue, [Part(arrange, launch)], order, in_place)
 
-    `arrange` views a tensor of that shape as the kernel's rows and, last, its columns. `launch` gets the program
-    and the result. An `in_place` kernel makes its blocks in the result itself.
+
+class Part(NamedTuple):
+    """A kernel call that makes values block by block.
+
+    `arrange` views its share of a tensor as the kernel's rows and, last, its columns. `launch` gets the program and
+    the result.
+    """
+
+    arrange: Callable[[Tensor], Tensor]
+    launch: Callable[[Program, Tensor], None]
+
+
+def in_parts(
+    plan: Plan,
+    shape: Shape,
+    dtype: DType,
+    epilogue: Epilogue,
+    parts: Sequence[Part],
+    order: Shape | None = None,
+    in_place: bool = False,
+) -> Tensor:
+    """Plans kernels that together make values of `shape` and `dtype`, and run `epilogue` on each block.
+
+    An `in_place` kernel makes its blocks in the result itself.
     """
 
     def unfused() -> Tensor:
-        plain = with_epilogue(plan, shape, dtype, unchanged, arrange, launch, order=order, in_place=in_place)
-        return evaluate(plan, epilogue(expr(plain)))
+        return evaluate(plan, epilogue(expr(in_parts(plan, shape, dtype, unchanged, parts, order, in_place))))
+
+    def program_of(part: Part) -> Program:
+        target = None if in_place and result is block else part.arrange(out)
+        return assemble(result, target, {source: part.arrange(leaf) for source, leaf in leaves.items()})
 
     block = Expr(shape, dtype)
     result = epilogue(block)
@@ -144,12 +171,13 @@ def with_epilogue(
     out = plan.empty(shape, result.dtype, order)
     if out.size == 0:
         return out
-    leaves = {source: arrange(leaf) for source, leaf in _leaves(plan, result).items()}
+    leaves = _leaves(plan, result)
     try:
-        table = assemble(result, None if in_place and result is block else arrange(out), leaves)
+        tables = [program_of(part) for part in parts]
     except OutOfRegistersError:
         return unfused()
-    launch(table, out)
+    for part, table in zip(parts, tables, strict=True):
+        part.launch(table, out)
     return out
 
 

@@ -10,7 +10,7 @@ from atc_det.runtime.kernels.interface.names import formulas, panels, product, t
 from atc_det.runtime.kernels.interface.target import has_int8x4_dot
 from atc_det.runtime.packing import INT8X4_BYTES, PANEL_WIDTH, PackedWeight, Panels
 from atc_det.runtime.planning.assembler import Program
-from atc_det.runtime.planning.evaluation import evaluate, pad, with_epilogue
+from atc_det.runtime.planning.evaluation import Part, evaluate, in_parts, pad
 from atc_det.runtime.planning.expressions import Epilogue, expr
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import ceil_div, computed
@@ -115,20 +115,33 @@ def contract(
     require(
         is_int8x4 or (a.dtype == b.dtype and a.dtype.itemsize >= 4), f"{a.dtype} and {b.dtype} cannot be multiplied"
     )
-    first_depth, columns, dtype = a.rank - depth_axes, columns_of(b), INT32 if is_int8x4 else a.dtype
-    rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
-    if depth == 0:
+    dtype = INT32 if is_int8x4 else a.dtype
+    if math.prod(a.shape[a.rank - depth_axes :]) == 0:
         return evaluate(plan, epilogue(expr(constant(0, dtype).broadcast_to(shape))))
+    part = multiply(plan, a, b, batch_axes, depth_axes, chain_length, arrange)
+    return in_parts(plan, shape, dtype, epilogue, [part], order)
+
+
+def multiply(
+    plan: Plan,
+    a: Tensor,
+    b: Tensor | PackedOperand,
+    batch_axes: int,
+    depth_axes: int,
+    chain_length: int,
+    arrange: Callable[[Tensor], Tensor],
+) -> Part:
+    """The call that `contract` makes, for a k that is not empty. Its chains may be shorter than CHAIN_LENGTH."""
+    first_depth, columns = a.rank - depth_axes, columns_of(b)
+    rows, depth = math.prod(a.shape[batch_axes:first_depth]), math.prod(a.shape[first_depth:])
+    batches, sum_bytes = math.prod(a.shape[:batch_axes]), a.dtype.itemsize if a.dtype == b.dtype else INT32.itemsize
 
     def launch(program: Program, out: Tensor) -> None:
-        batches = math.prod(a.shape[:batch_axes])
-        both = computed(tiling.task_shape, (int,) * 6, plan.threads, batches, rows, columns, depth, dtype.itemsize)
+        both = computed(tiling.task_shape, (int,) * 6, plan.threads, batches, rows, columns, depth, sum_bytes)
         task_rows, task_columns = divmod(both, 1 << 16)
         tasks = batches * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
-        operands, grid = (
-            (left_operand(a, batch_axes, depth_axes), right_operand(b, batch_axes)),
-            (rows, columns, task_rows, task_columns),
-        )
+        operands = left_operand(a, batch_axes, depth_axes), right_operand(b, batch_axes)
+        grid = rows, columns, task_rows, task_columns
         plan.call(product.multiply, tasks, program, *operands, depth, chain_length, grid)
 
-    return with_epilogue(plan, shape, dtype, epilogue, arrange, launch, order=order)
+    return Part(arrange, launch)

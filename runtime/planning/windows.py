@@ -1,21 +1,16 @@
-"""The geometry of convolutions and pools, and plans for the kernel that slides over it."""
+"""The geometry of convolutions and pools, and views of their windows."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from atc_det.runtime.errors import require
-from atc_det.runtime.kernels.interface import abi
-from atc_det.runtime.kernels.interface.names import sliding
-from atc_det.runtime.planning.assembler import Program
-from atc_det.runtime.planning.evaluation import pad, with_epilogue
-from atc_det.runtime.planning.expressions import Epilogue, Formula
+from atc_det.runtime.planning.evaluation import pad
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.sizes import ceil_div, is_one, is_symbolic, maximum, minimum
+from atc_det.runtime.planning.sizes import ceil_div, is_one, is_symbolic, maximum
 from atc_det.runtime.planning.tensor import Shape, Tensor, constant
+
+# The axis of an image that holds them.
+CHANNELS = 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,10 @@ class Axis:
     after: int
     outputs: int
     ceil_mode: int = 0
+
+    @classmethod
+    def unpooled(cls, size: int) -> "Axis":
+        return cls(size, taps=1, stride=1, dilation=1, before=0, after=0, outputs=size)
 
     @property
     def overhang(self) -> int:
@@ -108,15 +107,30 @@ def geometry(
     return axes
 
 
+def output_shape(x: Tensor, channels: int, axes: Sequence[Axis]) -> Shape:
+    return (x.shape[0], channels, *(axis.outputs for axis in axes))
+
+
+def innermost(axis: int, rank: int) -> Shape:
+    """The memory order in which `axis` is dense."""
+    return (*range(axis), *range(axis + 1, rank), axis)
+
+
 def channels_last(rank: int) -> Shape:
-    return (0, *range(2, rank), 1)
+    return innermost(CHANNELS, rank)
 
 
-def window_view(plan: Plan, x: Tensor, axes: Sequence[Axis], padding: float, dense_channels: bool = True) -> Tensor:
-    """[sample, positions..., taps..., channel]. `x` is copied if it must be padded or made channels-last."""
-    if is_padded(axes) or (dense_channels and not _has_dense_channels(x)):
-        x = padded(plan, x, axes, constant(padding, x.dtype), channels_last(x.rank) if dense_channels else x.order)
-    return _windows_of(x, axes)
+def by_group(x: Tensor, groups: int) -> Tensor:
+    """[..., channel] as [group, ..., channel within the group]."""
+    each, step = x.shape[-1] // max(groups, 1), x.strides[-1]
+    return x.view([groups, *x.shape[:-1], each], [each * step, *x.strides[:-1], step])
+
+
+def window_view(plan: Plan, x: Tensor, axes: Sequence[Axis], padding: float, dense: int | None = CHANNELS) -> Tensor:
+    """[sample, positions..., taps..., channel]. `x` is copied if it must be padded, or made dense along an axis."""
+    if is_padded(axes) or (dense and not is_dense_along(x, dense)):
+        x = padded(plan, x, axes, constant(padding, x.dtype), innermost(dense, x.rank) if dense else x.order)
+    return windows_of(x, axes)
 
 
 def is_padded(axes: Sequence[Axis]) -> bool:
@@ -132,11 +146,11 @@ def padded(plan: Plan, x: Tensor, axes: Sequence[Axis], value: Tensor, order: Sh
     return x
 
 
-def _has_dense_channels(x: Tensor) -> bool:
-    return x.shape[1] <= 1 or is_one(x.strides[1])
+def is_dense_along(x: Tensor, axis: int) -> bool:
+    return is_one(x.strides[axis]) or is_one(x.shape[axis])
 
 
-def _windows_of(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+def windows_of(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     steps = list(zip(axes, x.strides[2:], strict=True))
     return x.view(
         [x.shape[0], *(axis.outputs for axis in axes), *(axis.taps for axis in axes), x.shape[1]],
@@ -147,63 +161,3 @@ def _windows_of(x: Tensor, axes: Sequence[Axis]) -> Tensor:
             x.strides[1],
         ],
     )
-
-
-def _axis_table(axes: Sequence[Axis]) -> list[int]:
-    """`abi.Windows` says what it holds."""
-    bits, table = (
-        1 << np.arange(math.prod(axis.taps for axis in axes)).reshape([axis.taps for axis in axes]),
-        list[int](),
-    )
-    for index, axis in reversed(list(enumerate(axes))):
-        table += axis.outputs, axis.stride, axis.before, axis.size, axis.taps, axis.dilation
-        table += int(bits.take(0, index).sum()), math.prod(bits.shape[index + 1 :])
-    return [len(axes), *table]
-
-
-def slide(
-    plan: Plan,
-    x: Tensor,
-    axes: Sequence[Axis],
-    padding: float,
-    combine: Formula,
-    epilogue: Epilogue,
-    weights: Tensor | None = None,
-) -> Tensor:
-    """Combines each window's taps, channel by channel. Small windows need no padded copy."""
-    if weights is None:  # A weight makes even padding count: 0 times infinity is NaN.
-        axes = [axis.trimmed() for axis in axes]
-    if math.prod(axis.taps for axis in axes) < 64 and _has_dense_channels(x):
-        corner = -sum(axis.before * stride for axis, stride in zip(axes, x.strides[2:], strict=True))
-        view, outside = (
-            _windows_of(x.view(x.shape, x.strides, corner), axes),
-            _axis_table(axes) if is_padded(axes) else [0],
-        )
-    else:
-        view, outside = window_view(plan, x, axes, padding), [0]
-    plan.reserve(64 * math.prod(axis.taps for axis in axes))  # The list of their offsets.
-    first_tap, channels = view.rank // 2, view.shape[-1]
-    taps = view.pick(range(first_tap, view.rank - 1))
-    steps = [[index * stride for index in range(size)] for size, stride in zip(taps.shape, taps.strides, strict=True)]
-    offsets = [sum(parts) for parts in itertools.product(*steps)]
-    filler = constant([padding] * abi.WINDOW_LANES, x.dtype)
-    source = abi.Windows(
-        view,
-        view.stride_table(range(first_tap)),
-        offsets,
-        len(offsets),
-        weights or filler,
-        int(bool(weights)),
-        outside,
-        filler,
-    )
-    shape = (view.shape[0], channels, *view.shape[1:first_tap])
-    order = channels_last(len(shape))
-
-    def launch(program: Program, out: Tensor) -> None:
-        rows, task_columns = out.size // channels, minimum(channels, abi.MAX_WINDOW_COLUMNS)
-        task_rows = minimum(ceil_div(plan.grain_size(rows, 2 * task_columns), 4) * 4, abi.MAX_WINDOW_ROWS)
-        tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
-        plan.call(sliding.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))
-
-    return with_epilogue(plan, shape, view.dtype, epilogue, lambda x: x.pick(order), launch, order=order)

@@ -47,8 +47,10 @@ MAX_TASK_ROWS, TASK_ROW_BYTES = 132 if HAS_ONLY_AVX2 else 264, 1024
 # attention.py. The elements of scratch memory that a task's scores and results may take.
 ATTENTION_SCRATCH = 640 << 10
 
-# windows.py. With registers to spare, two vectors of channels share the search for each tap.
+# sliding.py. With registers to spare, two vectors of channels share the search for each tap.
 MAX_WINDOW_ROWS, MAX_WINDOW_COLUMNS, WINDOW_LANES = 224, 256, LANES * (2 if HAS_AVX512 else 1)
+# sweeping.py. A task's results stay in the first-level cache.
+MAX_SWEEP_VECTORS = 256
 
 
 class Left(NamedTuple):
@@ -154,3 +156,20 @@ class Windows(NamedTuple):
     weight_step: int
     axes: Pointer
     padding: Pointer  # WINDOW_LANES times the value that every window also starts from.
+
+
+class Sweep(NamedTuple):
+    """Rows of windows. Those of a row are `spread` lanes apart, and lanes are `lane_stride` elements apart."""
+
+    data: Pointer
+    row_strides: Pointer
+    lane_stride: int
+    spread: int
+    last_start: int  # The highest offset at which a window starts.
+    term_strides: Pointer
+    terms: int
+    restarts: int  # The terms in a chain, or 0 for unbroken ones.
+    weights: Pointer
+    filter_strides: Pointer  # Where each row's weights start.
+    weight_step: int  # 0 where there are none.
+    initial: Pointer

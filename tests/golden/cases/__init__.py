@@ -9,6 +9,7 @@ CASES = {
         kernels.other_kernels,
         kernels.fused_kernels,
         kernels.short_rows,
+        kernels.window_kernels,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,

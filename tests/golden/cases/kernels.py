@@ -57,3 +57,11 @@ def fused_kernels(b):
 
 def short_rows(b):
     b.node("ReduceSum", b.normal_feed(21, 40), [1])
+
+
+def window_kernels(b):
+    b.node("MaxPool", b.feed(b.random.choice(corners(np.float32), (1, 1, 4, 40))), kernel_shape=[2, 2])
+    b.node("MaxPool", b.normal_feed(1, 20, 2, 2), kernel_shape=[2, 2])
+    b.node("Conv", b.normal_feed(1, 1, 400), b.normal_weight(1, 1, 300), strides=[2])
+    b.node("ConvTranspose", b.normal_feed(1, 3, 40), b.normal_weight(3, 1, 5), strides=[2])
+    b.node("ConvTranspose", b.normal_feed(1, 5, 9), b.normal_weight(5, 17, 4), strides=[2])

@@ -25,6 +25,9 @@ STEPS = [
     'y = Conv<auto_pad = "SAME_UPPER", strides = [S, S], dilations = [1, 1]>(x, filters)',
     "y = Conv<group = 8, pads = [1, P, 1, P], strides = [S, S], dilations = [S, 1]>(x, depthwise)",
     "y = ConvTranspose<strides = [S, S], pads = [P, 0, 0, P]>(x, filters)",
+    "y = ConvTranspose<group = 8, strides = [S, 2], pads = [1, P, 0, 1], dilations = [S, 1]>(x, depthwise)",
+    "c_ = Slice(x, [0], [1], [1])  f_ = Conv<pads = [1, P, 1, P], strides = [S, S]>(c_, thin)"
+    "  y = Concat<axis = 1>(f_, f_, f_, f_)",
     "y = MaxPool<kernel_shape = [2, 3], strides = [S, S], ceil_mode = P, pads = [0, 1, P, 1]>(x)",
     'y = MaxPool<kernel_shape = [9, 9], auto_pad = "SAME_LOWER", strides = [S, S]>(x)',
     "y = AveragePool<kernel_shape = [3, 2], strides = [S, S], ceil_mode = P, count_include_pad = P,"
@@ -57,7 +60,7 @@ STEPS = [
 
 def dynamic_graph(seed):
     random = np.random.default_rng(seed)
-    shapes = {"filters": (8, 8, 3, 3), "depthwise": (8, 1, 3, 3), "matrix": (8, 8), "gain": (8,)}
+    shapes = {"filters": (8, 8, 3, 3), "depthwise": (8, 1, 3, 3), "thin": (2, 1, 3, 3), "matrix": (8, 8), "gain": (8,)}
     weights = {name: random.standard_normal(shape, np.float32) / 4 for name, shape in shapes.items()}
     weights |= {"scales": np.float32([1, 1, 2, 1.5]), "ratio": np.float32(0.7)}
     weights["bytes"] = random.integers(-60, 60, (8, 8, 3, 3), np.int8)

@@ -75,6 +75,8 @@ def test_one_plan_serves_every_page(name, shapes, tmp_path):
 GENERAL = {
     "strided windows of either parity": 'c = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, w)'
     "  y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(c)",
+    "a wide maximum": "y = MaxPool<kernel_shape = [5, 5], pads = [2, 2, 2, 2]>(x)",
+    "the phases of a transposed convolution": "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 0, 0]>(x, w)",
     "a size through floats": "s = Shape<start = 3>(x)  f = Cast<to = 1>(s)  r = Sqrt(f)  n = Cast<to = 7>(r)"
     "  y = Slice(x, zero, n, three)",
     "a size from data": "a = Abs(x)  m = ReduceMax<keepdims = 0>(a)  e = Exp(m)  n = Cast<to = 7>(e)"
