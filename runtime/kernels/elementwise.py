@@ -1,7 +1,7 @@
 """Loops that apply one formula to a tile. They are the instructions of `program.py`.
 
-Each operand is (pointer, row stride, column stride). Only `copy` takes any column stride; for `apply` the
-result's is 1 and an input's is 1, or 0 to repeat one element along the row.
+Each operand is (pointer, row stride, column stride). The result's column stride is 1, and an input's is 1, or 0 to
+repeat one element along the row. `copying.py` serves the others.
 """
 
 from typing import TypeAlias
@@ -10,16 +10,7 @@ import numpy as np
 
 from atc_det.runtime.kernels.interface.abi import LANES, TILE_ELEMENTS, Function, Pointer
 from atc_det.runtime.kernels.native.jit import compiled, inlined
-from atc_det.runtime.kernels.native.memory import (
-    address_of,
-    gather,
-    load,
-    load_repeated,
-    pointer_to,
-    stack,
-    store,
-    transpose,
-)
+from atc_det.runtime.kernels.native.memory import address_of, load, load_repeated, pointer_to, stack, store
 from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import convert
 from atc_det.runtime.kernels.native.tuples import each
@@ -87,28 +78,3 @@ def apply_to_words(task: int, scratch: Pointer, formula: Function, like: Pointer
     cells[0] = 0
     store(pointer_to(cells, like), result, 1)
     return int(cells[0])
-
-
-@compiled
-def copy(task: int, scratch: Pointer, rows: int, columns: int, out: Operand, a: Operand) -> int:
-    turned = rows // LANES * LANES if a[1] == 1 and out[2] == 1 and columns >= LANES else 0
-    for row in range(0, turned, LANES):
-        for column in range(0, columns, LANES):
-            first = min(column, columns - LANES)  # The last block overlaps the one before.
-            transpose(out[0] + (row * out[1] + first), out[1], a[0] + (first * a[2] + row), a[2], LANES)
-    for row in range(turned, rows):
-        target, source = out[0] + row * out[1], a[0] + row * a[1]
-        if out[2] != 1:
-            for column in range(columns):
-                target[column * out[2]] = source[column * a[2]]
-        elif a[2] == 0:
-            repeated = load_repeated(source)
-            for column in range(0, columns, LANES):
-                store(target + column, repeated, columns - column)
-        elif a[2] == 1:
-            for column in range(0, columns, LANES):
-                store(target + column, load(source + column, columns - column), columns - column)
-        else:
-            for column in range(0, columns, LANES):
-                store(target + column, gather(source + column * a[2], a[2], columns - column), columns - column)
-    return 0

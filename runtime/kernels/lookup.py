@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from atc_det.runtime.kernels.interface.abi import LANES, Indices, Pointer
-from atc_det.runtime.kernels.native.jit import compiled
-from atc_det.runtime.kernels.native.memory import load, stack, store
-from atc_det.runtime.kernels.stride_tables import fill_offsets
+from atc_det.runtime.kernels.interface.abi import Indices, Pointer
+from atc_det.runtime.kernels.native.counting import split_index
+from atc_det.runtime.kernels.native.jit import compiled, inlined
+from atc_det.runtime.kernels.native.moves import move
+from atc_det.runtime.kernels.stride_tables import offset_at
 
-_BATCH = 256
+
+@inlined
+def _rest_of_run(strides: Pointer, index: int) -> int:
+    return int(strides[1] - split_index(index, strides[1])[1])
 
 
 @compiled
@@ -23,22 +27,30 @@ def look_up(
     share: int,
 ) -> int:
     """Fails on an index out of range. Negative indices count from the end."""
-    starts, positions = stack(np.int64, _BATCH), stack(np.int64, _BATCH)
-    end = min(slices, (task + 1) * share)
-    for first in range(task * share, end, _BATCH):
-        count = min(_BATCH, end - first)
-        fill_offsets(starts, data_strides, first, count)
-        fill_offsets(positions, indices.index_strides, first, count)
+    first, end = task * share, min(slices, (task + 1) * share)
+    data_step, index_step = data_strides[2], indices.index_strides[2]
+    while first < end:
+        count = min(end - first, _rest_of_run(data_strides, first), _rest_of_run(indices.index_strides, first))
+        target, start = out + first * length, data + offset_at(data_strides, first)
+        numbers = indices.data + offset_at(indices.index_strides, first)
+        first += count
+        if length == 1 and indices.depth == 1:
+            size, stride = indices.sizes[0], indices.strides[0]
+            for item in range(count):
+                index = numbers[item * index_step]
+                if np.uint64(index) >= np.uint64(size):
+                    if index < -size or index >= size:
+                        return 1
+                    index += size
+                target[item] = start[item * data_step + index * stride]
+            continue
         for item in range(count):
-            source, target = data + starts[item], out + (first + item) * length
+            source = start + item * data_step
             for axis in range(indices.depth):
-                index, size = indices.data[positions[item] + axis], indices.sizes[axis]
+                index, size = numbers[item * index_step + axis], indices.sizes[axis]
                 if index < -size or index >= size:
                     return 1
                 source = source + (index + size if index < 0 else index) * indices.strides[axis]
-            if length == 1:
-                target[0] = source[0]
-            else:
-                for at in range(0, length, LANES):
-                    store(target + at, load(source + at, length - at), length - at)
+            if length:
+                move(target + item * length, source, length)
     return 0

@@ -1,5 +1,6 @@
 """Operators that build a tensor out of pieces, or out of nothing."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,10 +11,10 @@ from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
 from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
-from atc_det.runtime.planning.evaluation import arange, evaluate, join, pad, reshape
+from atc_det.runtime.planning.evaluation import arange, assign, evaluate, join, pad, reshape
 from atc_det.runtime.planning.expressions import expr, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.sizes import ceil_div, hint, is_symbolic, maximum, none_negative
+from atc_det.runtime.planning.sizes import ceil_div, hint, is_symbolic, maximum, none_negative, same
 from atc_det.runtime.planning.tensor import (
     BOOL,
     FLOAT32,
@@ -79,15 +80,40 @@ def pad_with(
         data = data.narrow(axis, -min(0, first), max(data.shape[axis] + min(0, first) + min(0, last), 0))
         before[axis] = min(max(first, 0), size)
         after[axis] = size - before[axis] - data.shape[axis]
+    require_one_type(data, constant_value if mode == "constant" else None)
+    padded = [axis for axis in range(data.rank) if not (same(before[axis], 0) and same(after[axis], 0))]
+    if not padded:
+        return data
     if mode == "constant":
-        require_one_type(data, constant_value)
         filler = constant_value.split(()) if constant_value and constant_value.size else constant(value, data.dtype)
-        return pad(plan, data, before, after, filler, data.order) if any(before + after) else data
-    for axis, widths in enumerate(zip(before, after, strict=True)):
-        if any(widths):
-            require(data.shape[axis] > 0, f"an empty axis cannot be padded in {mode} mode")
-            data = gather(plan, data, _sources(plan, data.shape[axis], *widths, mode), axis=axis)
+        return pad(plan, data, before, after, filler, data.order)
+    for axis in padded:
+        is_possible = data.shape[axis] > 0 or before[axis] == after[axis] == 0
+        require(is_possible, f"an empty axis cannot be padded in {mode} mode")
+    padded = [axis for axis in padded if data.shape[axis]]
+    if mode == "edge" or all(maximum(before[axis], after[axis]) < data.shape[axis] for axis in padded):
+        return _extend(plan, data, padded, before, after, mode)
+    for axis in padded:
+        data = gather(plan, data, _sources(plan, data.shape[axis], before[axis], after[axis], mode), axis=axis)
     return data
+
+
+def _extend(plan: Plan, x: Tensor, axes: Sequence[int], before: Ints, after: Ints, mode: str) -> Tensor:
+    """Pads by less than an axis's size, so that each border is one view of the inside."""
+    out = plan.empty([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype, x.order)
+    filled = out.view(x.shape, out.strides, sum(width * step for width, step in zip(before, out.strides, strict=True)))
+    assign(plan, filled, expr(x))
+    for axis in reversed(axes):
+        size = x.shape[axis]
+        for edge, width, outwards in (0, before[axis], -1), (size - 1, after[axis], 1):
+            if mode == "wrap":
+                border = filled.narrow(axis, size if outwards > 0 else -width, width)
+                assign(plan, border, expr(filled.narrow(axis, 0 if outwards > 0 else size - width, width)))
+            elif not same(width, 0):  # The edge is copied onto itself, so that a width of 0 needs no other plan.
+                inside = filled.narrow(axis, edge, width + 1, -outwards if mode == "reflect" else 0)
+                assign(plan, filled.narrow(axis, edge, width + 1, outwards), expr(inside))
+        filled = filled.narrow(axis, -before[axis], out.shape[axis])
+    return out
 
 
 def _sources(plan: Plan, size: int, before: int, after: int, mode: str) -> Tensor:

@@ -71,10 +71,11 @@ def reverse_sequence(plan: Plan, x: Tensor, lengths: Indices, *, batch_axis: int
     require(x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time axes must be the first two")
     require(lengths.shape == (x.shape[batch_axis],), f"there are {lengths.size} lengths for {x.shape[batch_axis]} rows")
     lengths = within(plan, expr(lengths), x.shape[time_axis] + 1)
-    ends = expr(lengths.split(replaced((1,) * x.rank, batch_axis, lengths.size)))
-    times = expr(arange(plan, x.shape[time_axis], time_axis, x.rank))
-    sources = evaluate(plan, where(times < ends, ends - 1 - times, times))
-    return gather_elements(plan, x, sources.broadcast_to(x.shape), axis=time_axis)
+    ends = expr(lengths.split(replaced((1, 1), batch_axis, lengths.size)))
+    times = expr(arange(plan, x.shape[time_axis], time_axis, 2))
+    sources, x = evaluate(plan, where(times < ends, ends - 1 - times, times)), _with_dense_tail(plan, x, 2)
+    starts = x.view(x.shape[:2], replaced(x.strides[:2], time_axis, 0))
+    return _look_up(plan, x, [time_axis], starts, sources, x.shape[2:])
 
 
 def _look_up(

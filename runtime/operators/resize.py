@@ -15,6 +15,7 @@ from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, Known, operator
 from atc_det.runtime.planning.evaluation import arange, copy, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
+from atc_det.runtime.planning.interpolation import interpolate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import hint, is_symbolic, maximum, minimum, none_negative, same
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, INT64, Tensor, constant, from_words, replaced, wrap_axes
@@ -223,31 +224,41 @@ def resize(
     rounding = nearest_mode if opset >= 11 else "floor"
     if mode == "nearest" and (transform, rounding) in _REPEATING and all(axis.repeats for axis in chosen):
         return _repeat(plan, x, {axis.number: axis.repeats for axis in chosen}) if chosen else x
-    dtype, outside = x.dtype, []
-    if mode != "nearest" and dtype.kind != "f":
-        x = evaluate(plan, expr(x).cast(FLOAT64))
-    for axis in chosen:
-        maker, number = axis.maker(plan), axis.number
-        places = evaluate(maker, axis.places(maker, transform))
-        along = _along(x, number, places)
-        outside.append((along < 0) | (along > axis.size - 1))
-        if mode == "nearest":
+    places = {axis.number: evaluate(axis.maker(plan), axis.places(axis.maker(plan), transform)) for axis in chosen}
+    if mode == "nearest":
+        for axis in _cheapest_first(x, chosen):
             is_old_shrinking = opset < 11 and _word(plan, axis.factor) < _ONE
-            nearest = _nearest(expr(places), "ceil" if is_old_shrinking else rounding)
-            x = gather(plan, x, axis.clamped(maker, nearest), axis=number)
-            continue
-        indices, wide = _Filter(mode == "cubic", cubic_coeff_a, antialias, exclude_outside).taps(maker, axis, places)
-        weights = evaluate(maker, wide.cast(x.dtype))
-        taps = [(indices.at(0, tap), _along(x, number, weights.at(0, tap))) for tap in range(indices.shape[0])]
-        x = evaluate(plan, total(*(expr(gather(plan, x, at, axis=number)) * weight for at, weight in taps)))
-    result = expr(x) if x.dtype == dtype else expr(x).round().cast(dtype)
-    for is_outside in outside if crops else ():
-        result = where(is_outside, expr(constant(extrapolation_value)).cast(dtype), result)
+            nearest = _nearest(expr(places[axis.number]), "ceil" if is_old_shrinking else rounding)
+            x = gather(plan, x, axis.clamped(axis.maker(plan), nearest), axis=axis.number)
+        result = expr(x)
+    else:
+        result = _interpolate(
+            plan, x, chosen, places, _Filter(mode == "cubic", cubic_coeff_a, antialias, exclude_outside)
+        )
+    for axis in chosen if crops else ():
+        along = expr(places[axis.number].split(replaced((1,) * x.rank, axis.number, axis.outputs)))
+        result = where((along < 0) | (along > axis.size - 1), expr(constant(extrapolation_value)).cast(x.dtype), result)
     return evaluate(plan, result)
 
 
-def _along(x: Tensor, axis: int, values: Tensor) -> Expr:
-    return expr(values.split(replaced((1,) * x.rank, axis, values.size)))
+def _cheapest_first(x: Tensor, axes: list[_Axis]) -> list[_Axis]:
+    """Inner axes cost most for each element, so they are taken when the others are at their smallest."""
+    inwards = sorted(axes, key=lambda axis: x.order.index(axis.number))
+    shrinking = [axis.number for axis in inwards if hint(axis.outputs) < hint(axis.size)]
+    return [a for a in inwards if a.number in shrinking] + [a for a in inwards[::-1] if a.number not in shrinking]
+
+
+def _interpolate(plan: Plan, x: Tensor, axes: list[_Axis], places: dict[int, Tensor], weighting: _Filter) -> Expr:
+    dtype, wide = x.dtype, x.dtype if x.dtype.kind == "f" else FLOAT64
+    if not axes:
+        return expr(x).cast(wide).cast(dtype)
+    for first in range(0, len(axes), 2):
+        taps = {}
+        for axis in axes[first : first + 2]:
+            indices, weights = weighting.taps(maker := axis.maker(plan), axis, places[axis.number])
+            taps[axis.number] = indices, evaluate(maker, weights.cast(wide))
+        x = interpolate(plan, x, taps, wide if first + 2 < len(axes) else dtype)
+    return expr(x)
 
 
 def _repeat(plan: Plan, x: Tensor, counts: dict[int, int]) -> Tensor:

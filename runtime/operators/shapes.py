@@ -109,7 +109,8 @@ def split_up(
             num_outputs == outputs or (not num_outputs and size % outputs == 0), f"{size} has no {outputs} equal parts"
         )
         each = ceil_div(size, outputs)
-        split = [max(min(each, size - index * each), 0) for index in range(outputs)]
+        split = [min(each, max(size - index * each, 0)) for index in range(outputs - 1)]
+        split.append(size - sum(split))
     require(
         sum(split) == size and none_negative(split) and len(split) == outputs,
         f"{size} does not split into {list(split)}",

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from atc_det.runtime.kernels.interface import cache
-from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, REGISTERS, TILE_ELEMENTS
-from atc_det.runtime.kernels.interface.names import elementwise
+from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, LANES, REGISTERS, TILE_ELEMENTS
+from atc_det.runtime.kernels.interface.names import copying, elementwise
 from atc_det.runtime.planning.expressions import Expr, Formula, post_order
 from atc_det.runtime.planning.known import stored_type
 from atc_det.runtime.planning.peephole import combine
-from atc_det.runtime.planning.sizes import is_one
+from atc_det.runtime.planning.sizes import is_one, is_symbolic
 from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
 
 Program = list[int | Tensor]
 
-# A transposing copy touches one cache line per column, so its tiles are kept narrow.
-_STRIDED_TILE_WIDTH = 64
+# A transposing copy touches one cache line per column, so its tiles are kept narrow. Near columns share lines.
+_STRIDED_TILE_WIDTH, _INTERLEAVED_TILE_WIDTH = 64, 256
 
 
 class OutOfRegistersError(Exception):
@@ -53,8 +53,12 @@ def assemble(root: Expr, out: Tensor | None, leaves: Mapping[Expr, Tensor]) -> P
     target = sources.pop() if out else _Operand(IN_BLOCK, 0, root.dtype, 1, [0] * len(runs))
     assembler = _Assembler(len(runs))
     assembler.store(root, target, dict(zip(leaves, sources, strict=True)))
-    is_strided = not all(is_dense_or_repeated(operand.column_stride) for operand in (target, *sources))
-    width = _STRIDED_TILE_WIDTH if is_strided else TILE_ELEMENTS
+    strides = [x.column_stride for x in (target, *sources) if not is_dense_or_repeated(x.column_stride)]
+    width = TILE_ELEMENTS
+    if any(is_symbolic(stride) or abs(stride) > LANES for stride in strides):
+        width = _STRIDED_TILE_WIDTH
+    elif strides and assembler.instructions > 1:
+        width = _INTERLEAVED_TILE_WIDTH
     return [assembler.instructions, width, len(runs), *(run[0] for run in runs), *assembler.words]
 
 
@@ -107,7 +111,7 @@ class _Assembler:
         """With no formula, a copy."""
         if formula is None:
             bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
-            loop = cache.address(elementwise.copy, (int, int, bits, bits))
+            loop = cache.address(copying.copy, (int, int, bits, bits))
         else:
             out, *inputs = [(stored_type(x.dtype), int, int) for x in operands]
             loop = cache.address(elementwise.apply, (formula, int, int, out, tuple(inputs)))

@@ -10,11 +10,14 @@ from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, post_orde
 from atc_det.runtime.planning.known import MOST_ELEMENTS, assign_known
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.repeats import distinct, repeats_itself, source_of
-from atc_det.runtime.planning.sizes import at_least, ceil_div, hint, is_one, minimum, same
+from atc_det.runtime.planning.sizes import at_least, ceil_div, hint, is_one, maximum, minimum, same
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Shape, Tensor, is_broadcast, merge_axes, replaced
 
 _SMALL_TILE = 256
 _TRANSPOSED_ROWS = 16
+# Rows shorter than these cost more to start than to copy, or to compute.
+_SHORT_COPIED_ROW, _SHORT_COMPUTED_ROW = 16, 8
+_LARGEST_SHORT_BLOCK = 64
 
 
 def evaluate(plan: Plan, x: Expr) -> Tensor:
@@ -82,6 +85,14 @@ def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     is_whole = (
         x.buffer.array is None and x.is_dense and same(x.offset, 0) and same(x.buffer.nbytes, x.size * x.dtype.itemsize)
     )
+    if (
+        x.rank
+        and plan is not plan.eager
+        and _computes_nans(x.dtype)
+        and not x.is_dense
+        and _has_short_rows(x, x.rank - 1)
+    ):
+        return materialise(plan, copy(plan, x), may_keep=True)
     out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
     if out is not x or (_computes_nans(x.dtype) and x.buffer not in plan.canonical):
         assign(plan, out, _canonical(x))
@@ -90,12 +101,18 @@ def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
 
 def join(plan: Plan, out: Tensor, parts: Sequence[Tensor], axis: int) -> None:
     """Fills the new tensor `out`. Canonicalising NaNs on the way is free, and saves a pass over a KV cache."""
-    start, is_free = 0, out.dtype == FLOAT32 and all(is_one(x.strides[out.order[-1]]) for x in parts)
+    start, inner = 0, out.order[-1]
+    is_free = out.dtype == FLOAT32 and all(is_one(x.strides[inner]) and not _has_short_rows(x, inner) for x in parts)
     for x in parts:
         assign(plan, out.narrow(axis, start, x.shape[axis]), _canonical(x) if is_free else expr(x))
         start += x.shape[axis]
     if is_free:
         plan.canonical.add(out.buffer)
+
+
+def _has_short_rows(x: Tensor, inner: int) -> bool:
+    """Such rows are copied much faster than they are computed on."""
+    return bool(hint(x.shape[inner]) < _SHORT_COPIED_ROW)
 
 
 def _computes_nans(dtype: DType) -> bool:
@@ -109,9 +126,10 @@ def _canonical(x: Tensor) -> Expr:
 def pad(plan: Plan, x: Tensor, before: Sequence[int], after: Sequence[int], value: Tensor, order: Shape) -> Tensor:
     out = inner = plan.empty([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype, order)
     for axis, size in enumerate(x.shape):
-        for start, count in (0, before[axis]), (before[axis] + size, after[axis]):
-            if count:  # `value` may vary along an axis that is not padded.
-                assign(plan, inner.narrow(axis, start, count), expr(value))
+        for width, is_last in (before[axis], False), (after[axis], True):
+            if not same(width, 0) and out.shape[axis]:  # `value` may vary along an axis that is not padded.
+                count = maximum(width, 1)  # So that a width of 0 needs no other plan. `x` is written over the excess.
+                assign(plan, inner.narrow(axis, out.shape[axis] - count if is_last else 0, count), expr(value))
         inner = inner.narrow(axis, before[axis], size)
     assign(plan, inner, expr(x))
     return out
@@ -208,13 +226,16 @@ def _run(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> Non
         assign_known(root, out, leaves)
         return
     tensors, order = [out, *leaves.values()], out.order
-    *rows, columns = merge_axes(
-        *([sizes[axis] for axis in order] for sizes in (out.shape, *(x.strides for x in tensors)))
-    ) or [[1] * (len(tensors) + 1)]
-    is_transposing = not all(map(is_dense_or_repeated, columns[1:]))
-    if is_transposing:  # Tiles run down the axis along which the source is dense.
+    runs = merge_axes(*([sizes[axis] for axis in order] for sizes in (out.shape, *(x.strides for x in tensors))))
+    runs = runs or [[1] * (len(tensors) + 1)]
+    short = _short_runs(runs, _SHORT_COPIED_ROW if root in leaves else _SHORT_COMPUTED_ROW)
+    columns, rows = runs.pop(-1 - short), runs
+    is_transposing = short > 0 or not all(map(is_dense_or_repeated, columns[1:]))
+    if short:
+        rows[-short:] = sorted(rows[-short:], key=lambda run: run[0])
+    elif is_transposing:  # Tiles run down the axis along which the source is dense.
         rows.sort(key=lambda run: any(map(is_one, run[1:])))
-    elif rows and not at_least(rows[-1][0] * columns[0], _SMALL_TILE):
+    elif rows and not at_least(rows[-1][0] * hint(columns[0]), _SMALL_TILE):
         rows.sort(key=lambda run: (at_least(run[0], _SMALL_TILE), hint(run[0])))
     shape, *strides = zip(*rows, columns, strict=True)
     target, *sources = (x.view(shape, steps) for x, steps in zip(tensors, strides, strict=True))
@@ -231,6 +252,17 @@ def _run(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> Non
         _run_unfused(plan, root, out, leaves)
     else:
         plan.call(program.evaluate, tasks, table, (height, width, task_rows, task_columns))
+
+
+def _short_runs(runs: Sequence[Sequence[int]], shortest: int) -> int:
+    """How many inner runs, such as a pixel's channels, are too short to be the columns, where a longer one follows."""
+    block = 1
+    for count, (size, *_) in enumerate(reversed(runs)):
+        if at_least(size, shortest if count == 0 else _SHORT_COPIED_ROW):
+            return count
+        if (block := block * size) > _LARGEST_SHORT_BLOCK:
+            break
+    return 0
 
 
 def _run_unfused(plan: Plan, root: Expr, out: Tensor, leaves: dict[Expr, Tensor]) -> None:

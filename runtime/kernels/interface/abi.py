@@ -44,6 +44,9 @@ TILE_ROWS, TILE_COLUMNS = 6, LANES * (4 if HAS_AVX512 else 1)
 # Processors with AVX2 alone mostly have half the second-level cache.
 MAX_TASK_ROWS, TASK_ROW_BYTES = 132 if HAS_ONLY_AVX2 else 264, 1024
 
+# interpolation.py. The most elements of a row that one task makes.
+LINE_ELEMENTS = 2048
+
 # attention.py. The elements of scratch memory that a task's scores and results may take.
 ATTENTION_SCRATCH = 640 << 10
 
@@ -91,6 +94,17 @@ class Indices(NamedTuple):
     depth: int
     sizes: Pointer
     strides: Pointer
+
+
+class Taps(NamedTuple):
+    """How an axis of `size` elements, `stride` apart, is resized. The tables are dense, as [taps, outputs]."""
+
+    indices: Pointer
+    weights: Pointer
+    taps: int
+    outputs: int
+    size: int
+    stride: int
 
 
 class Reducer(NamedTuple):

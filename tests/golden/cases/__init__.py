@@ -10,6 +10,7 @@ CASES = {
         kernels.fused_kernels,
         kernels.short_rows,
         kernels.window_kernels,
+        kernels.moving_kernels,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,

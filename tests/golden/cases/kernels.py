@@ -55,6 +55,13 @@ def fused_kernels(b):
     b.node("DynamicQuantizeLinear", b.normal_feed(3, 37), outputs=3)
 
 
+def moving_kernels(b):
+    pixels = b.feed(b.integers(np.uint8, 1, 9, 19, 3))
+    b.node("Resize", pixels, "", "", [1, 13, 7, 3], mode="linear")
+    b.node("Transpose", pixels, perm=[0, 3, 1, 2])
+    b.node("Pad", pixels, [0, 2, 1, 0, 0, 0, 3, 0], mode="reflect")
+
+
 def short_rows(b):
     b.node("ReduceSum", b.normal_feed(21, 40), [1])
 

@@ -88,6 +88,9 @@ GENERAL = {
     "a fit to a frame": 'y = Resize<axes = [2, 3], keep_aspect_ratio_policy = "not_smaller">(x, , , pads)',
     "scales from sizes": "s = Shape<start = 2>(x)  f = Cast<to = 1>(s)  r = Sqrt(f)  q = Div(r, f)"
     '  y = Resize<mode = "linear", axes = [2, 3]>(x, , q)',
+    "padding to an even size": "s = Shape<start = 2>(x)  m = Mod(s, pads)  p = Concat<axis = 0>(zero, zero, m)"
+    '  c = Pad(x, p, , pads)  y = Pad<mode = "reflect">(c, p, , pads)',
+    "halves of either parity": "a, y = Split<axis = 3, num_outputs = 2>(x)",
     "a mirrored border": 'y = Pad<mode = "reflect">(x, pads, , three)',
     "a Softmax of few or many terms": "y = Softmax(x)",
 }
