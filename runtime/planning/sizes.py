@@ -88,11 +88,11 @@ def _floor_divide(a: Any, b: Any) -> Any:
     if not b > 0:  # A factor that cancelled was negative.
         a, b = -a, -b
     if type(b) is Size:
-        return program.atom(abi.DIVIDE, (a, b), value_of(a) // b.value)
+        return program.quotient(a, b)
     terms = _terms(a)
     whole = {factors: each // b for factors, each in terms.items() if not factors or each % b == 0}
     rest = program.sum({factors: each - b * whole.get(factors, 0) for factors, each in terms.items()})
-    return program.sum(whole) + (program.atom(abi.DIVIDE, (rest, b), rest.value // b) if type(rest) is Size else 0)
+    return program.sum(whole) + program.quotient(rest, b)
 
 
 def _modulo(a: Any, b: Any) -> Any:
@@ -258,6 +258,11 @@ class SizeProgram:
             return common * sum(map(int, operands))
         (x := self.atom(abi.ADD, operands, value)).terms = reduced
         return self.product(common, x.factors)
+
+    def quotient(self, a: Any, b: Any) -> Any:
+        if not (is_symbolic(a, b) and value_of(a) in _INT64 and value_of(b) in _INT64):
+            return int(a) // int(b)
+        return self.atom(abi.DIVIDE, (a, b), value_of(a) // value_of(b))
 
     def register(self, x: Any) -> int:
         """Where the frame holds `x`. The instructions that compute it are emitted when it is first asked for."""

@@ -56,6 +56,27 @@ def test_random_arithmetic():
     assert served > 4000
 
 
+def test_random_arithmetic_at_the_ends_of_int64():
+    """Slice and Range take such numbers for "as far as it goes". A guard may fail there, but no value may be wrong."""
+    random, served = np.random.default_rng(0), 0
+    words = [-(2**63), 1 - 2**63, -(2**62), -1, 0, 1, 2, 3, 5, 7, 2**32, 2**62, 2**63 - 1]
+    for seed in range(3000):
+        present, constants = random.choice(words, (2, 3)).tolist()
+        plan, sizes = symbols(*present)
+        try:
+            expected = calculation(seed, present + constants)
+        except ZeroDivisionError:
+            continue
+        results = calculation(seed, sizes + constants)
+        assert [*map(value_of, results)] == expected
+        tape = plan.finish([], [x % 1009 for x in results])
+        for other in [present, *random.choice(words, (5, 3)).tolist()]:
+            if actual := evaluated(tape, other):
+                assert actual == [x % 1009 for x in calculation(seed, other + constants)]
+                served += 1
+    assert served > 3000
+
+
 def test_exact_parts_cancel():
     _, (batch, width) = symbols(1, 37)
     outputs = (width - 1) // 2 + 1
