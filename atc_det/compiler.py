@@ -13,7 +13,7 @@ from atc_det.inspection.promises import withdrawals
 from atc_det.logs import log_notices, logging_at
 from atc_det.options import Options, parse_options
 from atc_det.options.semantics import COMPILE, DESCRIBE
-from atc_det.passes.options.request import SHAPE_LIMITS
+from atc_det.passes.options.request import NOTICES, SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits
@@ -104,6 +104,8 @@ def _build(options: Options) -> artifact.Artifact:
     model, sha256 = load(options.model)
     has_functions = bool(model.functions)
     graph = run_passes(model, options.level, report, options.request)
+    if options.log == "error":  # That level hid the passes' own warnings.
+        log_notices(model.meta.get(NOTICES, ()), options.log)
     opsets = dict(sorted(model.opset_imports.items()))
     limits = model.meta.get(SHAPE_LIMITS, ShapeLimits())
     producer, numerics = f"atc-det {__version__}", options.request.numerics.version

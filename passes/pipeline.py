@@ -7,6 +7,7 @@ from typing import TypeAlias
 import onnx_ir as ir
 
 from atc_det.passes.check import check
+from atc_det.passes.check_transforms import check_transforms
 from atc_det.passes.expand import expand
 from atc_det.passes.infer_types import infer_types
 from atc_det.passes.inline import inline
@@ -46,6 +47,7 @@ PIPELINE: list[Pass] = [
     set_shapes,
     preprocess,
     convert_types,
+    check_transforms,
     lower,
     *(getattr(import_module(f"atc_det.passes.{name}"), name) for name in OPTIMISATIONS),
 ]

@@ -36,6 +36,7 @@ def recipe_of(node: Node, level: int) -> str:
     length = attributes.get("chain_length")
     recipe = declared.recipe.format(
         chains="fused multiply-adds in ascending k, " + (f"in chains of {length} terms" if length else "in one chain"),
+        transform="a fast Fourier transform" if node.numerics.has_fft else "one unbroken product",
         unit=_UNITS.get(str(attributes.get("per")), _UNITS["tensor"]),
         scatter=_SCATTERS.get(str(attributes.get("reduction", "none")), "the element, then its updates in order"),
     )

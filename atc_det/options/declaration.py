@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 from atc_det.options import lists, shapes
 from atc_det.options.fields import Group, Lower, Number, Upper, UserPath, no_effect, option, refused
 from atc_det.passes.options.request import Ranges
+from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS
 
 ONNX = 5
 
@@ -50,6 +51,14 @@ class Declaration(BaseModel):
         "N",
         "With --deterministic=1: 1 for equal bytes on every run and thread count; 2 for equal bytes in any row, batch "
         "and processor too.",
+        recorded=True,
+    )
+    numerics: Annotated[Literal[1, 2], Number] = option(
+        Group.DETERMINISM,
+        "N",
+        "The version of the arithmetic. 2 differs only in DFT and STFT, which become fast and take any length. "
+        "Default: 1.",
+        DEFAULT_NUMERICS.version,
         recorded=True,
     )
     seed: Annotated[int, Field(ge=0, lt=2**64)] | None = option(

@@ -17,6 +17,7 @@ from atc_det.options.lists import OUTPUT_TYPES
 from atc_det.options.shapes import profiles_of
 from atc_det.passes.options.request import SWITCHABLE, Preprocessing, Profile, Ranges, Request
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.ir.numerics import DEFAULT_NUMERICS, NUMERICS
 
 COMPILE, DESCRIBE, CHECK = 0, 1, 3
 
@@ -139,6 +140,7 @@ class Options(Declaration):
             preprocessing=self._preprocessing,
             is_channels_last=self.input_format == "NHWC",
             switched_off=self._switches.off,
+            numerics=NUMERICS[self.numerics],
         )
 
     @property
@@ -160,6 +162,8 @@ class Options(Declaration):
             )
         if self._switches.off and self.level == 0:
             notices.append("Fusion switches have no effect at level 0, which leaves the graph to ONNX Runtime.")
+        if self.numerics != DEFAULT_NUMERICS.version and self.level == 0:
+            notices.append("--numerics has no effect at level 0, which leaves the arithmetic to ONNX Runtime.")
         return notices
 
     def recorded(self) -> dict[str, Any]:

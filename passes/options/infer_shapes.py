@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 import onnx_ir as ir
+from numpy.typing import NDArray
 from onnx import numpy_helper, shape_inference
 
 from atc_det.passes.support.delegates import skeleton
@@ -48,6 +49,10 @@ class Inference:
 
     def shape(self, name: str) -> Dimensions | None:
         return _dimensions(self._types.get(name))
+
+    def contents(self, name: str) -> NDArray[Any] | None:
+        """Of a small constant, or of shape arithmetic that `propagate` has evaluated."""
+        return numpy_helper.to_array(self._known[name]) if name in self._known else None
 
     def propagate(self) -> None:
         for node, proto in zip(self._model.graph, self._proto.graph.node, strict=True):

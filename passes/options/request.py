@@ -17,6 +17,8 @@ SWITCHABLE = *FUSIONS, *(name for name in OPTIMISATIONS if name not in FUSIONS)
 
 # Keys of a model's `meta`: the request, the ShapeLimits that come of it, and the layouts of its images.
 REQUEST, SHAPE_LIMITS, IMAGES = "request", "shape_limits", "images"
+# Another: the warnings that the passes gave and that --log=error must not hide.
+NOTICES = "notices"
 
 
 @dataclass(frozen=True)

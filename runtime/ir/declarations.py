@@ -38,8 +38,8 @@ class Operator:
     types: Types
     _: KW_ONLY
     domain: str = ""
-    # How it rounds, in a sentence for `inspect`, unless ONNX and IEEE 754 allow only one result. {chains}, {unit} and
-    # {scatter} are filled in from a node's attributes.
+    # How it rounds, in a sentence for `inspect`, unless ONNX and IEEE 754 allow only one result. {chains}, {unit},
+    # {scatter} and {transform} are filled in from the node.
     recipe: str = ""
     # The fewest and the most outputs of a node, if the function takes the keyword `outputs`.
     outputs: tuple[int, int] = (1, 2**31)

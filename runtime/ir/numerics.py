@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # A product with a weight restarts its chain of multiply-adds after this many terms.
 CHAIN_LENGTH = 256
+# Version 1's Fourier transforms have at most this many points, since their work grows with the square.
+LONGEST_DIRECT_TRANSFORM = 8192
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,10 @@ class Numerics:
 
     version: int
 
+    @property
+    def has_fft(self) -> bool:
+        return self.version >= 2
 
-NUMERICS = {1: Numerics(1)}
+
+NUMERICS = {1: Numerics(1), 2: Numerics(2)}
 DEFAULT_NUMERICS = NUMERICS[1]

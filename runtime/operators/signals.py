@@ -1,55 +1,19 @@
-"""Fourier transforms, as float64 products with a table of sines and cosines, and the mel filter bank."""
-
-import math
+"""Fourier transforms and the mel filter bank."""
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
+from atc_det.runtime.ir.numerics import Numerics
 from atc_det.runtime.kernels.interface.names import float64, formulas
-from atc_det.runtime.operators.indexing import gather
-from atc_det.runtime.operators.registry import Ints, operator
-from atc_det.runtime.planning.evaluation import arange, assign, evaluate, reshape
-from atc_det.runtime.planning.expressions import Expr, expr, where
+from atc_det.runtime.operators.registry import Ints, operator, require_one_type
+from atc_det.runtime.planning.evaluation import arange, evaluate, reshape
+from atc_det.runtime.planning.expressions import expr, where
+from atc_det.runtime.planning.fourier import transform
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import contract
+from atc_det.runtime.planning.sizes import minimum
 from atc_det.runtime.planning.tensor import FLOAT64, Tensor
 
-# The matrix of a transform this long takes up to 2 GiB.
-LONGEST_TRANSFORM = 8192
 
-
-def _transform(plan: Plan, x: Expr, length: int, inverse: bool, onesided: bool) -> Tensor:
-    """Along the last axis but one. The last holds the real part, and the imaginary one if there is any."""
-    require(0 < length <= LONGEST_TRANSFORM, f"transforms of 1 to {LONGEST_TRANSFORM} points exist, not of {length}")
-    half, is_real_result, parts = length // 2 + 1, inverse and onesided, x.shape[-1]
-    require(parts in (1, 2), "the last axis must hold a real part and at most an imaginary one")
-    terms, bins = min(x.shape[-2], half if is_real_result else length), half if onesided and not inverse else length
-    signal = evaluate(plan, x.cast(FLOAT64)).narrow(len(x.shape) - 2, 0, terms)
-
-    angles = expr(arange(plan, length)).cast(FLOAT64) * math.tau / length
-    rows = expr(arange(plan, terms, 0, 2))
-    turns = evaluate(plan, rows * expr(arange(plan, bins, 1, 2)) % length)
-    cos, sin = (expr(gather(plan, evaluate(plan, angles.map(f)), turns)) for f in (float64.cos, float64.sin))
-    if is_real_result:  # Each inner bin stands for its mirror image too.
-        copies = where((rows * 2 % length).equals(0), cos.like(1), 2)
-        cos, sin = cos * copies, sin * copies
-    columns = 1 if is_real_result else 2
-    matrix = plan.empty([terms, parts, bins, columns], FLOAT64)
-    for part, entries in enumerate([(cos, sin if inverse else -sin), (-sin if inverse else sin, cos)][:parts]):
-        for column in range(columns):
-            assign(plan, matrix.at(1, part).at(2, column), entries[column])
-    return contract(
-        plan,
-        signal,
-        matrix.split([terms, parts, bins * columns]),
-        batch_axes=0,
-        depth_axes=2,
-        chain_length=0,
-        shape=(*x.shape[:-2], bins * columns),
-        epilogue=lambda sums: (sums / length if inverse else sums).cast(x.dtype),
-    ).split([*x.shape[:-2], bins, columns])
-
-
-@operator("DFT", FLOATS, recipe="one unbroken product in float64, rounded to the tensor's type")
+@operator("DFT", FLOATS, recipe="{transform} in float64, rounded to the tensor's type")
 def fourier(
     plan: Plan,
     x: Tensor,
@@ -59,15 +23,15 @@ def fourier(
     inverse: int = 0,
     onesided: int = 0,
     opset: int,
+    numerics: Numerics,
 ) -> Tensor:
-    along = x.axis(axis if isinstance(axis, int) else axis[0] if axis else 1 if opset < 20 else -2)
+    along = x.axis(axis if isinstance(axis, int) else int(axis[0]) if axis else 1 if opset < 20 else -2)
     require(along < x.rank - 1, "the last axis is no signal")
     length = dft_length[0] if dft_length else 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
-    order = [*(other for other in range(x.rank - 1) if other != along), along, x.rank - 1]
-    return _transform(plan, expr(x.pick(order)), length, bool(inverse), bool(onesided)).unpick(order)
+    return transform(plan, x, along, length, numerics, inverse=bool(inverse), onesided=bool(onesided))
 
 
-@operator("STFT", FLOATS, recipe="one unbroken product in float64, rounded to the tensor's type")
+@operator("STFT", FLOATS, recipe="{transform} in float64, rounded to the tensor's type")
 def short_time_fourier(
     plan: Plan,
     signal: Tensor,
@@ -76,17 +40,18 @@ def short_time_fourier(
     frame_length: Ints | None = None,
     *,
     onesided: int = 1,
+    numerics: Numerics,
 ) -> Tensor:
     signal = signal.split([*signal.shape, 1]) if signal.rank == 2 else signal  # As torch exports it.
     require(signal.rank == 3 and len(frame_step) == 1 and frame_step[0] > 0, "it needs [batch, time, parts] and a step")
+    require_one_type(signal, window)
     (batch, size, parts), (across, along, within) = signal.shape, signal.strides
     length = frame_length[0] if frame_length else window.size if window else size
     require(0 < length <= size, f"a frame of {length} does not fit a signal of {size}")
-    count = (size - length) // frame_step[0] + 1
-    frames = expr(signal.view([batch, count, length, parts], [across, along * frame_step[0], along, within]))
-    return _transform(
-        plan, frames * expr(reshape(plan, window, [length, 1])) if window else frames, length, False, bool(onesided)
-    )
+    step = minimum(frame_step[0], size)  # Any longer one gives the same single frame, and could overflow a stride.
+    frames = signal.view([batch, (size - length) // step + 1, length, parts], [across, along * step, along, within])
+    window = reshape(plan, window, [length]) if window else None
+    return transform(plan, frames, 2, length, numerics, onesided=bool(onesided), window=window)
 
 
 @operator("MelWeightMatrix", recipe="ONNX's triangles, worked out in float64")

@@ -7,13 +7,15 @@ import numpy as np
 
 import atc_det
 from tests.golden.builder import Builder
-from tests.golden.cases import CASES
+from tests.golden.cases import CASES, OPTIONS
 from tests.golden.check import DATA, DIGESTS, committed_digests, run_case
 from tests.support import level_options
 
 
 def compile_case(case, folder):
-    return atc_det.compile(DATA / f"{case}.onnx", folder / case, log="error", **level_options(2))
+    return atc_det.compile(
+        DATA / f"{case}.onnx", folder / case, log="error", **level_options(2), **OPTIONS.get(case, {})
+    )
 
 
 def write_case(case):

@@ -144,6 +144,32 @@ class Rows(NamedTuple):
     share: int
 
 
+class Frames(NamedTuple):
+    """What a Fourier transform reads: `total` frames of `points` points each, which zeros fill up to `length`."""
+
+    data: Pointer
+    strides: Pointer
+    point_stride: int
+    part_stride: int
+    window: Pointer
+    window_stride: int
+    total: int
+    points: int
+    parts: int
+    length: int
+
+
+class Spectra(NamedTuple):
+    """What it writes, after dividing by `divisor`. A bin's parts are adjacent, and a one-sided inverse has only one."""
+
+    data: Pointer
+    strides: Pointer
+    bin_stride: int
+    bins: int
+    parts: int
+    divisor: int
+
+
 class Regions(NamedTuple):
     """`images` and `out` are dense and channels-last. A box is (image, x1, y1, x2, y2). A task is a row of bins."""
 

@@ -111,7 +111,8 @@ EFFECTS = [
     ),
 ]
 AT_LEVEL_2 = [
-    (NET, {"fused": True}),
+    (NET, {"fused": True, "numerics": 1}),
+    (f"{NET} --numerics=2", {"numerics": 2}),
     (f"{NET} --fusion_switch_file=off.json", {"fused": False}),
     (
         f"{NET} --fusion_switch_file=off.cfg",

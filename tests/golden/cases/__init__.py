@@ -1,6 +1,6 @@
 """Each case is a function that adds nodes to a builder. The committed files, not these, are what is promised."""
 
-from tests.golden.cases import composites, control, elementwise, images, kernels, movement, products, sums
+from tests.golden.cases import composites, control, elementwise, fourier, images, kernels, movement, products, sums
 
 CASES = {
     case.__name__: case
@@ -11,6 +11,8 @@ CASES = {
         kernels.short_rows,
         kernels.window_kernels,
         kernels.moving_kernels,
+        fourier.direct_fourier,
+        fourier.fast_fourier,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,
@@ -29,3 +31,5 @@ CASES = {
         movement.opset9,
     )
 }
+# The compile options of the cases that have any.
+OPTIONS = {"fast_fourier": {"numerics": 2}}

@@ -9,13 +9,11 @@ import atc_det
 from atc_det.inspection.export import to_onnx
 from atc_det.inspection.graph_page import graph_page
 from atc_det.inspection.report import describe
-from atc_det.options import Options
-from atc_det.passes.options.request import Request
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.ir.element_types import FLOATS
 from atc_det.runtime.ir.graph import DOMAIN
-from atc_det.runtime.ir.numerics import NUMERICS, Numerics
+from atc_det.runtime.ir.numerics import Numerics
 from atc_det.runtime.operators.activations import gelu
 from atc_det.runtime.operators.matrices import matmul, matrix_layout
 from atc_det.runtime.operators.noise import uniform_like
@@ -200,12 +198,11 @@ def test_a_source_model_cannot_name_our_own_operators(tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_the_numerics_version_reaches_folded_fused_and_nested_nodes(version, monkeypatch):
+def test_the_numerics_version_reaches_folded_fused_and_nested_nodes(version):
     @operator("AddVersion", FLOATS, domain="org.example", recipe="x + the version")
     def add_version(x: Expr, *, numerics: Numerics) -> Expr:
         return x + numerics.version
 
-    monkeypatch.setitem(NUMERICS, 2, Numerics(2))
     text = """g (float[4] x, bool c) => (float[4] folded, float[4] fused, float[4] nested) {
         folded = org.example.AddVersion(b)
         a = org.example.AddVersion(x)
@@ -215,8 +212,7 @@ def test_the_numerics_version_reaches_folded_fused_and_nested_nodes(version, mon
             else_branch = e () => (float[4] v) { v = Neg(x) }
         >
     }"""
-    monkeypatch.setattr(Options, "request", Request(numerics=NUMERICS[version]))
-    session = open_session(parse(text, weights={"b": WEIGHTS["b"]}, domains=DOMAINS))
+    session = open_session(parse(text, weights={"b": WEIGHTS["b"]}, domains=DOMAINS), numerics=version)
     assert session.numerics == version
     results = session.run(None, {"x": X[0], "c": np.array(True)})
     assert_same_bytes(results, [WEIGHTS["b"] + version, -(X[0] + version), X[0] + version])

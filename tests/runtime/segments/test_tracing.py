@@ -92,13 +92,14 @@ GENERAL = {
     '  c = Pad(x, p, , pads)  y = Pad<mode = "reflect">(c, p, , pads)',
     "halves of either parity": "a, y = Split<axis = 3, num_outputs = 2>(x)",
     "a mirrored border": 'y = Pad<mode = "reflect">(x, pads, , three)',
+    "a transform of any length": "c = Slice(x, zero, two, three)  y = DFT<inverse = 1>(c)",
     "a Softmax of few or many terms": "y = Softmax(x)",
 }
 
 
 @pytest.mark.parametrize("kind", GENERAL)
 def test_later_shapes_need_no_trace(kind, tmp_path):
-    weights = {"w": normal(4, 4, 3, 3), "zero": [0], "three": [3], "start": 0, "step": 1, "pads": [2, 3]}
+    weights = {"w": normal(4, 4, 3, 3), "zero": [0], "two": [2], "three": [3], "start": 0, "step": 1, "pads": [2, 3]}
     weights |= {"doubled": np.float32([1, 1, 2, 2]), "scales": np.float32([1, 1, 1.7, 0.6])}
     output = "int64[]" if "Range" in GENERAL[kind] else "float[]"
     text = f"g (float[b, 4, height, width] x) => ({output} y) {{ {GENERAL[kind]} }}"
