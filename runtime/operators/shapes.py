@@ -1,6 +1,7 @@
 """Operators that only look at a tensor in another way. They copy only where strides cannot express the view."""
 
 import math
+from itertools import accumulate
 from typing import Literal
 
 from atc_det.runtime.errors import require
@@ -115,7 +116,7 @@ def split_up(
         sum(split) == size and none_negative(split) and len(split) == outputs,
         f"{size} does not split into {list(split)}",
     )
-    return [x.narrow(axis, sum(split[:index]), count) for index, count in enumerate(split)]
+    return [x.narrow(axis, start, count) for start, count in zip(accumulate(split, initial=0), split, strict=False)]
 
 
 @operator("DepthToSpace", moves=FIRST_INPUT)

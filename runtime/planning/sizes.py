@@ -21,6 +21,8 @@ _Factors: TypeAlias = tuple[int, ...]
 _Terms: TypeAlias = dict[_Factors, int]
 
 _INT64 = range(-(2**63), 2**63)
+# A longer sum is not multiplied out again, or the offsets in a Concat of many inputs would take quadratic work.
+_MOST_TERMS = 16
 
 
 def _binary(symbolic: Callable[[Any, Any], Any], concrete: Callable[[Any, Any], Any], swap: bool = False) -> Any:
@@ -122,10 +124,9 @@ def _learn(a: Any, b: Any) -> None:
 
 def _simplified(x: Any) -> Any:
     """With its atoms replaced by what the guards so far have made them equal."""
-    if type(x) is not Size or (equals := x.program.equals).keys().isdisjoint(x.factors):
-        return x
-    atoms = x.program.atoms
-    return math.prod([_simplified(equals.get(factor, atoms[factor])) for factor in x.factors], start=x.coefficient)
+    while type(x) is Size and not (equals := x.program.equals).keys().isdisjoint(x.factors):
+        x = math.prod([equals.get(factor, x.program.atoms[factor]) for factor in x.factors], start=x.coefficient)
+    return x
 
 
 _less, _equal = _compare(abi.GUARD_LESS, operator.lt), _compare(abi.GUARD_EQUAL, operator.eq)
@@ -256,7 +257,7 @@ class SizeProgram:
         value = sum(map(value_of, operands))
         if not all(x in _INT64 for x in (value, *map(value_of, operands))):
             return common * sum(map(int, operands))
-        (x := self.atom(abi.ADD, operands, value)).terms = reduced
+        (x := self.atom(abi.ADD, operands, value)).terms = reduced if len(reduced) <= _MOST_TERMS else None
         return self.product(common, x.factors)
 
     def quotient(self, a: Any, b: Any) -> Any:
@@ -271,18 +272,26 @@ class SizeProgram:
                 self._constants[x] = len(self.frame)
                 self.frame.append(x)
             return self._constants[x]
-        if x.register is None:
-            factors = [x.coefficient][: x.coefficient != 1] + [self.atoms[factor] for factor in x.factors]
-            opcode, (first, *others) = x.definition or (abi.MULTIPLY, factors)
-            if opcode == abi.CALL:
-                self.write(arguments := self.allocate(len(others)), others)
-                others = [arguments]
-            target, source = self.allocate(), self.register(first)
-            for other in others:
-                self.blocks[x.block].append((opcode, target, source, self.register(other)))
-                source = target
-            x.register = target
+        pending = [x]  # Not recursive, since a long graph makes long chains of sizes.
+        while x.register is None:
+            top = pending.pop()
+            factors = [top.coefficient][: top.coefficient != 1] + [self.atoms[factor] for factor in top.factors]
+            opcode, operands = top.definition or (abi.MULTIPLY, factors)
+            if missing := [each for each in operands if type(each) is Size and each.register is None]:
+                pending += top, *missing
+            elif top.register is None:
+                top.register = self._compute(top.block, opcode, *operands)
         return x.register
+
+    def _compute(self, block: int, opcode: int, first: Any, *others: Any) -> int:
+        if opcode == abi.CALL:
+            self.write(arguments := self.allocate(len(others)), others)
+            others = (arguments,)
+        target, source = self.allocate(), self.register(first)
+        for other in others:
+            self.blocks[block].append((opcode, target, source, self.register(other)))
+            source = target
+        return target
 
     def emit(self, opcode: int, target: int, a: int, b: int, block: int = 0) -> None:
         instruction = opcode, target, self.register(a), self.register(b)

@@ -1,6 +1,8 @@
 """A size program gives Python's integers wherever its guards hold."""
 
 import operator
+from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
@@ -75,6 +77,16 @@ def test_random_arithmetic_at_the_ends_of_int64():
                 assert actual == [x % 1009 for x in calculation(seed, other + constants)]
                 served += 1
     assert served > 3000
+
+
+def test_long_chains_of_sizes_take_no_recursion_and_linear_code():
+    plan, sizes = symbols(*range(2000))
+    tape = plan.finish([], [reduce(maximum, sizes), *accumulate(sizes)])
+    other = list(range(4000, 0, -2))
+    assert evaluated(tape, other) == [4000, *accumulate(other)] and len(tape.code) < 20 * len(sizes)
+
+    _, sizes = symbols(*[3] * 2000)
+    assert all(a == b for a, b in pairwise(sizes[::-1])) and same(sizes[-1], sizes[0])
 
 
 def test_exact_parts_cancel():
