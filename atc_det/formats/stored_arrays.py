@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from atc_det.formats.transposition import TILE_BYTES, read_into, transpose_file
+from atc_det.formats.transposition import TILE_BYTES, read_into, transpose_file, transposed
 from atc_det.runtime.errors import AtcError, Code
 
 Array: TypeAlias = NDArray[Any]
@@ -71,7 +71,7 @@ class StoredArray:
 
     def _block(self, start: int, shape: Shape) -> Array:
         elements = self._elements(start, math.prod(shape))
-        return elements.reshape([shape[axis] for axis in self._order]).transpose(np.argsort(self._order))
+        return transposed(elements.reshape([shape[axis] for axis in self._order]), np.argsort(self._order).tolist())
 
     def _elements(self, start: int, count: int) -> Array:
         with _decoding(self.label):

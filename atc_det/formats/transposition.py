@@ -1,4 +1,4 @@
-"""Transposes an array from one file to another, a tile at a time, so that reads and writes are both long."""
+"""Transposes an array in memory or from one file to another, a tile at a time, so that reads and writes are both long."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,23 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 TILE_BYTES = 1 << 22
-_READ_BYTES = 1 << 18
+_READ_BYTES = _CACHED_BYTES = 1 << 18
 
 
 def transpose_file(
     source: IO[bytes], start: int, itemsize: int, shape: Sequence[int], axes: Sequence[int], target: IO[bytes]
 ) -> None:
     """As `numpy.transpose(array, axes)`. Both files are row-major, and the source's elements begin at `start`."""
-    extents = _tile_shape(shape, axes, TILE_BYTES // itemsize)
-    for corner in product(*(range(0, size, extent) for size, extent in zip(shape, extents, strict=True))):
-        box = [range(low, min(low + extent, size)) for low, extent, size in zip(corner, extents, shape, strict=True)]
+    for box in _boxes(shape, axes, TILE_BYTES // itemsize):
         tile = np.empty([*map(len, box)], f"V{itemsize}")
         for offset, run in _runs(tile, box, shape):
             read_into(run, source, start + offset * itemsize)
-        tile = np.ascontiguousarray(tile.transpose(axes))
+        tile = transposed(tile, axes)
         for offset, run in _runs(tile, [box[axis] for axis in axes], [shape[axis] for axis in axes]):
             target.seek(offset * itemsize)
             target.write(run.data)
+
+
+def transposed(array: NDArray[Any], axes: Sequence[int]) -> NDArray[Any]:
+    """From row-major to row-major. NumPy alone would miss the cache at every element."""
+    if (view := array.transpose(axes)).flags.c_contiguous:
+        return view
+    out = np.empty(view.shape, array.dtype)
+    for box in _boxes(array.shape, axes, _CACHED_BYTES // array.itemsize):
+        parts = [slice(indices.start, indices.stop) for indices in box]
+        # Copied first, since rows that lie a power of two apart evict each other.
+        out[tuple(parts[axis] for axis in axes)] = array[tuple(parts)].copy().transpose(axes)
+    return out
 
 
 def read_into(elements: NDArray[Any], file: IO[bytes], position: int) -> None:
@@ -36,6 +46,11 @@ def read_into(elements: NDArray[Any], file: IO[bytes], position: int) -> None:
             raise EOFError("it ends early")
         room[: len(chunk)] = chunk
         room = room[len(chunk) :]
+
+
+def _boxes(shape: Sequence[int], axes: Sequence[int], elements: int) -> Iterator[Sequence[range]]:
+    pairs = zip(shape, _tile_shape(shape, axes, elements), strict=True)
+    return product(*([range(size)[low : low + extent] for low in range(0, size, extent)] for size, extent in pairs))
 
 
 def _tile_shape(shape: Sequence[int], axes: Sequence[int], elements: int) -> list[int]:

@@ -325,6 +325,7 @@ def test_an_empty_sample_is_named(atc, declared, words):
 @pytest.mark.parametrize("dtype", ["u1", ">f8", "U3"])
 def test_fortran_order_is_read_in_rows_along_every_axis(tmp_path, monkeypatch, shape, dtype):
     monkeypatch.setattr(transposition, "TILE_BYTES", 100)
+    monkeypatch.setattr(transposition, "_CACHED_BYTES", 30)
     x = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype, order="F")
     np.save(tmp_path / "x.npy", x)
     with ExitStack() as files:
