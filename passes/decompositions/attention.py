@@ -32,7 +32,7 @@ def attention(
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: Literal[1, 10, 11, 16] | None = None,
-    qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
+    qk_matmul_output_mode: int = 0,
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> list[Symbol]:
@@ -77,7 +77,7 @@ def attention(
     common = dtype if v.dtype == dtype else max(FLOAT32, dtype, v.dtype, key=lambda each: each.bitwidth)
     y = (weights.cast(common) @ v_heads.cast(common)).cast(dtype)
     y = join_heads(op, y, q_num_heads, query) if has_head_counts else y
-    return [y, k, v, (products, capped, scores, weights)[qk_matmul_output_mode]]
+    return [y, k, v, {1: capped, 2: scores, 3: weights}.get(qk_matmul_output_mode, products)]
 
 
 def _mask_as_bias(op: Builder, mask: Symbol, keys: Symbol, dtype: ir.DataType) -> Symbol:

@@ -5,7 +5,8 @@ from typing import Literal
 from atc_det.passes.decompositions.builder import INT64, Builder, Symbol
 from atc_det.passes.decompositions.registry import decomposition
 
-Reduction = Literal["none", "sum", "mean"]
+# ONNX Runtime sums for any other word, even "elementwise_mean". That is right only for a word that says so.
+Reduction = Literal["none", "sum", "mean", "Sum", "SUM"]
 
 
 @decomposition("NegativeLogLikelihoodLoss")
@@ -29,7 +30,7 @@ def negative_log_likelihood(
     if reduction == "none":
         return losses
     total = op.ReduceSum(losses, keepdims=0)
-    if reduction == "sum":
+    if reduction != "mean":
         return total
     return total / op.ReduceSum(weights, keepdims=0) if weights else op.ReduceMean(losses, keepdims=0)
 

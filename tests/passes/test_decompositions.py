@@ -155,6 +155,19 @@ def test_float_defaults_are_the_specs():
     assert_same_bytes(run_node("Clip", [np.array([-np.inf, 1e300])], opset=10), np.array([-largest, largest]))
 
 
+@pytest.mark.parametrize("mode", [-1, 7])
+def test_an_unknown_mode_gives_the_raw_products_as_in_release_1(mode):
+    text = """g (float[1, 2, 4, 8] q) => (float[] y, float[] qk) {
+        y, , , qk = Attention<softcap = 0.5, qk_matmul_output_mode = %d>(q, q, q) }"""
+    feeds = {"q": normal(1, 2, 4, 8)}
+    assert_same_bytes(run(parse(text % mode, 23), feeds), run(parse(text % 0, 23), feeds))
+
+
+def test_a_sum_in_capitals_is_a_sum_as_in_release_1():
+    loss = run_node("NegativeLogLikelihoodLoss", [np.float32([[-1, 0], [0, -2]]), np.array([0, 1])], reduction="SUM")
+    assert_same_bytes(loss, np.array(3, np.float32))
+
+
 def test_a_negative_scale_negates_the_scores():
     q = normal(1, 2, 4, 8)
     expected = run_node("Attention", [-q, q, q], opset=23, scale=0.3)
@@ -200,7 +213,7 @@ def test_another_domains_operator_is_decomposed_in_the_models_opset(opset, monke
     [
         ("Attention", [normal(1, 2, 4)] * 3, {}, "q_num_heads"),
         ("GeGLU", [normal(2)] * 2, {"approximate": "fast"}, "approximate"),
-        ("NegativeLogLikelihoodLoss", [normal(1, 2), np.array([0])], {"reduction": "max"}, "reduction"),
+        ("NegativeLogLikelihoodLoss", [normal(1, 2), np.array([0])], {"reduction": "elementwise_mean"}, "reduction"),
         ("Pack", [np.uint8([1])], {"bits": 9}, "bits"),
         ("RotaryEmbedding", [normal(1, 2, 4), normal(1, 2, 2), normal(1, 2, 2)], {}, "num_heads"),
     ],
