@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from atc_det.diagnostics.distances import fingerprint
 from atc_det.diagnostics.tracing import Run
 from atc_det.heuristics.batch_axes import count_rows
 from atc_det.verification.alignment import Alignment, Window
@@ -85,7 +86,13 @@ def batch_mates(subject: Subject) -> Iterator[Trial]:
     def trial(description: str, kept: Sequence[int], *runs: Run) -> Trial:
         return _against_base(subject, description, runs, zip(kept, kept, strict=True))
 
-    yield trial("row 0 among other samples", [0], *subject.among_mates(base, [0]))
+    others = subject.among_mates(base, [0])
+    yield trial("row 0 among other samples", [0], *others)
+    # Those mates keep the given values' sign and stay away from zero, which can hide a minimum over the batch.
+    for name, factor in ("negated samples", -1), ("zeros", 0):
+        runs = subject.among_mates(base, [0], factor)
+        if fingerprint(runs[0].feeds) != fingerprint(others[0].feeds):  # The factor applies only to floats.
+            yield trial(f"row 0 among {name}", [0], *runs)
     for row in _spread(rows, _MAX_ROWS_ALONE):
         yield trial(f"row {row} among copies of itself", [row], subject.take([row] * rows))
     for name, kept in ("even", even), ("odd", odd):

@@ -31,6 +31,11 @@ def statuses(result):
 
 HIDDEN = {
     "large values only": (graph("mixer = ReduceMax(x) limit = Max(mixer, ten) y = Div(x, limit)"), None),
+    "a negative mate only": (
+        graph("mixer = ReduceMin(x) sign = Sign(mixer) y = Mul(x, sign)"),
+        {"x": abs(floats(4, 6))},
+    ),
+    "a mate of zeros only": (graph("size = Abs(x) mixer = ReduceMin(size) sign = Sign(mixer) y = Mul(x, sign)"), None),
     "row 11 only": (
         graph(
             f"{MEAN} s = Shape(x) n = Gather(s, zero) rows = Range(zero, n, one) column = Unsqueeze(rows, axis1) "
