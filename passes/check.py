@@ -31,7 +31,10 @@ def check(model: ir.Model, level: int) -> None:
     for inner in model.graphs():
         inner.inputs[:] = [value for value in inner.inputs if not value.is_initializer()]
     model.ir_version = max(model.ir_version, _OLDEST_IR)
+    declarations = Counter(value.name for value in graph.inputs)
     for value in graph.inputs:
+        if declarations[value.name] > 1:
+            raise invalid(f"it declares the input {value.name!r} twice")
         if value.type is None:
             raise invalid(f"the input {value.name!r} has no type")
     context = onnx.checker.C.CheckerContext()

@@ -14,6 +14,7 @@ from atc_det.passes.reading.external_data import ExternalData
 from atc_det.passes.reading.limits import nested_too_deeply
 from atc_det.passes.reading.magic_bytes import identify_file
 from atc_det.passes.reading.sparse import densify
+from atc_det.passes.reading.text import escape_invalid_text
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.system.files import reading
 from atc_det.runtime.system.memory_limit import check_memory
@@ -74,6 +75,7 @@ def _parse(contents: bytes, path: Path) -> onnx.ModelProto:
 
 
 def _deserialise(proto: onnx.ModelProto, external: ExternalData) -> ir.Model:
+    escape_invalid_text(proto)
     for importer in proto, *proto.functions:
         _merge_opset_imports(importer)
     try:

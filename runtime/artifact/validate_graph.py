@@ -1,5 +1,6 @@
 """Checks a loaded graph's names, order, delegates and shape limits: all that needs no operator's declaration."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from atc_det.runtime.artifact.documents import InconsistentError, expect, first_repeated
@@ -20,12 +21,19 @@ def check_graph(graph: Graph, level: int) -> None:
     if graph.captures:
         raise InconsistentError(f"nothing gives a value to {graph.captures[0]!r}")
     for value in graph.inputs:
-        expect(value.name not in _RNG_INPUTS or value.type == "tensor(uint64)", f"{value.name!r} is not of uint64")
+        if value.type != "tensor(uint64)":
+            _refuse_reserved([value.name])
+
+
+def _refuse_reserved(names: Iterable[str]) -> None:
+    for name in filter(_RNG_INPUTS.__contains__, names):
+        raise InconsistentError(f"the name {name!r} is reserved for the uint64 input that random operators read")
 
 
 def _check_whole_model(graph: Graph) -> None:
     kinds = [(node.domain, node.op_type, bool(node.delegate), node.attributes) for node in graph.nodes]
     expect(kinds == [(DOMAIN, WHOLE_MODEL, True, {})], f"its level is 0, but its graph is not one {WHOLE_MODEL} node")
+    _refuse_reserved(value.name for value in graph.inputs)
     (node,) = graph.nodes
     inputs, outputs = (tuple(value.name for value in values) for values in (graph.user_inputs, graph.outputs))
     is_same = node.inputs == node.reads == inputs and len(inputs) == len(graph.inputs) and node.outputs == outputs
@@ -41,10 +49,7 @@ def _check_names(graph: Graph, outer: Constants, level: int, is_main: bool = Fal
     if (name := first_repeated(defined)) is not None:
         raise InconsistentError(f"{name!r} is defined twice")
     pending = set(defined[len(given) :])
-    expect(
-        _RNG_INPUTS.isdisjoint(defined[len(graph.inputs) if is_main else 0 :]),
-        "it defines an input of random operators",
-    )
+    _refuse_reserved(defined[len(graph.inputs) if is_main else 0 :])
     constants = visible_constants(graph, outer)
     for node in graph.nodes:
         if not pending.isdisjoint(node.reads):

@@ -88,14 +88,32 @@ def test_a_subgraph_that_lists_an_initializer_among_its_inputs(name, ir_version,
     assert_same_bytes(session.run(None, {"x": X, "n": np.array(3)}), [expected])
 
 
+NAMED_EVERYWHERE = """gQQ (float[nQQ] xQQ, bool c) => (float[nQQ] yQQ) <float[1] wQQ = {2}> {
+    [nodeQQ] yQQ = If(c) <
+    then_branch = t () => (float[] aQQ) { aQQ = Mul(xQQ, wQQ) },
+    else_branch = e () => (float[] z) { z = Neg(xQQ) }> }"""
+
+
+@LEVELS
+def test_names_that_are_not_utf_8_are_escaped(level):
+    model = parse(NAMED_EVERYWHERE)
+    model.graph.node[0].doc_string = "QQ"
+    model = onnx.ModelProto.FromString(model.SerializeToString().replace(b"QQ", b"\xe9\xe8"))
+    results = open_session(model, level).run([r"y\xe9\xe8"], {r"x\xe9\xe8": np.float32([1, 3]), "c": np.array(True)})
+    assert_same_bytes(results, [np.float32([2, 6])])
+
+
 UNEQUAL_BRANCHES = """g (float[2] x, bool c) => (float[2] y) { y = If(c) <
     then_branch = t () => (float[2] a, float[2] b) { a = Neg(x)  b = Abs(x) },
     else_branch = e () => (float[2] z) { z = Neg(x) }> }"""
 RESERVED_NAME = 'g (float[2] "atc_det.sample_ids") => (float[2] y) { y = Neg("atc_det.sample_ids") }'
+RESERVED_OUTPUT = 'g (float[2] x) => (float[2] "atc_det.noise_words") { "atc_det.noise_words" = Neg(x) }'
 UNOPENABLE = {
     "unequal branches": (UNEQUAL_BRANCHES, 2, "E21002.*do not fit its then_branch"),
-    "a reserved name": (RESERVED_NAME, 1, "E21002.*atc_det.sample_ids"),
-    "a reserved name at level 0": (RESERVED_NAME, 0, "E21002"),
+    "a reserved name": (RESERVED_NAME, 1, "E21002.*sample_ids' is reserved"),
+    "a reserved name at level 0": (RESERVED_NAME, 0, "E21002.*sample_ids' is reserved"),
+    "a reserved output": (RESERVED_OUTPUT, 2, "E21002.*noise_words' is reserved"),
+    "an input twice": ("g (float[2] x, float[2] x) => (float[2] y) { y = Neg(x) }", 2, "E21002.*'x' twice"),
     "bfloat16 at level 0": ("g (float[2] x) => (bfloat16[2] y) { y = Cast<to = 16>(x) }", 0, "E23003.*level 1 or 2"),
 }
 
