@@ -1,4 +1,4 @@
-"""Transposes an array in memory or from one file to another, a tile at a time, so that reads and writes are both long."""
+"""Transposes an array in memory or from one file to another, tile by tile, so that reads and writes are both long."""
 
 import math
 from collections.abc import Iterator, Sequence
