@@ -12,16 +12,12 @@ import numpy as np
 import atc_det
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import OperandError
-from atc_det.runtime.execution import executor
 from atc_det.runtime.ir.element_types import from_runtime, to_runtime
 from atc_det.runtime.ir.graph import Graph, ValueInfo
-from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.native import jit
 from atc_det.runtime.operators.dispatch import UNFORESEEN
-from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.tensor import Buffer, Tensor
-from atc_det.runtime.segments import tracing
 from tests.fuzz.targets import Skipped
+from tests.fuzz.watcher import watched_views
 from tests.golden.check import DATA, committed_digests, stored_feeds
 
 _MOST_NODES, _MOST_STEPS, _MOST_ELEMENTS = 8, 3000, 1 << 22
@@ -58,69 +54,15 @@ PIECES = list(_pieces())
 SEEDS = [random.Random(number).randbytes(32) for number in range(4 * len(PIECES))]
 
 
-def _span(x: Tensor) -> tuple[int, int]:
-    reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
-    first, last = (x.offset + sum(end(reach, 0) for reach in reaches) for end in (min, max))
-    return first * x.dtype.itemsize, (last + 1) * x.dtype.itemsize
-
-
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, abi.Windows):  # Its view covers padding that the kernel knows not to read.
-        yield from _tensors(value[1:])
-    elif isinstance(value, Tensor):
-        yield from [value] if value.size else []
-    elif isinstance(value, list | tuple):
-        for part in value:
-            yield from _tensors(part)
-
-
-class _Watch:
-    """An out-of-bounds access seldom crashes, so each view that a kernel gets is checked against its buffer."""
-
-    def __init__(self) -> None:
-        self._given: dict[Buffer, int] = {}  # Planning sees no size for these, only the views that a node reads.
-        self._steps = 0
-
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise Skipped
-
-    def note(self, plan: Plan, node: Any, inputs: Any) -> None:
-        for x in _tensors(inputs):
-            self._given[x.buffer] = max(_span(x)[1], self._given.get(x.buffer, 0))
-
-    def check(self, plan: Plan, kernel: Any, tasks: int, *arguments: Any, **keywords: Any) -> None:
-        self.step()
-        for x in _tensors(arguments) if tasks else ():
-            (first, end), size = _span(x), x.buffer.nbytes or self._given.get(x.buffer)
-            if x.size > _MOST_ELEMENTS:
-                raise Skipped
-            if first < 0 or (size is not None and end > size):
-                raise StrayView(f"{kernel} gets the bytes {first} to {end} of a buffer of {size}")
-
-
-class StrayView(BaseException):
-    """No handler of errors may catch this."""
-
-
 def _skip(*arguments: Any) -> None:
     raise Skipped
 
 
 def run_watched(path: Path, feeds: dict[str, Any]) -> None:
     """Kernels that are not yet in the cache take seconds to compile, so an input that needs one is skipped."""
-    watch = _Watch()
-
-    def after(first: Any, owner: Any, name: str) -> Any:
-        original = getattr(owner, name)
-        return patch.object(owner, name, lambda *given, **named: first(*given, **named) or original(*given, **named))
-
     session = atc_det.InferenceSession(path, threads=1)
     with (
-        after(watch.note, tracing, "plan_node"),
-        after(watch.check, Plan, "call"),
-        after(lambda *arguments: watch.step(), executor._Host, "run"),
+        watched_views(_MOST_STEPS, _MOST_ELEMENTS),
         patch.object(jit, "object_code", _skip),
         np.errstate(all="ignore"),
     ):
