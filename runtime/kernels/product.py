@@ -124,6 +124,14 @@ def _tall_strip(panels: Pointer, work: _Work) -> None:
         _tile(_rows_from(work, top), panels, work, top, _UNROLL)
 
 
+@compiled
+def _single_row(panel: Pointer, step: int, columns: int, work: _Work) -> None:
+    """Four panels at once, since the two chains of one would each wait for its last multiply-add."""
+    last = (columns - 1) // LANES
+    panels = panel, panel + step * min(last, 1), panel + step * min(last, 2), panel + step * last
+    _tile((work.data + work.starts[0],), panels, work, 0, _NO_UNROLL)
+
+
 @inlined
 def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
     if not HAS_AVX512:
@@ -166,26 +174,28 @@ def multiply_block(
         starts[row] = starts[height - 1]
 
     # A few rows spend their time reading the weights, and do so fastest from one end of a panel to the other.
-    span = TILE_COLUMNS if height <= _FEW_ROWS else width
     stretch = restarts if 0 < restarts < CHAIN_LENGTH else CHAIN_LENGTH
+    is_single = HAS_ONLY_AVX2 and in_place and height == 1
+    across = 4 * LANES if is_single else TILE_COLUMNS
+    span = across if height <= _FEW_ROWS else width
     for start in steps(0, width, span):
         end = min(width, start + span)
         for first in steps(0, depth, stretch):
             count = min(stretch, depth - first)
             mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
             fill_offsets(offsets, a.depth_strides, first, count)
-            for column in range(start, end, TILE_COLUMNS):
-                columns, panels = min(TILE_COLUMNS, end - column), b_data + (left + column) // LANES * b.panel_stride
-                if column + TILE_COLUMNS < end or first + count == depth:
-                    upcoming = TILE_COLUMNS // LANES * b.panel_stride + (
-                        first * LANES if column + TILE_COLUMNS < end else 0
-                    )
+            for column in steps(start, end, across):
+                columns, panels = min(across, end - column), b_data + (left + column) // LANES * b.panel_stride
+                if column + across < end or first + count == depth:
+                    upcoming = across // LANES * b.panel_stride + (first * LANES if column + across < end else 0)
                 else:
                     upcoming = (start - column) // LANES * b.panel_stride + (first + count) * LANES
                 size = item_bytes(b.data)
                 ahead = address_of(panels + upcoming) if b.is_packed else 0, b.panel_stride * size, LANES * size
                 work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead, ranges)
-                if in_place:
+                if HAS_ONLY_AVX2 and is_single:
+                    _single_row(panels + first * LANES, b.panel_stride, columns, work)
+                elif in_place:
                     _strip_of(panels + first * LANES, b.panel_stride, columns, work)
                 else:
                     pack(packed, _PANEL_ELEMENTS, panels, b, first, count, columns)

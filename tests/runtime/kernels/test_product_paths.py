@@ -66,3 +66,17 @@ def test_a_narrow_strip_gives_the_bytes_of_a_whole_one(columns, weights):
     x, w = normal(203, 300), normal(300, 128)
     narrow, whole = (run_node("MatMul", [x, right], weights=weights) for right in (w[:, :columns], w))
     assert_same_bytes(narrow, whole[:, :columns])
+
+
+@pytest.mark.parametrize("columns", [4, 16, 17, 48, 63, 64, 65, 200])
+@pytest.mark.parametrize("kind", ["float32", "halves", "int8"])
+def test_a_single_row_has_the_bytes_of_a_row_among_others(kind, columns):
+    random = np.random.default_rng(columns)
+    a, b = random.standard_normal((7, 300), np.float32), random.standard_normal((300, columns), np.float32)
+    if kind == "halves":
+        b = (b.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
+    if kind == "int8":
+        a, b = (abs(a) * 60).astype(np.uint8), (b * 15).astype(np.int8)
+    model, _ = one_node("MatMulInteger" if kind == "int8" else "MatMul", [a, b], weights=[1])
+    session = open_session(model)
+    assert_same_bytes(session.run(None, {"x0": a[3:4]})[0], session.run(None, {"x0": a})[0][3:4])
