@@ -99,7 +99,7 @@ def pad_with(
 
 
 def _extend(plan: Plan, x: Tensor, axes: Sequence[int], before: Ints, after: Ints, mode: str) -> Tensor:
-    """Pads by less than an axis's size, so that each border is one view of the inside."""
+    """For borders that are each one view of the inside: edges, and others that are narrower than it."""
     out = plan.empty([sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], x.dtype, x.order)
     filled = out.view(x.shape, out.strides, sum(width * step for width, step in zip(before, out.strides, strict=True)))
     assign(plan, filled, expr(x))

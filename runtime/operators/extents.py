@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.planning import windows
-from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.tensor import Tensor
 
 # Keeps every count and offset far from the end of int64, even of a view that repeats one element.
@@ -14,8 +13,6 @@ HIGHEST_RANK = 64
 # Of what planning takes one by one: a window's taps, the elements of a shape.
 MOST_STEPS = 1 << 20
 _MOST_TAPS, WIDEST_SPACING = 1 << 24, 1 << 31
-# NumPy holds a few temporary arrays of int64 or float64 while it makes a table.
-_TABLE_BYTES = 32
 
 
 def require_shape(shape: Sequence[int]) -> None:
@@ -25,11 +22,6 @@ def require_shape(shape: Sequence[int]) -> None:
 
 def require_steps(count: int, what: str) -> None:
     require(count <= MOST_STEPS, f"{count} {what} are more than the limit of {MOST_STEPS}")
-
-
-def check_table_memory(plan: Plan, entries: int) -> None:
-    """For a table that planning is about to make, before a run's own memory is checked."""
-    plan.reserve(_TABLE_BYTES * entries)
 
 
 def window_axes(

@@ -82,17 +82,11 @@ def arange(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
 
 def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
+    if _computes_nans(x.dtype) and plan is not plan.eager and not x.is_dense and _has_short_rows(x, x.rank - 1):
+        x, may_keep = copy(plan, x), True
     is_whole = (
         x.buffer.array is None and x.is_dense and same(x.offset, 0) and same(x.buffer.nbytes, x.size * x.dtype.itemsize)
     )
-    if (
-        x.rank
-        and plan is not plan.eager
-        and _computes_nans(x.dtype)
-        and not x.is_dense
-        and _has_short_rows(x, x.rank - 1)
-    ):
-        return materialise(plan, copy(plan, x), may_keep=True)
     out = x if may_keep and is_whole else plan.empty(x.shape, x.dtype)
     if out is not x or (_computes_nans(x.dtype) and x.buffer not in plan.canonical):
         assign(plan, out, _canonical(x))
