@@ -11,6 +11,7 @@ CASES = {
         kernels.short_rows,
         kernels.window_kernels,
         kernels.moving_kernels,
+        kernels.size_programs,
         fourier.direct_fourier,
         fourier.fast_fourier,
         elementwise.float32,

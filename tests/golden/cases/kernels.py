@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.golden.builder import element_type
+from tests.golden.builder import element_type, subgraph
 from tests.golden.values import corners, floats, hard_sums
 
 
@@ -72,3 +72,14 @@ def window_kernels(b):
     b.node("Conv", b.normal_feed(1, 1, 400), b.normal_weight(1, 1, 300), strides=[2])
     b.node("ConvTranspose", b.normal_feed(1, 3, 40), b.normal_weight(3, 1, 5), strides=[2])
     b.node("ConvTranspose", b.normal_feed(1, 5, 9), b.normal_weight(5, 17, 4), strides=[2])
+
+
+def size_programs(b):
+    """A count from floats, a loop that reads its sizes from memory, and a step that is large enough to share out."""
+    b.node("Range", b.feed(0.5, np.float32), b.feed(9.25, np.float32), b.feed(0.75, np.float32))
+    x, ends = b.normal_feed(9), b.feed([3, 1, 4, 1, 5, 9], np.int32)
+    body = subgraph(f"""body (int64 i, bool go, float[] old) => (bool more, float[] new) <int32[1] zero = {{0}},
+        int64[1] axes = {{0}}> {{ more = Identity(go)  at = Unsqueeze(i, axes)  end = Gather({ends}, at)
+        part = Slice({x}, zero, end)  new = Concat<axis = 0>(old, part) }}""")
+    b.node("Loop", b.feed(6), True, x, body=body)
+    b.node("Add", b.normal_feed(100, 1), b.normal_feed(100))
