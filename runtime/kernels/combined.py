@@ -5,6 +5,7 @@ from atc_det.runtime.kernels.maths.error_function import erf
 from atc_det.runtime.kernels.maths.exponential import sigmoid
 from atc_det.runtime.kernels.native.jit import inlined
 from atc_det.runtime.kernels.native.primitives import Vec
+from atc_det.runtime.kernels.native.simd import where
 
 
 @inlined
@@ -25,6 +26,21 @@ def quotient_plus(a: Vec, b: Vec, c: Vec) -> Vec:
 @inlined
 def product_times(a: Vec, b: Vec, c: Vec) -> Vec:
     return a * b * c
+
+
+@inlined
+def sum_times_plus(a: Vec, b: Vec, c: Vec, d: Vec) -> Vec:
+    return (a + b) * c + d
+
+
+@inlined
+def difference_times_plus(a: Vec, b: Vec, c: Vec, d: Vec) -> Vec:
+    return (a - b) * c + d
+
+
+@inlined
+def leaky(x: Vec, slope: Vec) -> Vec:
+    return where(x < 0, x * slope, x)
 
 
 @inlined
@@ -55,6 +71,17 @@ def hard_swish(x: Vec, slope: Vec, offset: Vec, low: Vec, high: Vec) -> Vec:
 @inlined
 def hard_swish_of_sum(a: Vec, b: Vec, slope: Vec, offset: Vec, low: Vec, high: Vec) -> Vec:
     return hard_swish(a + b, slope, offset, low, high)
+
+
+@inlined
+def clip_gated(x: Vec, offset: Vec, low: Vec, high: Vec) -> Vec:
+    return x * clipped_sum(x, offset, low, high)
+
+
+@inlined
+def clip_gated_quotient(x: Vec, offset: Vec, low: Vec, high: Vec, divisor: Vec) -> Vec:
+    """HardSwish as it is spelled before opset 14."""
+    return clip_gated(x, offset, low, high) / divisor
 
 
 @inlined

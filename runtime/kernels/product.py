@@ -21,7 +21,7 @@ from atc_det.runtime.kernels.interface.abi import (
     Right,
 )
 from atc_det.runtime.kernels.interface.target import HAS_AVX512, HAS_ONLY_AVX2
-from atc_det.runtime.kernels.native.counting import round_up, split_index, steps
+from atc_det.runtime.kernels.native.counting import divide_up, round_up, split_index, steps
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import address_of, item_bytes, pointer_to, prefetch, stack
 from atc_det.runtime.kernels.native.tile import (
@@ -29,6 +29,7 @@ from atc_det.runtime.kernels.native.tile import (
     add_to_memory,
     as_sums,
     fma_tile,
+    has_half_panels,
     load_tile,
     store_tile,
     widened,
@@ -42,6 +43,7 @@ from atc_det.runtime.kernels.stride_tables import fill_offsets, offset_at
 # The length of each is an unroll factor of the microkernel's k loop. AVX2's steps are too short to hide its overhead.
 _NO_UNROLL = (0,)
 _UNROLL = (0, 1, 2, 3) if HAS_ONLY_AVX2 else _NO_UNROLL
+_WIDE_UNROLL = _UNROLL[:2]
 _PANEL_ELEMENTS = CHAIN_LENGTH * LANES
 _OFFSET_SLOTS = MAX_TASK_ROWS + TILE_ROWS
 # Up to this many rows, narrow weights are widened in registers; for more, once into scratch memory.
@@ -132,6 +134,13 @@ def _single_row(panel: Pointer, step: int, columns: int, work: _Work) -> None:
     _tile((work.data + work.starts[0],), panels, work, 0, _NO_UNROLL)
 
 
+@compiled
+def _wide_strip(panels: Pointer, work: _Work) -> None:
+    """A panel and a half."""
+    for top in range(0, work.height, 4):
+        _tile(_rows_from(work, top)[:4], panels, work, top, _WIDE_UNROLL)
+
+
 @inlined
 def _strip_of(panel: Pointer, step: int, columns: int, work: _Work) -> None:
     if not HAS_AVX512:
@@ -180,14 +189,18 @@ def multiply_block(
     span = across if height <= _FEW_ROWS else width
     for start in steps(0, width, span):
         end = min(width, start + span)
+        last = start + (divide_up(end - start, across) - 1) * across
+        if has_half_panels(a.data, b.data) and in_place and last > start and end - last <= LANES // 2:
+            last -= TILE_COLUMNS  # The last half of a panel joins the panel before.
         for first in steps(0, depth, stretch):
             count = min(stretch, depth - first)
             mode = _START if first == 0 else _RESTART if restarts else _CONTINUE
             fill_offsets(offsets, a.depth_strides, first, count)
-            for column in steps(start, end, across):
-                columns, panels = min(across, end - column), b_data + (left + column) // LANES * b.panel_stride
-                if column + across < end or first + count == depth:
-                    upcoming = across // LANES * b.panel_stride + (first * LANES if column + across < end else 0)
+            for column in steps(start, last + 1, across):
+                columns = end - column if column == last else across
+                panels = b_data + (left + column) // LANES * b.panel_stride
+                if column < last or first + count == depth:
+                    upcoming = across // LANES * b.panel_stride + (first * LANES if column < last else 0)
                 else:
                     upcoming = (start - column) // LANES * b.panel_stride + (first + count) * LANES
                 size = item_bytes(b.data)
@@ -195,6 +208,8 @@ def multiply_block(
                 work = _Work(a_data, starts, height, offsets, count, block + column, stride, mode, ahead, ranges)
                 if HAS_ONLY_AVX2 and is_single:
                     _single_row(panels + first * LANES, b.panel_stride, columns, work)
+                elif HAS_ONLY_AVX2 and has_half_panels(a.data, b.data) and columns > TILE_COLUMNS:
+                    _wide_strip((panels + first * LANES, panels + (first * LANES + b.panel_stride)), work)
                 elif in_place:
                     _strip_of(panels + first * LANES, b.panel_stride, columns, work)
                 else:

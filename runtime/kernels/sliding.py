@@ -82,15 +82,24 @@ def _four(
     is_edge: bool,
 ) -> None:
     """Four windows, with a vector of `count` channels at each of the `places` after `column`."""
-    at, padding, starts, outside = group.left + column, windows.padding, group.starts, group.outside
+    at, padding, outside = group.left + column, windows.padding, group.outside
+    starts = group.starts[0], group.starts[1], group.starts[2], group.starts[3]
     a = b = c = d = each(_vector, places, padding, LANES)
+    data, row_of_weights = windows.data + at, windows.weights + at * windows.weight_step
+    on_padding = outside[0] | outside[1] | outside[2] | outside[3] if is_edge else 0
     for tap in range(windows.taps):
-        place, bit = windows.data + (at + windows.tap_offsets[tap]), 1 << min(tap, 63) if is_edge else 0
-        weights = each(_vector, places, windows.weights + (tap * group.channels + at) * windows.weight_step, count)
-        a = each(_take, a, combine, padding if outside[0] & bit else place + starts[0], weights, count)
-        b = each(_take, b, combine, padding if outside[1] & bit else place + starts[1], weights, count)
-        c = each(_take, c, combine, padding if outside[2] & bit else place + starts[2], weights, count)
-        d = each(_take, d, combine, padding if outside[3] & bit else place + starts[3], weights, count)
+        place, weights = data + windows.tap_offsets[tap], each(_vector, places, row_of_weights, count)
+        if not on_padding & 1:  # Even at an edge most taps are inside for all four, and need no selects.
+            a = each(_take, a, combine, place + starts[0], weights, count)
+            b = each(_take, b, combine, place + starts[1], weights, count)
+            c = each(_take, c, combine, place + starts[2], weights, count)
+            d = each(_take, d, combine, place + starts[3], weights, count)
+        else:
+            a = each(_take, a, combine, padding if outside[0] >> tap & 1 else place + starts[0], weights, count)
+            b = each(_take, b, combine, padding if outside[1] >> tap & 1 else place + starts[1], weights, count)
+            c = each(_take, c, combine, padding if outside[2] >> tap & 1 else place + starts[2], weights, count)
+            d = each(_take, d, combine, padding if outside[3] >> tap & 1 else place + starts[3], weights, count)
+        on_padding, row_of_weights = on_padding >> 1, row_of_weights + group.channels * windows.weight_step
     for row, results in enumerate((a, b, c, d)):
         each(_keep, results, group.block + (row * group.stride + column), windows.weight_step)
 

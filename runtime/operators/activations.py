@@ -3,7 +3,7 @@
 from typing import Literal
 
 from atc_det.runtime.ir.element_types import FLOATS, NUMBERS
-from atc_det.runtime.kernels.interface.names import float32, formulas
+from atc_det.runtime.kernels.interface.names import combined, float32, formulas
 from atc_det.runtime.operators import onnx_bodies
 from atc_det.runtime.operators.arithmetic import OWN_FUNCTION, declare_unary
 from atc_det.runtime.operators.registry import operator
@@ -36,12 +36,12 @@ def mish(x: Expr) -> Expr:
 
 @operator("LeakyRelu", FLOATS)
 def leaky_relu(x: Expr, *, alpha: float = 0.01) -> Expr:
-    return where(x < 0, x * alpha, x)
+    return x.map(combined.leaky, alpha)
 
 
 @operator("PRelu", NUMBERS)
 def parametric_relu(x: Expr, slope: Expr) -> Expr:
-    return where(x < 0, x * slope, x)
+    return x.map(combined.leaky, slope)
 
 
 @operator("ThresholdedRelu", FLOATS)

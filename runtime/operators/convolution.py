@@ -1,5 +1,8 @@
 """Convolution in any number of dimensions. k runs over the kernel's positions, then over channels."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
@@ -10,11 +13,12 @@ from atc_det.runtime.kernels.interface.names import sliding
 from atc_det.runtime.operators.extents import window_axes
 from atc_det.runtime.operators.registry import Ints, Weight, operator
 from atc_det.runtime.packing import Panels
-from atc_det.runtime.planning.evaluation import dense, in_parts
+from atc_det.runtime.planning.evaluation import Part, dense, in_parts
 from atc_det.runtime.planning.expressions import Epilogue, Expr, per_channel, unchanged
 from atc_det.runtime.planning.filters import filter_lanes, filter_rows, grouped_filters, grouped_result, is_depthwise
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.products import PackedOperand, columns_of, contract
+from atc_det.runtime.planning.products import PackedOperand, columns_of, contract, multiply
+from atc_det.runtime.planning.sizes import hint
 from atc_det.runtime.planning.sliding import slide_over, sweep
 from atc_det.runtime.planning.tensor import Shape, Tensor
 from atc_det.runtime.planning.windows import (
@@ -23,11 +27,14 @@ from atc_det.runtime.planning.windows import (
     by_group,
     channels_last,
     innermost,
+    is_dense_along,
     output_shape,
     window_view,
 )
 
 AutoPad: TypeAlias = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
+
+_CACHED_ELEMENTS = 1 << 17
 
 
 def filter_layout(attributes: Attributes, shape: Shape) -> Panels | None:
@@ -70,15 +77,46 @@ def convolve(
     lanes, filters = filter_lanes(x, axes, group, w.shape), grouped_filters(w, group) if isinstance(w, Tensor) else w
     if lanes != CHANNELS:
         windows = by_group(window_view(plan, x, axes, 0, lanes), group)
-        part = sweep(plan, windows, lanes, 0, sliding.weighted_sum, filter_rows(plan, filters), chain_length)
+        parts = [sweep(plan, windows, lanes, 0, sliding.weighted_sum, filter_rows(plan, filters), chain_length)]
     elif isinstance(w, Tensor) and is_depthwise(group, w.shape):
         by_tap = plan.precomputed(dense, w.pick([*range(2, w.rank), 0]))
-        part = slide_over(plan, x, axes, 0, sliding.weighted_sum, by_tap)
+        parts = [slide_over(plan, x, axes, 0, sliding.weighted_sum, by_tap)]
+    elif _is_long_signal(x, axes) and 0 not in w.shape:
+        parts = _signal_parts(plan, x, axes[0], filters, group, chain_length)
     else:
         # With few channels, as in a photograph, a transposition costs more than reading them apart.
         windows = window_view(plan, x, axes, 0, CHANNELS if x.shape[1] >= LANES else None)
         return multiply_windows(plan, by_group(windows, group), filters, chain_length, finish)
-    return in_parts(plan, output_shape(x, w.shape[0], axes), x.dtype, finish, [part], innermost(lanes, x.rank))
+    return in_parts(plan, output_shape(x, w.shape[0], axes), x.dtype, finish, parts, innermost(lanes, x.rank))
+
+
+def _is_long_signal(x: Tensor, axes: Sequence[Axis]) -> bool:
+    """Whether a padded copy of all of `x` would be a pass over memory, which `_signal_parts` can save."""
+    axis = axes[0]
+    if len(axes) > 1 or axis.stride > 1 or hint(x.size) < _CACHED_ELEMENTS or not is_dense_along(x, CHANNELS):
+        return False
+    return 0 < max(axis.before, axis.after) < axis.extent <= axis.size
+
+
+def _signal_parts(plan: Plan, x: Tensor, axis: Axis, w: Weight, groups: int, chain_length: int) -> list[Part]:
+    """The windows that lie on the data are read in place, and only the two ends are copied."""
+
+    def part(first: int, source: Tensor, before: int, after: int) -> Part:
+        size = source.shape[2]
+        own = replace(axis, size=size, before=before, after=after, outputs=before + size + after - reach)
+
+        def arrange(result: Tensor) -> Tensor:
+            return grouped_result(result.narrow(2, first, own.outputs), groups)
+
+        return multiply(plan, by_group(window_view(plan, source, [own], 0), groups), w, 1, 2, chain_length, arrange)
+
+    reach = axis.extent - 1
+    parts = [part(axis.before, x, 0, 0)]
+    if axis.before:
+        parts.append(part(0, x.narrow(2, 0, reach), axis.before, 0))
+    if axis.after:
+        parts.append(part(axis.outputs - axis.after, x.narrow(2, axis.size - reach, reach), 0, axis.after))
+    return parts
 
 
 def filter_windows(

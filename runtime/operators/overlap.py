@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import FLOATS, PRODUCT_TYPES
+from atc_det.runtime.kernels.interface.abi import LANES
 from atc_det.runtime.operators.convolution import AutoPad
 from atc_det.runtime.operators.extents import require_steps, window_axes
-from atc_det.runtime.operators.registry import Ints, operator
+from atc_det.runtime.operators.registry import Ints, operator, require_one_type
 from atc_det.runtime.planning.evaluation import assign, copy, evaluate, reshape
 from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, per_channel, unchanged
 from atc_det.runtime.planning.filters import packed_filters
@@ -17,27 +19,42 @@ from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import columns_of, contract
 from atc_det.runtime.planning.sizes import ceil_div
 from atc_det.runtime.planning.tensor import Shape, Tensor, constant
-from atc_det.runtime.planning.windows import Axis, by_group, channels_last, spacing, windows_of
+from atc_det.runtime.planning.windows import Axis, by_group, channels_last, innermost, spacing, windows_of
 
 
-def _overlap_add(plan: Plan, columns: Tensor, axes: Sequence[Axis], order: Shape | None) -> Tensor:
-    """[sample, group, channel, taps..., positions...] to [sample, channel, ...]: the reverse of taking windows."""
+def _overlap_add(plan: Plan, factors: Sequence[Tensor], axes: Sequence[Axis], order: Shape | None) -> Tensor:
+    """The reverse of taking windows, of the product of `factors`.
+
+    They are [sample, group, channel, taps..., positions...], and the result is [sample, channel, ...].
+    """
     require_steps(math.prod(axis.taps for axis in axes), "taps")
-    samples, groups, channels = columns.shape[:3]
+    samples, groups, channels = factors[0].shape[:3]
     shape = (samples, groups * channels, *(axis.before + axis.size + axis.overhang for axis in axes))
-    out = copy(plan, constant(0, columns.dtype).broadcast_to(shape), order)
+    out = copy(plan, constant(0, factors[0].dtype).broadcast_to(shape), order)
     windows = by_group(windows_of(out, axes), groups)
     windows = windows.pick([1, 0, -1, *range(out.rank, windows.rank - 1), *range(2, out.rank)])
     # Taps that are less than a stride apart never meet, so one pass adds them all.
     runs = [ceil_div(axis.stride, axis.dilation) for axis in axes]
     for firsts in itertools.product(*(range(0, axis.taps, run) for axis, run in zip(axes, runs, strict=True))):
-        target, source = windows, columns
+        views = [windows, *factors]
         for index, (first, run, axis) in enumerate(zip(firsts, runs, axes, strict=True), 3):
-            target, source = (x.narrow(index, first, min(run, axis.taps - first)) for x in (target, source))
-        assign(plan, target, expr(target) + expr(source))
+            views = [x.narrow(index, first, min(run, axis.taps - first)) for x in views]
+        assign(plan, views[0], expr(views[0]) + reduce(Expr.__mul__, map(expr, views[1:])))
     for index, axis in enumerate(axes):
         out = out.narrow(2 + index, axis.before, axis.size)
     return out
+
+
+def _depthwise(plan: Plan, x: Tensor, w: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """Each chain is one product, which the overlap-add can make as it goes."""
+    require_one_type(x, w)
+    order = None
+    if x.shape[1] >= LANES > axes[-1].stride:
+        order = channels_last(x.rank)
+        x, w = copy(plan, x, order), plan.precomputed(copy, w, innermost(0, w.rank))
+    shape, repeated = (*x.shape[:2], 1, *w.shape[2:], *x.shape[2:]), [0] * len(axes)
+    inputs = x.view(shape, [*x.strides[:2], 0, *repeated, *x.strides[2:]])
+    return _overlap_add(plan, [inputs, w.view(shape, [0, *w.strides, *repeated])], axes, order)
 
 
 @operator(
@@ -88,6 +105,8 @@ def convolve_transposed(
     if has_phases(plan, x, w, axes, group):
         return convolve_phases(plan, x, w, axes, group, finish)
     depth, filters = w.shape[0] // group, w.shape[1]
+    if depth == filters == 1:
+        return evaluate(plan, finish(expr(_depthwise(plan, x, w, axes))))
     by_tap = w.split([group, depth, filters, *taps]).pick([0, 1, *range(3, 3 + rank), 2])
     left, right = (
         by_group(x.pick(channels_last(x.rank)), group),
@@ -99,7 +118,7 @@ def convolve_transposed(
     )
     columns = product.split([*left.shape[:-1], *taps, filters])
     columns = columns.pick([1, 0, -1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
-    return evaluate(plan, finish(expr(_overlap_add(plan, columns, axes, channels_last(x.rank)))))
+    return evaluate(plan, finish(expr(_overlap_add(plan, [columns], axes, channels_last(x.rank)))))
 
 
 @operator("Col2Im", PRODUCT_TYPES, recipe="each output adds its inputs in the order of their taps")
@@ -120,6 +139,5 @@ def columns_to_image(
     image = constant(0, x.dtype).broadcast_to((1, 1, *image_shape))
     axes = window_axes(image, block_shape, strides, dilations, pads, "NOTSET")
     channels = x.shape[1] // math.prod(block_shape)
-    return _overlap_add(
-        plan, reshape(plan, x, [x.shape[0], 1, channels, *block_shape, *(a.outputs for a in axes)]), axes, None
-    )
+    columns = reshape(plan, x, [x.shape[0], 1, channels, *block_shape, *(axis.outputs for axis in axes)])
+    return _overlap_add(plan, [columns], axes, None)

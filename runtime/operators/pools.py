@@ -18,13 +18,14 @@ from atc_det.runtime.operators.registry import Ints, operator
 from atc_det.runtime.planning.evaluation import arange, evaluate
 from atc_det.runtime.planning.expressions import Epilogue, Expr, expr, unchanged, where
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.sizes import is_symbolic
+from atc_det.runtime.planning.sizes import hint, is_symbolic
 from atc_det.runtime.planning.sliding import pool
 from atc_det.runtime.planning.tensor import FLOAT32, INT64, DType, Tensor, constant, dense_strides
 from atc_det.runtime.planning.windows import Axis, window_view
 
 # The number of windows that share an input.
 _MUCH_OVERLAP = 12
+_LONG_WINDOW = 24
 
 
 @operator("MaxPool", NUMBERS, recipe="the maximum; NaN wins, and +0 is above -0", outputs=(1, 2))
@@ -49,14 +50,31 @@ def max_pool(
 
 
 def _maxima(plan: Plan, x: Tensor, axes: Sequence[Axis], epilogue: Epilogue) -> Tensor:
-    """The order of the taps cannot show in a maximum, so windows that overlap much are taken one axis at a time."""
+    """A maximum of maxima is exact, so windows that overlap much are taken in several passes of small ones."""
     axes = [axis.trimmed() for axis in axes]
-    long = [index for index, axis in enumerate(axes) if axis.taps > 1]
-    if len(long) < 2 or math.prod(axis.taps / axis.stride for axis in axes) < _MUCH_OVERLAP:
-        return pool(plan, x, axes, -np.inf, sliding.largest, epilogue)
-    first = [axis if index == long[0] else Axis.unpooled(axis.size) for index, axis in enumerate(axes)]
-    axes[long[0]] = Axis.unpooled(axes[long[0]].outputs)
-    return _maxima(plan, pool(plan, x, first, -np.inf, sliding.largest, unchanged), axes, epilogue)
+    for index, axis in enumerate(axes):
+        if passes := _two_passes(axis, axes):
+            first = [Axis.unpooled(each.size) for each in axes]
+            first[index], axes[index] = passes
+            return _maxima(plan, _maxima(plan, x, first, unchanged), axes, epilogue)
+    return pool(plan, x, axes, -np.inf, sliding.largest, epilogue)
+
+
+def _two_passes(axis: Axis, axes: Sequence[Axis]) -> tuple[Axis, Axis] | None:
+    """Along `axis`, where that saves work. The first pass leaves the other axes alone."""
+    if 1 < axis.taps < math.prod(each.taps for each in axes):
+        is_worth_it = math.prod(each.taps / each.stride for each in axes) >= _MUCH_OVERLAP
+        return (axis, Axis.unpooled(axis.outputs)) if is_worth_it else None
+    # A long window is a row of short ones, whose starts are `step` taps apart.
+    step, outputs = math.isqrt(axis.taps), hint(axis.outputs)
+    count, rest = divmod(axis.taps, step)
+    saving = outputs * axis.taps / ((outputs * axis.stride + axis.taps) * (step + rest))
+    if axis.taps < _LONG_WINDOW or saving < 2 or not axis.outputs:
+        return None
+    starts = (axis.outputs - 1) * axis.stride + (count - 1) * step * axis.dilation + 1
+    after = axis.after + axis.ceil_mode * (axis.stride - 1)
+    short = Axis(axis.size, step + rest, 1, axis.dilation, axis.before, after, starts)
+    return short, Axis(starts, count, axis.stride, step * axis.dilation, 0, 0, axis.outputs)
 
 
 def _indices_of(plan: Plan, x: Tensor, axes: Sequence[Axis], is_column_major: int) -> Tensor:

@@ -9,7 +9,8 @@ from atc_det.runtime.planning.tensor import FLOAT32, INT32
 
 # For other types the extra kernels are not worth compiling.
 _COMBINED_TYPES = FLOAT32, INT32
-_COMMUTATIVE = formulas.add, formulas.multiply
+# In their first two arguments.
+_COMMUTATIVE = formulas.add, formulas.multiply, combined.product_plus
 
 # By the outer formula and the one that makes its argument. The inner one's arguments come first, and unless the
 # outer one is commutative, it must be the first argument that the inner one makes.
@@ -18,11 +19,14 @@ COMBINED: dict[tuple[Formula | None, Formula | None], Formula] = {
     (formulas.add, formulas.multiply): combined.product_plus,
     (formulas.add, formulas.divide): combined.quotient_plus,
     (formulas.multiply, formulas.multiply): combined.product_times,
+    (combined.product_plus, formulas.add): combined.sum_times_plus,
+    (combined.product_plus, formulas.subtract): combined.difference_times_plus,
     (formulas.rectify, formulas.add): combined.rectified_sum,
     (formulas.rectify, combined.sum_plus): combined.rectified_sum_plus,
     (formulas.clip, formulas.add): combined.clipped_sum,
     (formulas.clip, combined.product_plus): combined.clipped_product_plus,
     (combined.hard_swish, formulas.add): combined.hard_swish_of_sum,
+    (formulas.divide, combined.clip_gated): combined.clip_gated_quotient,
     (combined.swish, formulas.add): combined.swish_of_sum,
     (float32.erf, formulas.divide): combined.erf_of_quotient,
     (formulas.add, combined.erf_of_quotient): combined.erf_of_quotient_plus,
@@ -33,6 +37,7 @@ COMBINED: dict[tuple[Formula | None, Formula | None], Formula] = {
 # x * f(x, ...), by f.
 GATED: dict[Formula | None, Formula] = {
     float32.sigmoid: combined.swish,
+    combined.clipped_sum: combined.clip_gated,
     combined.clipped_product_plus: combined.hard_swish,
     combined.erf_of_quotient_plus: combined.erf_gated,
 }
@@ -53,7 +58,7 @@ def combine(root: Expr, leaves: Container[Expr]) -> Expr:
 def _merged(x: Expr, uses: Counter[Expr], leaves: Container[Expr]) -> Expr | None:
     """`x` and an argument that nothing else uses, as one formula."""
     for index, inner in enumerate(x.arguments):
-        if inner in leaves or uses[inner] != 1 or (index > 0 and x.formula not in _COMMUTATIVE):
+        if inner in leaves or uses[inner] != 1 or index > (x.formula in _COMMUTATIVE):
             continue
         others = x.arguments[:index] + x.arguments[index + 1 :]
         if x.formula is formulas.multiply and inner.formula in GATED and others == inner.arguments[:1]:

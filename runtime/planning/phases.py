@@ -29,6 +29,8 @@ from atc_det.runtime.planning.windows import CHANNELS, Axis, by_group, innermost
 _MAX_PHASES = 64
 # Of the products, the share that may be spent on padding.
 _MAX_WASTE = 0.5
+# The multiply-adds for each run of an overlap-add, from which its passes cost less than empty lanes.
+_DEEP = 512
 
 
 class _Phase(NamedTuple):
@@ -52,7 +54,7 @@ def has_phases(plan: Plan, x: Tensor, w: Tensor, axes: Sequence[Axis], group: in
         return False  # No tap lands on some phase.
     work = math.prod(1 + hint(a.size - a.outputs * a.stride) / a.stride / usual_size(a.outputs) for a in axes)
     # Few filters fill a product's lanes only with the taps beside them.
-    is_narrow = filters < LANES <= min(depth, filters * math.prod(axis.taps for axis in axes))
+    is_narrow = filters < LANES // 2 and depth * filters * axes[-1].stride >= _DEEP
     return work <= 1 + _MAX_WASTE and not is_narrow and plan.precomputed(_is_finite, w)
 
 

@@ -38,6 +38,7 @@ _USUAL_SIZE = 64
 _GATHER_COST, _TRANSPOSITION_COST = 8, 0.5
 ROW_COST = 8
 _SMALLEST_TASK = 2048
+_SMALL_WINDOW = 16
 
 
 def usual_size(size: int) -> int:
@@ -115,8 +116,11 @@ def slide(
         windows, positions, offsets, len(offsets), weights or filler, int(bool(weights)), list(outside), filler
     )
 
+    # Fewer channels at a time keep a large window's inputs and weights in the first-level cache.
+    widest = abi.MAX_WINDOW_COLUMNS // (4 if len(offsets) > _SMALL_WINDOW else 1)
+
     def launch(program: Program, out: Tensor) -> None:
-        rows, task_columns = math.prod(windows.shape[:first_tap]), minimum(channels, abi.MAX_WINDOW_COLUMNS)
+        rows, task_columns = math.prod(windows.shape[:first_tap]), minimum(channels, widest)
         task_rows = minimum(ceil_div(plan.grain_size(rows, 2 * task_columns), 4) * 4, abi.MAX_WINDOW_ROWS)
         tasks = ceil_div(rows, task_rows) * ceil_div(channels, task_columns)
         plan.call(sliding.slide, tasks, program, combine, source, (rows, channels, task_rows, task_columns))

@@ -34,6 +34,12 @@ def as_sums(e: Emitter, row: Typed, panel: Typed) -> Any:
     return e.builder.bitcast(row.value, e.llvm_type(e.result))
 
 
+@primitive(lambda row, panel: types.boolean)
+def has_half_panels(e: Emitter, row: Typed, panel: Typed) -> Any:
+    """Whether a tile of two panels takes only the first half of the second, so that four rows fill the registers."""
+    return ir.IntType(1)(HAS_ONLY_AVX2 and row.type.dtype == types.float32)
+
+
 def _tile(rows: Any, panels: Any, *_: Any) -> Any:
     return types.UniTuple(types.UniTuple(VectorType(_sums(rows.dtype, panels.dtype).dtype), len(panels)), len(rows))
 
@@ -111,7 +117,8 @@ def _step(e: Emitter, add: Callable[..., Any], tile: list[list[Any]], lefts: lis
     for place, totals in zip(lefts, tile, strict=True):
         left = e.splat(e.builder.load(place))
         sums = [add(e, left, *pair) for pair in zip(rights, totals, strict=True)]
-        totals[:] = [_in_place(e, each) for each in sums]
+        halved = 1 if HAS_ONLY_AVX2 and len(sums) == 2 else None  # See `has_half_panels`.
+        totals[:] = [_in_place(e, each, is_half=index == halved) for index, each in enumerate(sums)]
 
 
 def _wide(x: Any) -> Any:
@@ -133,13 +140,18 @@ def _widen(e: Emitter, vector: Any) -> Any:
     return e.builder.bitcast(shifted, ir.VectorType(ir.FloatType(), LANES))
 
 
-def _in_place(e: Emitter, vector: Any) -> Any:
+def _in_place(e: Emitter, vector: Any, is_half: bool) -> Any:
     """Emits no instruction, but keeps later loads below this point.
 
     LLVM would else load all the rows first, run out of registers, and halve the rate.
     """
     if not (HAS_AVX512 or HAS_ONLY_AVX2) or vector.type.element not in (ir.FloatType(), I32):
         return vector
-    return by_registers(
-        e, lambda x: e.builder.asm(ir.FunctionType(x.type, [x.type]), "", "=v,0,~{memory}", [x], True), vector
-    )
+
+    def keep(x: Any) -> Any:
+        return e.builder.asm(ir.FunctionType(x.type, [x.type]), "", "=v,0,~{memory}", [x], True)
+
+    if not is_half:
+        return by_registers(e, keep, vector)
+    low = keep(e.builder.shuffle_vector(vector, vector, ir.VectorType(I32, LANES // 2)(list(range(LANES // 2)))))
+    return e.builder.shuffle_vector(low, low.type(ir.Undefined), _WORDS(list(range(LANES))))

@@ -60,7 +60,7 @@ def test_a_depthwise_convolution_gives_the_bytes_of_each_channel_alone(channels,
     assert_same_bytes(run_node("Conv", [x, w], group=channels, **window), np.concatenate(expected, axis=1))
 
 
-@pytest.mark.parametrize("columns", [1, 16, 17, 33, 48, 49, 80, 112])
+@pytest.mark.parametrize("columns", [1, 16, 17, 24, 25, 33, 40, 48, 49, 80, 112])
 @pytest.mark.parametrize("weights", [[], [1]])
 def test_a_narrow_strip_gives_the_bytes_of_a_whole_one(columns, weights):
     x, w = normal(203, 300), normal(300, 128)

@@ -40,8 +40,9 @@ def test_pools_along_any_axis(op_type, geometry, fill, random, leading, ceil_mod
     sizes, kernel, options = geometry
     node = Node(op_type, fill(random, (*leading, *sizes)), kernel_shape=kernel, ceil_mode=ceil_mode, **options)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pools, "_MUCH_OVERLAP", np.inf)
+        patch.setattr(pools, "_two_passes", lambda *_: None)
         expected = run_with_lanes(node, CHANNELS)
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pools, "_MUCH_OVERLAP", 0)
         for axis in range(1, 2 + len(sizes)):
             assert_same_bytes(run_with_lanes(node, axis), expected)
@@ -100,3 +101,29 @@ def test_each_phase_reads_its_own_part_of_a_residual(channels):
     fused = parse(f"g ({inputs}) => (float[] y) {{ t = {layer}  y = Sub(skip, t) }}", weights=weights)
     expected = skip - open_session(alone).run(None, {"x": x})[0]
     assert_same_bytes(open_session(fused).run(None, {"x": x, "skip": skip}), [expected])
+
+
+@pytest.mark.parametrize("pads", [[3, 3], [6, 0], [0, 2], [7, 1]])
+@pytest.mark.parametrize("length", [6, 7, 50])
+def test_a_signal_read_in_place_has_its_ends_padded(pads, length, monkeypatch):
+    monkeypatch.setattr(convolution, "_CACHED_ELEMENTS", 0)
+    x, w = (normal(np.random.default_rng(0), shape) for shape in [(2, 6, length), (32, 3, 3)])
+    options = {"group": 2, "dilations": [3], "pads": pads, "weights": [1], "layout": "channels last"}
+    assert_sample_follows_oracle(node := Node("Conv", x, w, **options))
+    assert_same_bytes(node.run(), Node("Conv", x, w, **options | {"layout": "dense"}).run())
+
+
+@pytest.mark.parametrize(("taps", "stride", "dilation"), [(24, 1, 1), (101, 1, 2), (103, 2, 1), (700, 3, 1)])
+@pytest.mark.parametrize(("before", "after", "ceil_mode"), [(0, 0, 0), (23, 20, 0), (0, 7, 1)])
+def test_a_long_maximum_is_one_of_short_ones(taps, stride, dilation, before, after, ceil_mode):
+    x = normal(np.random.default_rng(0), (1, 1, 1601))
+    options = {"strides": [stride], "dilations": [dilation], "pads": [before, after], "ceil_mode": ceil_mode}
+    assert_follows_oracle(Node("MaxPool", x, kernel_shape=[taps], **options))
+
+
+@pytest.mark.parametrize(("channels", "stride"), [(3, 2), (17, 2), (17, 16)])
+@settings(max_examples=4)
+@given(all_fills, generators, layouts)
+def test_a_depthwise_transposed_convolution_with_fed_weights(channels, stride, fill, random, layout):
+    x, w = fill(random, (2, channels, 2, 3)), fill(random, (channels, 1, 2, stride + 1))
+    assert_follows_oracle(Node("ConvTranspose", x, w, group=channels, strides=[1, stride], layout=layout))

@@ -29,7 +29,13 @@ CHAINS = {
     "s = Div(a, b)  e = Erf(s)  g = Add(c, e)  t = Mul(g, a)  y = Mul(high, t)": ["gelu"],
     "x = Add(b, a)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  y = Mul(x, g)": ["erf_gated_sum"],
     "x = Add(a, b)  s = Div(x, high)  e = Erf(s)  g = Add(e, c)  t = Mul(x, g)  y = Mul(t, high)": ["gelu_of_sum"],
+    "s = Add(a, b)  t = Mul(c, s)  y = Add(t, b)": ["sum_times_plus"],
+    "s = Sub(a, b)  t = Mul(s, c)  y = Add(b, t)": ["difference_times_plus"],
+    "s = Add(a, b)  g = Clip(s, low, high)  y = Mul(g, a)": ["clip_gated"],
+    "s = Add(a, b)  g = Clip(s, low, high)  t = Mul(a, g)  y = Div(t, c)": ["clip_gated_quotient"],
     # Near misses, which must not be combined.
+    "s = Sub(a, b)  t = Mul(a, c)  y = Add(t, s)": ["product_plus", "subtract"],
+    "s = Add(a, b)  g = Clip(s, low, high)  t = Mul(a, g)  y = Div(c, t)": ["clip_gated", "divide"],
     "g = Sigmoid(a)  t = Neg(a)  y = Mul(t, g)": ["multiply", "negate", "sigmoid"],
     "s = Add(a, b)  g = Sigmoid(s)  t = Mul(s, g)  y = Sub(t, s)": ["add", "subtract", "swish"],
     "g = Sigmoid(a)  t = Mul(a, g)  y = Sub(t, g)": ["multiply", "sigmoid", "subtract"],
