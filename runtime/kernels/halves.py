@@ -1,7 +1,8 @@
-"""Conversions of float16 and bfloat16, held as uint16, in integer operations that every processor has."""
+"""Conversions of float16 and bfloat16, held as uint16. Without F16C they take integer operations."""
 
 import numpy as np
 
+from atc_det.runtime.kernels.native.f16c import HAS_F16C, narrow, widen
 from atc_det.runtime.kernels.native.jit import inlined
 from atc_det.runtime.kernels.native.primitives import Vec
 from atc_det.runtime.kernels.native.simd import bitcast, bits, convert, fabs, splat, where
@@ -12,6 +13,8 @@ _REBIAS = 112 << 23
 
 @inlined
 def from_float16(half: Vec) -> Vec:
+    if HAS_F16C:
+        return widen(half)
     pattern = convert(half, np.int32)
     size = pattern & 0x7FFF
     subnormal = bits(convert(size, np.float32) * 2.0**-24)
@@ -21,6 +24,8 @@ def from_float16(half: Vec) -> Vec:
 
 @inlined
 def to_float16(x: Vec) -> Vec:
+    if HAS_F16C:
+        return convert(narrow(where(x != x, np.nan, x)), np.int32)
     size = bits(fabs(x))
     normal = (size - _REBIAS + 0xFFF + ((size >> 13) & 1)) >> 13
     subnormal = bits(fabs(x) + 0.5) & 0xFFFF  # At 0.5, float32's spacing is that of float16's subnormals.

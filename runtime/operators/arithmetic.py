@@ -13,6 +13,7 @@ from atc_det.runtime.planning.expressions import Expr, Formula, Operand
 from atc_det.runtime.planning.tensor import FLOAT64, DType
 
 OWN_FUNCTION = "atc-det's own function, from IEEE 754 operations alone"
+_ROUNDED_FROM_FLOAT64 = "atc-det's own float64 function, rounded to the tensor's type"
 
 
 def declare_unary(name: str, formula: Formula, types: Types, **traits: Any) -> None:
@@ -45,15 +46,18 @@ declare_unary("Log", float32.log, FLOATS, recipe=OWN_FUNCTION)
 declare_unary("Erf", float32.erf, FLOATS, recipe=OWN_FUNCTION)
 declare_unary("Sin", float32.sin, FLOATS, recipe=OWN_FUNCTION)
 declare_unary("Cos", float32.cos, FLOATS, recipe=OWN_FUNCTION)
+declare_unary("Asin", float32.asin, FLOATS, recipe=_ROUNDED_FROM_FLOAT64)
+declare_unary("Acos", float32.acos, FLOATS, recipe=_ROUNDED_FROM_FLOAT64)
+declare_unary("Atan", float32.atan, FLOATS, recipe=_ROUNDED_FROM_FLOAT64)
 
 
 def _declare_rare(name: str, formula: Formula) -> None:
-    @operator(name, FLOATS, recipe="atc-det's own float64 function, rounded to the tensor's type")
+    @operator(name, FLOATS, recipe=_ROUNDED_FROM_FLOAT64)
     def through_float64(x: Expr) -> Expr:
         return x.cast(FLOAT64).map(formula).cast(x.dtype)
 
 
-for _name in "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh":
+for _name in "Tan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh":
     _declare_rare(_name, getattr(float64, _name.lower()))
 
 
