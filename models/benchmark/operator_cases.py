@@ -127,6 +127,7 @@ def selections() -> Iterator[Case]:
         (SHORT_ROWS, 2),
     ):
         yield case("TopK", x, [k], outputs=2)
+    yield case("TopK", integers(MANY), [65536], outputs=2)
     yield case("TopK<axis=1>", FEATURES, [3], outputs=2)
     yield from (case("Unique", x, outputs=4) for x in (VECTOR, integers(MANY), integers(MANY, high=30000)))
     yield case("Unique<sorted=0>", integers(MANY, high=1000))

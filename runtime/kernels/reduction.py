@@ -4,10 +4,11 @@ import numpy as np
 
 from atc_det.runtime.kernels.interface.abi import LANES, Function, Pointer, Reducer, Terms
 from atc_det.runtime.kernels.native.counting import split_index, steps
+from atc_det.runtime.kernels.native.folding import trade_lanes
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import gather, load, stack, store
 from atc_det.runtime.kernels.native.primitives import Vec
-from atc_det.runtime.kernels.native.simd import lane, lane_numbers, shifted_in, splat, swap_lanes, where
+from atc_det.runtime.kernels.native.simd import convert, lane, lane_numbers, splat, swap_lanes, where
 from atc_det.runtime.kernels.stride_tables import offset_at
 
 _TREE_DEPTH = 64
@@ -20,8 +21,9 @@ def keep_state(state: Vec, source: Pointer, strides: Pointer, terms: int, lanes:
 
 @inlined
 def load_padded(source: Pointer, count: int, padding: Vec) -> Vec:
-    x = load(source, count)
-    return x if count >= LANES else where(lane_numbers() < count, x, padding)
+    if count >= LANES:
+        return load(source)
+    return where(convert(lane_numbers(), np.int32) < count, load(source, count), padding)
 
 
 @inlined
@@ -31,6 +33,18 @@ def merge_lanes(merge: Function, state: Vec) -> Vec:
     state = merge(state, swap_lanes(state, 4))
     state = merge(state, swap_lanes(state, 2))
     return merge(state, swap_lanes(state, 1))
+
+
+@inlined
+def _merge_lanes_of_each(merge: Function, states: Pointer) -> Vec:
+    """Lane i gets `merge_lanes` of state i of 16, which it spoils. That takes 15 merges in place of 64."""
+    for index in range(8):
+        states[index] = merge(*trade_lanes(states[index], states[index + 8], 8))
+    for index in range(4):
+        states[index] = merge(*trade_lanes(states[index], states[index + 4], 4))
+    for index in range(2):
+        states[index] = merge(*trade_lanes(states[index], states[index + 2], 2))
+    return merge(*trade_lanes(states[0], states[1], 1))
 
 
 @inlined
@@ -119,19 +133,19 @@ def reduce_short_rows(
     """`reduce_along` for one dense run within one chunk, which needs no tree. It counts as `reduce_across` does."""
     width, row_stride, length = terms.output_strides[1], terms.output_strides[2], terms.per_output
     neutral = splat(terms.neutral[0], out)
+    states = stack(reducer.lift(neutral), LANES)
     for vector in range(task * share, min(size, (task + 1) * share)):
         row, column = split_index(vector, (width + LANES - 1) // LANES)
         first, count = row * width + column * LANES, min(LANES, width - column * LANES)
-        source, states = terms.data + offset_at(terms.output_strides, first), reducer.lift(neutral)
-        for index in range(count):
-            state = reducer.lift(neutral)
-            for at in range(0, length, LANES):
-                x = load_padded(source + (index * row_stride + at), length - at, neutral)
-                state = reducer.merge(state, reducer.lift(x))
-            states = shifted_in(states, merge_lanes(reducer.merge, state))
-        for _ in range(count, LANES):
-            states = shifted_in(states, reducer.lift(neutral))
-        store(out + first, reducer.finish(states, source, terms.strides, length, count, row_stride), count)
+        source = terms.data + offset_at(terms.output_strides, first)
+        for index in range(LANES):
+            start = source + min(index, count - 1) * row_stride
+            state = reducer.lift(load_padded(start, length, neutral))
+            for at in range(LANES, length, LANES):
+                state = reducer.merge(state, reducer.lift(load_padded(start + at, length - at, neutral)))
+            states[index] = state
+        state = reducer.merge(reducer.lift(neutral), _merge_lanes_of_each(reducer.merge, states))
+        store(out + first, reducer.finish(state, source, terms.strides, length, count, row_stride), count)
     return 0
 
 

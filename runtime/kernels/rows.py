@@ -10,6 +10,7 @@ from atc_det.runtime.kernels import exact_sum
 from atc_det.runtime.kernels.formulas import add
 from atc_det.runtime.kernels.interface.abi import EXACT_SUM, LANES, Pointer, Reducer, Rows
 from atc_det.runtime.kernels.maths.exponential import exp
+from atc_det.runtime.kernels.maths.logarithm import log1p
 from atc_det.runtime.kernels.native.jit import compiled, inlined
 from atc_det.runtime.kernels.native.memory import load, stack, store
 from atc_det.runtime.kernels.native.primitives import Scalar, Vec
@@ -104,6 +105,43 @@ def softmax(task: int, scratch: Pointer, rows: Rows, epilogue: Pointer) -> int:
     height, out = min(rows.share, rows.total - top), rows.out + top * length
     softmax_rows(out, rows.source + top * length, length, height, length)
     run_program(epilogue, scratch, top, height, 0, length, out, length)
+    return 0
+
+
+@inlined
+def _sum_of_others(powers: Pointer, x: Pointer, largest: Vec, length: int) -> Scalar:
+    """SUM(exp(x - largest)), without the first term that is the largest."""
+    sums, is_found = splat(0, np.float64), False
+    for at in range(0, length, LANES):
+        values = load(x + at, length - at)
+        terms = _first(exp(values - largest), length - at)
+        if not is_found and any_lane(values == largest):
+            numbers = convert(lane_numbers(), np.float32)
+            first = merge_lanes(_smaller, where(values == largest, numbers, LANES))
+            terms, is_found = where(numbers == first, 0, terms), True
+        store(powers + at, terms, length - at)
+        sums = sums + convert(terms, np.float64)
+    total = _total(sums)
+    return _rounded(total, total, powers, length)
+
+
+@compiled
+def log_softmax(task: int, scratch: Pointer, rows: Rows, epilogue: Pointer) -> int:
+    end, length = min(rows.total, (task + 1) * rows.share), rows.length
+    maxima, sums = stack(np.float32, LANES), stack(np.float32, LANES)
+    for top in range(task * rows.share, end, LANES):
+        count, x, out = min(LANES, end - top), rows.source + top * length, rows.out + top * length
+        for row in range(count):
+            maxima[row] = lane(_row_maximum(x + row * length, length), 0)
+        for row in range(count):
+            sums[row] = _sum_of_others(out + row * length, x + row * length, splat(maxima[row], x), length)
+        store(sums, log1p(load(sums, count)))
+        for row in range(count):
+            largest, logarithm = maxima[row], sums[row]
+            for at in range(row * length, (row + 1) * length, LANES):
+                left = (row + 1) * length - at
+                store(out + at, (load(x + at, left) - largest) - logarithm, left)
+        run_program(epilogue, scratch, top, count, 0, length, out, length)
     return 0
 
 

@@ -21,7 +21,7 @@ def gather(plan: Plan, data: Tensor, indices: Indices, *, axis: int = 0) -> Tens
     size = data.shape[axis]
     is_listed = data.rank == 1 and bool(data.buffer.symbols) and not is_symbolic(*data.shape, *indices.shape)
     if indices.buffer.array is not None and indices.dtype.kind == "i" and (indices.rank == 0 or is_listed):
-        require(all(-size <= index < size for index in indices.words()), _out_of_range([size]))
+        require(all(-size <= index < size for index in indices.words()), out_of_range([size]))
         picked = [data.at(axis, index + size if index < 0 else index) for index in indices.words()]
         return from_words([x.words()[0] for x in picked], data.dtype, indices.shape) if indices.rank else picked[0]
     if indices.rank == 1 and (order := data.order) != tuple(range(data.rank)):  # Channels-last data stays so.
@@ -89,11 +89,11 @@ def _look_up(
     )
     share = plan.grain_size(starts.size, length + 4)
     arguments = out.as_bits(), data.as_bits(), starts.stride_table(every_axis), table, length, starts.size, share
-    plan.call(lookup.look_up, ceil_div(starts.size, share), *arguments, problem=_out_of_range(indexed.shape))
+    plan.call(lookup.look_up, ceil_div(starts.size, share), *arguments, problem=out_of_range(indexed.shape))
     return out
 
 
-def _out_of_range(sizes: Sequence[int]) -> str:
+def out_of_range(sizes: Sequence[int]) -> str:
     return f"an index is out of range for a size of {' by '.join(map(str, sizes))}"
 
 

@@ -5,11 +5,11 @@ import struct
 
 from atc_det.runtime.errors import OperandError, SampleIdsError, require
 from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, FLOATS
-from atc_det.runtime.kernels.interface.names import float64, formulas, philox
+from atc_det.runtime.kernels.interface.names import float64, formulas, philox, scans
 from atc_det.runtime.operators.extents import require_shape
 from atc_det.runtime.operators.reductions import Over, running_sum
 from atc_det.runtime.operators.registry import Ints, Noise, Shaped, operator
-from atc_det.runtime.planning.evaluation import arange, evaluate
+from atc_det.runtime.planning.evaluation import arange, dense, evaluate
 from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import none_negative
@@ -17,7 +17,6 @@ from atc_det.runtime.planning.tensor import (
     BOOL,
     FLOAT32,
     FLOAT64,
-    INT32,
     INT64,
     UINT64,
     DType,
@@ -135,11 +134,11 @@ def multinomial(
     require(x.rank == 2 and x.shape[1] > 0, "the input must be [batch, classes]")
     (batch, classes), logits = x.shape, expr(x).cast(FLOAT64)
     weights = evaluate(plan, (logits - Over(plan, [1]).max(logits)).map(float64.exp))
-    ends = running_sum(plan, weights, [1]).split([batch, 1, classes])
-    draws = evaluate(plan, _uniform(_keys(plan, noise, seed, [batch, sample_size]))).split([batch, sample_size, 1])
-    over = Over(plan, [2])
-    passed = over.sum((expr(ends) <= expr(draws) * expr(ends.narrow(2, classes - 1, 1))).cast(INT32))
-    return over.result(passed.clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]), keepdims=0)
+    ends = dense(plan, running_sum(plan, weights, [1]))
+    draws = _uniform(_keys(plan, noise, seed, [batch, sample_size])) * expr(ends.narrow(1, classes - 1, 1))
+    passed = plan.empty([batch, sample_size], INT64)
+    plan.call(scans.search, batch, passed, ends, classes, dense(plan, evaluate(plan, draws)), sample_size)
+    return evaluate(plan, expr(passed).clip(0, classes - 1).cast(DTYPE_OF_NUMBER[dtype]))
 
 
 @operator(

@@ -56,6 +56,8 @@ def _is_first_maximum(over: Over, x: Expr, largest: Expr) -> Expr:
 def log_softmax(plan: Plan, x: Tensor, *, axis: int | None = None, opset: int, summation: Reducer) -> Tensor:
     """The maximum's own term is 1 and goes into log1p, which keeps a result near 0 accurate."""
     over = Over(plan, softmax_axes(x.rank, axis, opset), summation)
+    if has_dense_rows(x, over.axes):
+        return by_rows(plan, rows.log_softmax, x, over.axes, unchanged)
     largest = over.max(expr(x))
     shifted = expr(x) - largest
     others = where(~_is_first_maximum(over, expr(x), largest), shifted.map(float32.exp), 0)

@@ -8,14 +8,13 @@ from atc_det.runtime.ir.element_types import DTYPE_OF_NUMBER, INTEGERS
 from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import formulas, rows
 from atc_det.runtime.operators import onnx_bodies
-from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.reductions import Over
 from atc_det.runtime.operators.registry import operator
-from atc_det.runtime.planning.evaluation import arange, assign, evaluate
+from atc_det.runtime.planning.evaluation import assign, copy, evaluate
 from atc_det.runtime.planning.expressions import Expr, Operand, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import has_dense_rows
-from atc_det.runtime.planning.sizes import ceil_div
+from atc_det.runtime.planning.sizes import ceil_div, minimum
 from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, UINT8, DType, Tensor, replaced
 
 
@@ -27,7 +26,10 @@ def spread(plan: Plan, values: Tensor, x: Tensor, axis: int, block_size: int = 0
     wanted = replaced(x.shape, axis, ceil_div(x.shape[axis], block_size)) if block_size > 0 else (x.shape[axis],)
     require(values.shape == wanted, f"a scale or zero point has the shape {list(values.shape)}, not {list(wanted)}")
     if block_size > 0:
-        return expr(gather(plan, values, evaluate(plan, expr(arange(plan, x.shape[axis])) / block_size), axis=axis))
+        size = minimum(block_size, x.shape[axis])
+        blocks = values.split([*wanted[: axis + 1], 1, *wanted[axis + 1 :]])
+        repeated = copy(plan, blocks.broadcast_to(replaced(blocks.shape, axis + 1, size)))
+        return expr(repeated.split(replaced(wanted, axis, wanted[axis] * size)).narrow(axis, 0, x.shape[axis]))
     return expr(values.split(replaced((1,) * x.rank, axis, values.size)))
 
 

@@ -6,19 +6,18 @@ from typing import Literal, TypeAlias
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES
-from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODUCT, Reducer
+from atc_det.runtime.kernels.interface.abi import LANES, MAXIMUM, MINIMUM, PRODUCT, Groups, Reducer
 from atc_det.runtime.kernels.interface.names import scans
 from atc_det.runtime.operators import onnx_bodies
-from atc_det.runtime.operators.arithmetic import extremes
-from atc_det.runtime.operators.assembly import concatenate
-from atc_det.runtime.operators.indexing import gather, gather_elements, gather_nd, within
+from atc_det.runtime.operators.arithmetic import extremes, total
+from atc_det.runtime.operators.indexing import gather_elements, gather_nd, out_of_range, within
 from atc_det.runtime.operators.registry import Indices, Ints, operator, require_one_type
-from atc_det.runtime.planning.evaluation import arange, copy, dense, evaluate, reshape
-from atc_det.runtime.planning.expressions import expr
+from atc_det.runtime.planning.evaluation import arange, assign, copy, dense, evaluate, reshape
+from atc_det.runtime.planning.expressions import Expr, expr
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.reductions import for_type
-from atc_det.runtime.planning.sizes import ceil_div, none_negative
-from atc_det.runtime.planning.tensor import BOOL, INT64, UINT8, Tensor, constant, replaced
+from atc_det.runtime.planning.sizes import ceil_div, maximum, minimum, none_negative
+from atc_det.runtime.planning.tensor import BOOL, INT64, UINT8, Tensor, constant, dense_strides, replaced
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -48,7 +47,16 @@ def scatter_elements(
     summation: Reducer,
 ) -> Tensor:
     require(updates.shape == indices.shape, f"updates {list(updates.shape)} do not fit indices {list(indices.shape)}")
-    targets = gather_elements(plan, _numbered(plan, data.shape), indices, axis=axis)
+    axis, strides = data.axis(axis), dense_strides(data.shape)
+
+    def offsets(along: int, size: int) -> Expr:
+        return expr(arange(plan, size, along, data.rank)) * strides[along]
+
+    # The look-up checks the indices, and counts the negative ones from the end.
+    places = evaluate(plan, offsets(axis, data.shape[axis])).broadcast_to(data.shape)
+    chosen = expr(gather_elements(plan, places, indices, axis=axis))
+    others = [offsets(other, size) for other, size in enumerate(indices.shape) if other != axis]
+    targets = evaluate(plan, chosen + total(*others) if others else chosen)
     return _scatter(plan, data, data.size, targets, updates, reduction, summation)
 
 
@@ -97,7 +105,7 @@ def max_unpool(
     shape = tuple(output_shape or (*x.shape[:2], *sizes))
     require(none_negative(shape), f"no tensor can have the shape {list(shape)}")
     zeros = constant(0, x.dtype).broadcast_to(shape)
-    return _overwritten(plan, zeros, zeros.size, within(plan, expr(indices), zeros.size), x)
+    return _overwritten(plan, zeros, zeros.size, evaluate(plan, expr(indices).cast(INT64)), x)
 
 
 def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
@@ -108,8 +116,9 @@ def _numbered(plan: Plan, shape: Sequence[int]) -> Tensor:
 def _overwritten(plan: Plan, data: Tensor, rows: int, targets: Tensor, updates: Tensor) -> Tensor:
     require_one_type(data, updates)
     out, sources = copy(plan, data), dense(plan, updates).as_bits()
-    if out.size:
-        plan.call(scans.overwrite, 1, out.as_bits(), sources, dense(plan, targets), targets.size, data.size // rows)
+    if targets.size:
+        arguments = out.as_bits(), rows, sources, dense(plan, targets), targets.size, updates.size // targets.size
+        plan.call(scans.overwrite, 1, *arguments, problem=out_of_range([rows]))
     return out
 
 
@@ -120,27 +129,40 @@ def _scatter(
     if reduction == "none" or data.size == 0:
         return _overwritten(plan, data, rows, targets, updates)
     require_one_type(data, updates)
-    width, count = data.size // rows, targets.size
-    starts, order = plan.empty([rows + 1], INT64), plan.empty([rows + count], INT64)
-    plan.call(scans.group, 1, starts, order, dense(plan, targets), count, rows)
-    pooled = concatenate(plan, reshape(plan, data, [rows, width]), reshape(plan, updates, [count, width]), axis=0)
-
     dtype = INT64 if reduction == "mean" and data.dtype.kind in "iu" and data.dtype.itemsize < 8 else data.dtype
     if dtype == BOOL:
         dtype, reduction = UINT8, "max" if reduction in ("add", "max") else "min"
-    terms = dense(plan, evaluate(plan, expr(gather(plan, pooled, order)).cast(dtype)))
     lowest, highest = extremes(dtype)
     reducer, neutral = {"mul": (PRODUCT, 1), "max": (MAXIMUM, lowest), "min": (MINIMUM, highest)}.get(
         reduction, (summation, 0)
     )
-    out, vectors = plan.empty([rows, width], dtype), rows * ceil_div(width, LANES)
-    share = plan.grain_size(vectors, LANES * (1 + count // rows))
-    arguments = for_type(reducer, dtype), out, terms, starts, constant(neutral, dtype), width, vectors, share
-    plan.call(scans.reduce_groups, ceil_div(vectors, share), *arguments)
-
-    result = expr(out)
+    groups = _grouped(plan, rows, targets)
+    out = _reduced(plan, expr(data).cast(dtype), rows, groups, expr(updates).cast(dtype), reducer, neutral)
+    result = expr(out.split([rows, data.size // rows]))
     if reduction == "mean":
-        ends, firsts = (expr(starts.narrow(0, shift, rows).split([rows, 1])) for shift in (1, 0))
-        sizes = (ends - firsts).cast(dtype)
+        own, others = (expr(constant(1, INT64).broadcast_to((size, 1))) for size in (rows, targets.size))
+        sizes = expr(_reduced(plan, own, rows, groups, others, summation, 0)).cast(dtype)
         result = (result if dtype.kind == "f" else result - result % sizes) / sizes
     return reshape(plan, evaluate(plan, result.cast(data.dtype)), data.shape)
+
+
+def _grouped(plan: Plan, rows: int, targets: Tensor) -> Groups:
+    most = minimum(rows, targets.size)
+    groups = Groups(
+        plan.empty([most + 1], INT64), plan.empty([most + 1], INT64), plan.empty([targets.size], INT64), most
+    )
+    plan.call(scans.group, 1, groups, plan.empty([rows], INT64), dense(plan, targets), targets.size)
+    return groups
+
+
+def _reduced(
+    plan: Plan, data: Expr, rows: int, groups: Groups, updates: Expr, reducer: Reducer, neutral: float
+) -> Tensor:
+    out = plan.empty(data.shape, data.dtype)
+    assign(plan, out, data)
+    width, terms = out.size // rows, groups.most + groups.order.size
+    spare = plan.empty([terms, minimum(width, LANES)], out.dtype)
+    share = plan.grain_size(groups.most, maximum(width, LANES) * (terms // maximum(groups.most, 1)))
+    arguments = out, dense(plan, evaluate(plan, updates)), width, groups, spare, constant(neutral, out.dtype), share
+    plan.call(scans.reduce_groups, ceil_div(groups.most, share), for_type(reducer, out.dtype), *arguments)
+    return out

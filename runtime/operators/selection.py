@@ -1,17 +1,20 @@
 """Operators that choose elements by their values. All but TopK have shapes that depend on the data."""
 
+import math
+
 import numpy as np
 
 from atc_det.runtime.errors import require
 from atc_det.runtime.ir.element_types import COMPUTED_TYPES, EVERYTHING
+from atc_det.runtime.kernels.interface import abi
 from atc_det.runtime.kernels.interface.names import formulas, ranking
 from atc_det.runtime.operators.control_flow import scalar, whole
 from atc_det.runtime.operators.indexing import gather_elements
 from atc_det.runtime.operators.registry import Host, Ints, operator
 from atc_det.runtime.planning.evaluation import assign
-from atc_det.runtime.planning.expressions import Expr, expr
+from atc_det.runtime.planning.expressions import expr
 from atc_det.runtime.planning.plan import Plan
-from atc_det.runtime.planning.sizes import ceil_div
+from atc_det.runtime.planning.sizes import ceil_div, minimum
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT64, UINT64, Array, Tensor, constant, wrap_axis
 
 
@@ -40,11 +43,27 @@ def unique(host: Host, x: Array, *, axis: int | None = None, sorted: int = 1, ou
     plan = host.eager_plan()
     slices = np.moveaxis(_keys(plan, constant(x), largest=True).value(), axis, 0)
     keys = slices.reshape(len(slices), slices[:1].size)
-    _, first, inverse, counts = np.unique(keys, True, True, True, axis=0)
+    order = _sorting_order(keys)
+    ranked = keys[order]
+    is_new = np.concatenate([np.ones(len(keys), BOOL)[:1], (ranked[1:] != ranked[:-1]).any(1)])
+    starts = np.flatnonzero(is_new)
+    first, counts = np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys))
+    inverse = np.empty_like(order)
+    inverse[order] = np.repeat(np.arange(len(starts)), counts)
     if not sorted:
-        order = np.argsort(first, stable=True)
-        first, inverse, counts = first[order], np.argsort(order, stable=True)[inverse], counts[order]
-    return [x.take(first, axis), *(part.reshape(-1).astype(np.int64) for part in (first, inverse, counts))][:outputs]
+        order = np.argsort(first)
+        first, inverse, counts = first[order], np.argsort(order)[inverse], counts[order]
+    return [x.take(first, axis), *(part.astype(np.int64) for part in (first, inverse, counts))][:outputs]
+
+
+def _sorting_order(keys: Array) -> Array:
+    """Of the rows of a matrix of int64. Equal rows come in any order."""
+    if keys.shape[1] == 1:
+        return np.argsort(keys[:, 0])
+    if keys.size == 0:
+        return np.arange(len(keys))
+    # As big-endian bytes, rows compare with no call for each element.
+    return np.argsort((keys ^ -(2**63)).astype(">i8", order="C").view(f"S{8 * keys.shape[1]}")[:, 0])
 
 
 def _keys(plan: Plan, x: Tensor, largest: bool) -> Tensor:
@@ -73,9 +92,11 @@ def top_k(
     keys = _keys(plan, x.pick(order), bool(largest))
     indices = plan.empty((*keys.shape[:-1], counts[0]), INT64)
     if indices.size:
-        rows = indices.size // counts[0]
-        share = plan.grain_size(rows, 4 * x.shape[axis])
-        plan.call(ranking.top_k, ceil_div(rows, share), indices, keys, rows, x.shape[axis], counts[0], share)
+        rows, length = math.prod(keys.shape[:-1]), x.shape[axis]
+        share = plan.grain_size(rows, 4 * length)
+        tasks = ceil_div(rows, share)
+        spare = plan.empty([tasks, 2, minimum(length, abi.SORTED_SHARE * counts[0])], INT64)
+        plan.call(ranking.top_k, tasks, indices, keys, rows, length, counts[0], share, spare)
     indices = indices.unpick(order)
     return [gather_elements(plan, x, indices, axis=axis), indices]
 
@@ -101,25 +122,26 @@ def non_max_suppression(
     )
     require(boxes.dtype == scores.dtype == FLOAT32, "the boxes and scores must be float32")
     limit = 0 if max_output_boxes_per_class is None else whole(max_output_boxes_per_class, "the number of boxes")
-    overlap = constant(0 if iou_threshold is None else scalar(iou_threshold, "iou_threshold"), FLOAT32)
-    is_candidate = scores == scores if score_threshold is None else scores > scalar(score_threshold, "score_threshold")
-    found = np.argwhere(is_candidate)
-    classes = found[:, 0] * scores.shape[1] + found[:, 1]
-    found = found[np.lexsort((-scores[is_candidate], classes))]  # A stable sort, so ties keep their order.
-    starts = np.flatnonzero(np.diff(classes, prepend=-1, append=-1)).astype(np.int64)
-
-    plan = host.eager_plan()
-    corners, kept = plan.empty((len(found), 4), FLOAT32), plan.empty((len(found),), INT64)
-    chosen = constant(boxes[found[:, 0], found[:, 2]])
-    for start, corner in zip(
-        (0, 2), _corners(expr(chosen.narrow(1, 0, 2)), expr(chosen.narrow(1, 2, 2)), center_point_box), strict=True
-    ):
-        assign(plan, corners.narrow(1, start, 2), corner)
-    plan.call(ranking.suppress, max(len(starts) - 1, 0), kept, corners, constant(starts), limit, overlap)
-    return np.asarray(found[kept.value()[kept.value() >= 0]], np.int64)
-
-
-def _corners(first: Expr, second: Expr, is_centred: int) -> tuple[Expr, Expr]:
-    if is_centred:
-        return first - second * 0.5, first + second * 0.5
-    return first.map(formulas.minimum, second), first.map(formulas.maximum, second)
+    given = {"iou_threshold": iou_threshold, "score_threshold": score_threshold}
+    thresholds = constant([0 if value is None else scalar(value, name) for name, value in given.items()], FLOAT32)
+    plan, (batch, classes, length) = host.eager_plan(), scores.shape
+    if (limit := min(limit, length)) <= 0:
+        return np.empty((0, 3), INT64)
+    counts, kept = plan.empty([batch * classes], INT64), plan.empty([batch, classes, limit], INT64)
+    work = abi.Suppression(
+        counts,
+        kept,
+        plan.empty([*kept.shape, 4], FLOAT32),
+        plan.empty(scores.shape, INT64),
+        constant(boxes),
+        constant(scores),
+        classes,
+        length,
+        limit,
+        center_point_box,
+        thresholds,
+        score_threshold is not None,
+    )
+    plan.call(ranking.suppress, counts.size, work)
+    found = np.argwhere(np.arange(limit) < counts.value().reshape(batch, classes, 1))
+    return np.column_stack([found[:, :2], kept.value()[tuple(found.T)]]).astype(np.int64)

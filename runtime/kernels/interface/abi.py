@@ -50,6 +50,9 @@ LINE_ELEMENTS = 2048
 # attention.py. The elements of scratch memory that a task's scores and results may take.
 ATTENTION_SCRATCH = 640 << 10
 
+# ranking.py. A row is sorted whole if one element in so many is wanted.
+SORTED_SHARE = 8
+
 # sliding.py. With registers to spare, two vectors of channels share the search for each tap.
 MAX_WINDOW_ROWS, MAX_WINDOW_COLUMNS, WINDOW_LANES = 224, 256, LANES * (2 if HAS_AVX512 else 1)
 # sweeping.py. A task's results stay in the first-level cache.
@@ -116,9 +119,9 @@ class Reducer(NamedTuple):
     finish: Function
 
 
-# The error bound in exact_sum.py rests on this chunk.
+# The error bounds in exact_sum.py rest on this chunk.
 EXACT_SUM = Reducer(64, exact_sum.lift, exact_sum.merge, exact_sum.finish)
-EXACT_SUM_FLOAT64 = Reducer(1024, formulas.identity, formulas.add, exact_sum.finish_float64)
+EXACT_SUM_FLOAT64 = Reducer(64, exact_sum.lift_float64, exact_sum.merge_float64, exact_sum.finish_float64)
 TREE_SUM = Reducer(32, formulas.identity, formulas.add, reduction.keep_state)
 MAXIMUM = Reducer(1024, formulas.identity, formulas.maximum, reduction.keep_state)
 MINIMUM = Reducer(1024, formulas.identity, formulas.minimum, reduction.keep_state)
@@ -168,6 +171,32 @@ class Spectra(NamedTuple):
     bins: int
     parts: int
     divisor: int
+
+
+class Groups(NamedTuple):
+    """A scatter's updates by their target. Group g has `order[starts[g]:starts[g + 1]]`. Empty groups come last."""
+
+    targets: Pointer
+    starts: Pointer
+    order: Pointer
+    most: int
+
+
+class Suppression(NamedTuple):
+    """Each class has `length` words of `heaps`, room for `limit` boxes in `kept` and `corners`, and one of `counts`."""
+
+    counts: Pointer
+    kept: Pointer
+    corners: Pointer
+    heaps: Pointer
+    boxes: Pointer
+    scores: Pointer
+    classes: int
+    length: int
+    limit: int
+    is_centred: int
+    thresholds: Pointer  # Of the overlap and of the score.
+    has_least_score: int
 
 
 class Regions(NamedTuple):

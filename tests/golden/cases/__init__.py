@@ -14,6 +14,7 @@ CASES = {
         kernels.size_programs,
         fourier.direct_fourier,
         fourier.fast_fourier,
+        kernels.row_kernels,
         elementwise.float32,
         elementwise.float64,
         elementwise.integers,

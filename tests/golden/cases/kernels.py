@@ -62,6 +62,12 @@ def moving_kernels(b):
     b.node("Pad", pixels, [0, 2, 1, 0, 0, 0, 3, 0], mode="reflect")
 
 
+def row_kernels(b):
+    x = b.normal_feed(3, 40)
+    b.node("LogSoftmax", x)
+    b.node("Multinomial", x, sample_size=5)
+
+
 def short_rows(b):
     b.node("ReduceSum", b.normal_feed(21, 40), [1])
 

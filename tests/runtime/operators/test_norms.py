@@ -107,7 +107,8 @@ def test_rows_longer_than_a_chunk(op_type, layout):
 def test_masked_tied_and_poisoned_rows(op_type, layout):
     inf, nan = np.inf, np.nan
     x = np.float32([[-inf, 1, -inf], [-inf] * 3, [0, inf, 1], [1, nan, nan], [-0.0, 0, -0.0], [30, 0, 1], [2, 2, -200]])
-    assert_follows_oracle(Node(op_type, x, layout=layout))
+    for rows in x, np.tile(x, (3, 7)), np.pad(x, [(0, 0), (15, 2)], constant_values=-inf):
+        assert_follows_oracle(Node(op_type, rows, layout=layout))
 
 
 @pytest.mark.parametrize("size", [2, 4])

@@ -174,3 +174,50 @@ def test_elements_that_no_update_names_are_copied(reduction):
 def test_unpooled_indices_count_in_the_given_output_shape():
     x = np.float32([[[1, 2], [3, 4]]])
     assert_close_to_peer(Node("MaxUnpool", x, [[[0, 3], [6, 8]]], [1, 2, 5], kernel_shape=[2], strides=[2]))
+
+
+def keys_of(kind, random, shape):
+    if kind == "specials":
+        return random.choice(SPECIALS, shape)
+    return normal(random, shape).astype(kind) if kind[0] == "f" else whole(random, shape, np.dtype(kind).type)
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8", "specials", "i1", "i8", "u8"])
+@pytest.mark.parametrize("k", [1, 23, 24, 37, 38, 300])
+def test_top_k_by_heap_and_by_sorting(k, kind):
+    x = keys_of(kind, np.random.default_rng(k), (9, 300))
+    x[0], x[1] = np.sort(x[0]), x[1, 0]
+    for largest in 0, 1:
+        assert_follows_oracle(Node("TopK", x, [k], largest=largest, outputs=2))
+
+
+@pytest.mark.parametrize("kind", ["f8", "specials", "i8", "u8"])
+@pytest.mark.parametrize("axis", [None, 0])
+def test_unique_among_many_repeats(axis, kind):
+    random = np.random.default_rng(0)
+    x = random.choice(keys_of(kind, random, 6), (200, 2))
+    for is_sorted in 0, 1:
+        assert_follows_oracle(Node("Unique", x, axis=axis, sorted=is_sorted, outputs=4))
+
+
+@pytest.mark.parametrize("limit", [5, 2**63 - 1])
+@pytest.mark.parametrize("centred", [0, 1])
+def test_suppression_of_many_boxes_with_ties_and_specials(centred, limit):
+    random = np.random.default_rng(0)
+    boxes, scores = random.uniform(0, 9, (2, 70, 4)).astype(np.float32), np.rint(normal(random, (2, 3, 70)) * 3)
+    for x in boxes, scores:
+        x.flat[::13] = random.choice(SPECIALS, len(x.flat[::13]))
+    boxes = abs(boxes) if centred else boxes
+    with np.errstate(all="ignore"):
+        assert_follows_oracle(
+            Node("NonMaxSuppression", boxes, scores, limit, np.float32(0.3), center_point_box=centred)
+        )
+
+
+@pytest.mark.parametrize("reduction", ["add", "mul", "max", "min"])
+@pytest.mark.parametrize("width", [1, 3, 33])
+def test_groups_of_any_size_among_untouched_rows(width, reduction):
+    random = np.random.default_rng(width)
+    targets = random.permutation(np.repeat(random.choice(500, 70, replace=False), [*[1, 2, 5] * 22, 30, 31, 32, 90]))
+    x, updates = 1 + normal(random, (500, width)), 1 + normal(random, (len(targets), width)) / 4
+    assert_follows_oracle(Node("ScatterND", x, targets[:, None], updates, reduction=reduction))

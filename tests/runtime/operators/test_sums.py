@@ -179,3 +179,39 @@ def test_many_short_rows(op_type, dtype):
     x = (normal(np.random.default_rng(0), (3, 19, 37)) * 100).astype(dtype)
     for layout in LAYOUTS:
         assert_follows_oracle(Node(op_type, x, np.int64([2]), layout=layout))
+
+
+def float64_rows(kind, random, shape):
+    x = random.standard_normal(shape)
+    match kind:
+        case "ties":
+            return np.rint(x * 2.0**51)
+        case "near ties":  # The last term decides, and is too small for a pair to hold.
+            x[:, 1:] = 0
+            x[:, 1], x[:, -1] = np.spacing(x[:, 0]) / 2, np.ldexp(x[:, 0], random.integers(-200, -80, len(x)))
+            x[::2, -1] *= -1
+        case "cancellation":
+            half = shape[1] // 2
+            x[:, :half] *= 2.0 ** random.integers(0, 120, (len(x), half))
+            x[:, half : 2 * half] = -x[:, :half]
+        case "any span":
+            return np.ldexp(np.rint(x * 4), random.integers(0, random.integers(1, 130, (len(x), 1)), shape))
+        case "subnormals":
+            return np.ldexp(x, random.integers(-1074, random.integers(-1070, -900, (len(x), 1)), shape))
+        case "overflow":
+            return random.uniform(-1, 1, shape) * np.finfo(float).max / random.choice([1, 2, 30], (len(x), 1))
+        case "specials":
+            x[:] = -0.0
+            x[:, :2] = random.choice([0.0, -0.0, np.inf, -np.inf, np.nan, 1], (len(x), 2))
+    return random.permuted(x, axis=1)
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "ties", "near ties", "cancellation", "any span", "subnormals", "overflow", "specials"]
+)
+@pytest.mark.parametrize("length", [3, 17, 40, 1100])
+def test_float64_sums_are_correctly_rounded(length, kind):
+    x = float64_rows(kind, np.random.default_rng(length), (37, length))
+    expected = Node("ReduceSum", x, np.int64([1]), keepdims=0).oracle()
+    for terms, axis in (x, 1), (x.T.copy(), 0):
+        assert_same_bytes(Node("ReduceSum", terms, np.int64([axis]), keepdims=0).run(), expected)

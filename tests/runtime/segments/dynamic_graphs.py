@@ -18,6 +18,8 @@ STEPS = [
     "y = LogSoftmax<axis = A>(x)",
     "y = InstanceNormalization(x, gain, gain)",
     "y = CumSum(x, (A))",
+    "s_ = Shape(x)  k_ = Gather(s_, [A])  y, i_ = TopK<axis = A>(x, k_)",
+    'i_ = ArgMax<axis = A>(z)  u_ = ReduceSum(z, [A])  y = ScatterElements<axis = A, reduction = "add">(x, i_, u_)',
     "y = Transpose<perm = [0, 1, 3, 2]>(x)",
     "y = Transpose<perm = [2, 1, 0, 3]>(x)",
     "y = Concat<axis = A>(x, z)",

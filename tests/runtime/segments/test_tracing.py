@@ -93,6 +93,10 @@ GENERAL = {
     "halves of either parity": "a, y = Split<axis = 3, num_outputs = 2>(x)",
     "a mirrored border": 'y = Pad<mode = "reflect">(x, pads, , three)',
     "a transform of any length": "c = Slice(x, zero, two, three)  y = DFT<inverse = 1>(c)",
+    "a LogSoftmax of few or many terms": "y = LogSoftmax(x)",
+    "a whole row ranked": "k = Shape<start = 3>(x)  y, i = TopK(x, k)",
+    "a scatter that adds": "c = Less(x, x)  i = Cast<to = 7>(c)"
+    '  y = ScatterElements<axis = 3, reduction = "add">(x, i, x)',
     "a Softmax of few or many terms": "y = Softmax(x)",
 }
 
