@@ -41,8 +41,9 @@ class LoopRunner:
         self, step: Step, scope: Mapping[str, Any], carried: list[Any], series: Sequence[Array], count: int | None
     ) -> tuple[list[Any], list[Array]]:
         """`Host.repeat` says what it does."""
-        captured = [scope[name] for name in self._tracer.captures] if self._tracer else []
-        if is_native := self._tracer is not None and all(map(_is_tensor, (*captured, *series))):
+        tracer = self._tracer  # Read once, like `plans`, since another thread's run may change it.
+        captured = [scope[name] for name in tracer.captures] if tracer else []
+        if is_native := tracer is not None and all(map(_is_tensor, (*captured, *series))):
             captured, series = [*map(as_dense, captured)], [*map(as_dense, series)]
         index, rows, stacks, is_stuck = 0, 0, list[Array](), True
         while (count is None or index < count) and (series or scalar(carried[0], "the condition")):
@@ -76,17 +77,17 @@ class LoopRunner:
             stack[index, ...] = x
 
     def _trace(self, state: LoopState, index: int, values: Mapping[str, Any]) -> None:
-        if self._tracer and len(self.plans) < MOST_PLANS:
+        if (tracer := self._tracer) and len(self.plans) < MOST_PLANS:
             try:
-                self.plans = self._tracer.trace(state, index, values), *self.plans
+                self.plans = tracer.trace(state, index, values), *self.plans
             except AtcError:  # Python has just run it.
                 self._tracer = None
 
     def _run_plans(self, state: LoopState, index: int, stop: int) -> tuple[int, list[Array]]:
         """The index that they reach, and what is then carried. An iteration that fails changes nothing."""
         signature, words = state.inputs(index, stop, capacities := [*map(_capacity, state.carried)])
-        tapes = [plan.tape for plan in self.plans if plan.signature == signature]
-        call = next(filter(None, (sized(plan, words) for plan in self.plans if plan.signature == signature)), None)
+        plans = [plan for plan in self.plans if plan.signature == signature]
+        call = next(filter(None, (sized(plan, words) for plan in plans)), None)
         if call is None:
             return index, [*state.carried]
         check_memory(sum(capacities))
@@ -94,6 +95,7 @@ class LoopRunner:
         for room, x in zip(rooms, state.carried, strict=True):
             room[: x.size] = x.ravel()
         arrays, inputs, needed = state._replace(carried=rooms).arrays(), call.words, call.arena_bytes
+        tapes = [plan.tape for plan in plans]
         while True:
             arena = self._arenas.take(needed)
             frames = [new_frame(tape, inputs, arena, arrays) for tape in tapes]

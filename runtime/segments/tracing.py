@@ -140,8 +140,10 @@ class Symbols:
 
     def size(self, value: int, label: Hashable) -> Any:
         symbol, self._next = self._sizes.variable(value, self._next), self._next + 1
-        if isinstance(label, int) or not self._is_general:
+        if label == value or not self._is_general:
             stand_in = value
+        elif isinstance(label, int):  # It did change.
+            stand_in = symbol
         else:
             stand_in = symbol if label is None else self._by_label.setdefault((label, value), symbol)
             self._label_of[id(symbol)] = label

@@ -76,6 +76,17 @@ def test_a_loop(kind, level, tmp_path, monkeypatch):
     assert level == 1 or len(from_python) <= BODIES[kind][1]
 
 
+def test_a_state_that_outgrows_its_declared_shape_stays_on_the_tape(monkeypatch):
+    model = parse(
+        """g (int64 n, float[r] x) => (float[] y) { y = Loop(n, , x) <body = b (int64 i, bool go, float[2] s) =>
+        (bool more, float[] u) { more = Identity(go)  u = Concat<axis = 0>(s, x) }> }"""
+    )
+    from_python, run, session, x = [], executor._Host.run, open_session(model), normal(2)
+    monkeypatch.setattr(executor._Host, "run", lambda *arguments: from_python.append(1) or run(*arguments))
+    assert_same_bytes(session.run(None, {"n": np.array(50), "x": x}), [np.tile(x, 51)])
+    assert len(from_python) == 2
+
+
 def test_a_scan_in_both_directions(tmp_path):
     model = parse(
         """g (float[b, 40] h, float[b, t, 40] x) => (float[] z, float[] y) { z, y = Scan(h, x) <num_scan_inputs = 1,
