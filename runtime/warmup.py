@@ -25,17 +25,20 @@ from atc_det.runtime.planning.expressions import expr, unchanged, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand, as_panels
 from atc_det.runtime.planning.tensor import BOOL, FLOAT32, INT32, INT64, UINT8, DType, Tensor, constant
+from atc_det.runtime.system.machine import usable_processors
 
 
 def compile_common_kernels() -> None:
     with thread_pool.standard_float_mode():
-        arange(EagerPlan(), 1)  # The only one that runs, since that is what loads the tape's own kernel.
-        _elementwise(plan := Plan(1, EagerPlan()))
+        plan = Plan(max(usable_processors(), 2), EagerPlan())  # With one thread, it would leave out the workers' kernel.
+        _elementwise(plan)
         _products(plan)
         _reductions(plan)
+        plan.load_kernels()
 
 
 def _elementwise(plan: Plan) -> None:
+    arange(plan, 2)
     for dtype in FLOAT32, INT64, INT32, BOOL, UINT8, np.dtype(np.int8):
         x = plan.empty([2], dtype)
         for target in FLOAT32, INT64, INT32, BOOL:

@@ -16,11 +16,13 @@ from atc_det.commands.compare import compare_command
 from atc_det.commands.compile import compile_command
 from atc_det.commands.help_text import GroupedCommand, Program
 from atc_det.commands.inspect import inspect_command
+from atc_det.commands.progress import progress
 from atc_det.commands.run import run_command
 from atc_det.commands.verify import verify_command
 from atc_det.commands.warmup import warmup_command
 from atc_det.failures import coded
 from atc_det.runtime.errors import AtcError, Code
+from atc_det.runtime.kernels.interface import waiting
 from atc_det.terminal import say
 
 FAILED = 255
@@ -49,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     group = typer.main.get_group(app)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        _dispatch(words, group)
+        with waiting.shown_by(progress if sys.stderr.isatty() else None):
+            _dispatch(words, group)
         sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code

@@ -10,6 +10,7 @@ from atc_det.runtime.errors import OperandError, require
 from atc_det.runtime.execution.thread_pool import run_tape, standard_float_mode
 from atc_det.runtime.ir.graph import Node
 from atc_det.runtime.kernels.interface import abi
+from atc_det.runtime.kernels.interface.cache import Kernel
 from atc_det.runtime.operators.dispatch import plan_node
 from atc_det.runtime.planning.evaluation import materialise
 from atc_det.runtime.planning.plan import Plan
@@ -57,9 +58,11 @@ def _pinned(argument: Any) -> Any:
         assert argument.buffer.array is not None, "an eager call can only read tensors that are known"
         argument.buffer.pin()
         return argument._replace(offset=int(argument.offset))
+    if isinstance(argument, str | Kernel):
+        return argument
     if isinstance(argument, list | tuple):
         return getattr(argument, "_make", type(argument))(map(_pinned, argument))
-    return argument if isinstance(argument, str) else int(argument)
+    return int(argument)
 
 
 def fold(node: Node, inputs: Sequence[Array | None], largest_buffer: int) -> list[Array]:

@@ -19,7 +19,7 @@ from atc_det.runtime.kernels.interface.abi import SCRATCH_BYTES
 from atc_det.runtime.kernels.interface.names import tape as interpreter
 from atc_det.runtime.kernels.interface.target import STANDARD_FLOAT_MODE
 from atc_det.runtime.planning.arena import aligned_bytes
-from atc_det.runtime.planning.tape import Tape
+from atc_det.runtime.planning.tape import ASSIST, RUN, Tape
 from atc_det.runtime.planning.tensor import Array, address_of
 from atc_det.runtime.system.forks import after_fork_in_child
 from atc_det.runtime.system.threads import current_processor, leave_processor
@@ -33,7 +33,7 @@ _ROLES = np.array([0, 1], np.int64)
 
 
 @cache
-def _entry(kernel: Callable[..., int], *kinds: kernel_cache.Kind) -> Callable[..., int]:
+def _entry(kernel: Callable[..., int], kinds: tuple[kernel_cache.Kind, ...] = ()) -> Callable[..., int]:
     return kernel_cache.ENTRY(kernel_cache.address(kernel, kinds))
 
 
@@ -62,7 +62,7 @@ class Job(NamedTuple):
 
     def assist(self, role: int) -> None:
         leave_processor(self.callers_processor)
-        _entry(interpreter.assist, int)(address_of(_ROLES) + 8 * role, address_of(self.frame), _scratch.address)
+        _entry(*ASSIST)(address_of(_ROLES) + 8 * role, address_of(self.frame), _scratch.address)
 
 
 class _Pool:
@@ -104,13 +104,13 @@ def run_tape(
 
     `ring` has the other tapes and frames that a loop's run may go on in.
     """
-    run, address, clocks = _entry(interpreter.run), address_of(frame), []
+    run, address, clocks = _entry(*RUN), address_of(frame), []
     for each, own in [(tape, frame), *ring] if profile.is_recording() else ():
         clocks.append((each, times := np.zeros(len(each.code), np.int64)))
         own[abi.PROFILE] = address_of(times)
     try:
         if threads > 1:
-            _entry(interpreter.assist, int)  # Loaded here, where a failure reaches the caller.
+            _entry(*ASSIST)  # Loaded here, where a failure reaches the caller.
             _pool.submit(Job(frame, (tape, memory, ring), current_processor()), threads - 1)
         while (status := run(None, address, _scratch.address)) == abi.PAUSED:
             pass  # Signal handlers run here.

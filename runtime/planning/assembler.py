@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atc_det.runtime.kernels.interface import cache
 from atc_det.runtime.kernels.interface.abi import IN_BLOCK, IN_REGISTER, IN_TENSOR, LANES, REGISTERS, TILE_ELEMENTS
+from atc_det.runtime.kernels.interface.cache import Kernel
 from atc_det.runtime.kernels.interface.names import copying, elementwise
 from atc_det.runtime.planning.expressions import Expr, Formula, post_order
 from atc_det.runtime.planning.known import stored_type
@@ -16,7 +16,7 @@ from atc_det.runtime.planning.peephole import combine
 from atc_det.runtime.planning.sizes import is_one, is_symbolic
 from atc_det.runtime.planning.tensor import DType, Tensor, merge_axes
 
-Program = list[int | Tensor]
+Program = list[int | Tensor | Kernel]
 
 # A transposing copy touches one cache line per column, so its tiles are kept narrow. Near columns share lines.
 _STRIDED_TILE_WIDTH, _INTERLEAVED_TILE_WIDTH = 64, 256
@@ -111,10 +111,10 @@ class _Assembler:
         """With no formula, a copy."""
         if formula is None:
             bits = (np.dtype(f"u{operands[0].dtype.itemsize}"), int, int)
-            loop = cache.address(copying.copy, (int, int, bits, bits))
+            loop = Kernel(copying.copy, (int, int, bits, bits))
         else:
             out, *inputs = [(stored_type(x.dtype), int, int) for x in operands]
-            loop = cache.address(elementwise.apply, (formula, int, int, out, tuple(inputs)))
+            loop = Kernel(elementwise.apply, (formula, int, int, out, tuple(inputs)))
         self.instructions += 1
         self.words += loop, len(operands)
         for place, address, dtype, column_stride, row_strides in operands:

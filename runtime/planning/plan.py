@@ -11,7 +11,7 @@ from atc_det.runtime.errors import OperandError
 from atc_det.runtime.kernels.interface import abi, cache
 from atc_det.runtime.planning import arena
 from atc_det.runtime.planning.sizes import Instruction, SizeProgram, block_of, maximum, minimum, none_negative, value_of
-from atc_det.runtime.planning.tape import Launch, Tape
+from atc_det.runtime.planning.tape import ASSIST, RUN, Launch, Tape
 from atc_det.runtime.planning.tensor import (
     INT64,
     Array,
@@ -61,6 +61,7 @@ class Plan:
         self._launches: dict[int, Launch] = {}
         self._allocated: list[Buffer] = []
         self._pointers: list[_Pointer] = []
+        self._kernels: dict[int, cache.Kernel] = {}  # By the word of the frame that gets its address.
         self._lifetimes: dict[Buffer, tuple[int, int]] = {}
         self._task_counts: dict[int, int] = {}
 
@@ -126,11 +127,18 @@ class Plan:
                 self._pointers.append(_Pointer(first + index, word.buffer, word.offset * word.dtype.itemsize))
                 touched.append(word.buffer)
                 words[index] = 0
+            elif type(word) is cache.Kernel:
+                self._kernels[first + index], words[index] = word, 0
         self.sizes.write(first, words)
         self._touch(touched)
         self._launches[len(self._steps)] = Launch(self.owner, problem)
         self._task_counts[count := self.sizes.register(tasks)] = tasks
-        self._steps.append((abi.LAUNCH, first, self.sizes.register(cache.address(kernel, kinds)), count))
+        self._kernels[entry := self.sizes.allocate()] = cache.Kernel(kernel, kinds)
+        self._steps.append((abi.LAUNCH, first, entry, count))
+
+    def load_kernels(self) -> None:
+        """All at once, with those that will run the tape, so that they can be compiled side by side."""
+        cache.load([*self._kernels.values(), RUN, *[ASSIST] * (self.threads > 1)], self.threads)
 
     def _touch(self, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers if self._lazy_copies else ():
@@ -177,6 +185,9 @@ class Plan:
     def finish(self, externals: Sequence[Buffer] = (), results: Sequence[int] = ()) -> Tape:
         """Each run supplies the `externals`: its inputs and outputs. `results` are sizes that it must know first."""
         sizes = self.sizes
+        self.load_kernels()
+        for position, kernel in self._kernels.items():
+            sizes.write(position, [cache.address(*kernel)])
         first_external = sizes.allocate(len(externals))
         places = {buffer: (first_external + index, 0, 1) for index, buffer in enumerate(externals)}
         constants = {buffer for buffer in self._lifetimes if buffer.array is not None and buffer not in places}

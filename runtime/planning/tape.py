@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from atc_det.runtime.kernels.interface.cache import Kernel
+from atc_det.runtime.kernels.interface.names import tape as interpreter
 from atc_det.runtime.planning.tensor import Array
+
+# The kernels by which the caller, and a worker thread, run a tape.
+RUN, ASSIST = Kernel(interpreter.run, ()), Kernel(interpreter.assist, (int,))
 
 
 class Launch(NamedTuple):

@@ -1,50 +1,90 @@
-"""Waiting for a kernel to be compiled."""
+"""Waiting for kernels to be compiled."""
 
 import atexit
 import logging
+import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-
-import llvmlite.binding as llvm
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import TypeAlias
 
 from atc_det.runtime.system.float_environment import default_float_environment
 
+# Takes the number of steps and a title, and yields a function that advances by so many steps.
+Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[int], None]]]
+
 _THREAD_NAME = "atc-det compiler"
+_TITLE = "Compiling kernels for this processor"
+_POLL_SECONDS = 0.1
 _patience = 3.0  # Seconds of compiling that pass without a word.
+_progress_bar: Progress | None = None
 
 
-def wait_for_compiler(compile_kernel: Callable[[], None], notice: str) -> None:
-    """Compiles on another thread, which Ctrl-C leaves to finish: inside Numba it would be lost, or do lasting damage.
+@contextmanager
+def shown_by(progress_bar: Progress | None) -> Iterator[None]:
+    """Meanwhile, waiting shows this bar in place of the notice."""
+    global _progress_bar
+    before, _progress_bar = _progress_bar, progress_bar
+    try:
+        yield
+    finally:
+        _progress_bar = before
 
-    The notice is logged once, when the waiting has become noticeable.
+
+def wait_for_compiler(
+    compile_kernels: Callable[[threading.Event], None], total: int, finished: Callable[[], int], advice: str
+) -> None:
+    """Compiles on another thread, since inside Numba Ctrl-C would be lost, or do lasting damage.
+
+    `compile_kernels` takes an event that is set when nobody waits any more.
     """
-    global _patience
-    done, start = Future[None](), time.monotonic()
+    done, abandoned, errors = threading.Event(), threading.Event(), list[BaseException]()
 
     def work() -> None:
         try:
             with default_float_environment():
-                compile_kernel()
-            done.set_result(None)
+                compile_kernels(abandoned)
         except BaseException as error:
-            done.set_exception(error)
+            errors.append(error)
+        done.set()
 
     try:
-        threading.Thread(target=work, name=_THREAD_NAME, daemon=True).start()
-    except RuntimeError:  # No more threads are allowed.
-        work()
-    if wait([done], _patience).not_done and _patience > 0:
-        _patience = 0
-        logging.getLogger("atc_det").warning("%s", notice)
-    done.result()
-    if _patience > 0:
-        _patience = max(_patience - (time.monotonic() - start), 1e-3)
+        with (_progress_bar or partial(_notice, advice))(total, _TITLE) as advance:
+            try:
+                threading.Thread(target=work, name=_THREAD_NAME, daemon=True).start()
+            except RuntimeError:  # No more threads are allowed.
+                work()
+            shown = 0
+            while not done.wait(_POLL_SECONDS):
+                advance((count := finished()) - shown)
+                shown = count
+            advance(total - shown)
+    finally:
+        abandoned.set()
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _notice(advice: str, total: int, title: str) -> Iterator[Callable[[int], None]]:
+    """Logged once, when the waiting has become noticeable."""
+    last = time.monotonic()
+
+    def advance(steps: int) -> None:
+        global _patience
+        nonlocal last
+        waited, last = (now := time.monotonic()) - last, now
+        if 0 < _patience <= waited:
+            logging.getLogger("atc_det").warning("%s. %s", title, advice)
+        _patience -= waited
+
+    yield advance
 
 
 @atexit.register
 def _keep_compiler_out_of_llvm() -> None:
     """Exiting destroys LLVM's globals, which would crash a thread that is still using them."""
     if any(thread.name == _THREAD_NAME for thread in threading.enumerate()):
-        llvm.ffi.lib._lock.__enter__()
+        sys.modules["llvmlite.binding"].ffi.lib._lock.__enter__()
