@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from atc_det.options import unknown_option
 from atc_det.runtime.errors import AtcError, Code
 
 OPTION = re.compile(r"--?(?P<name>[A-Za-z][^=]*)(=(?P<value>.*))?", re.DOTALL)
@@ -51,6 +50,8 @@ def find_option(name: str, known: dict[str, KnownOption]) -> KnownOption:
     name = _key(name)
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if not matches:
+        from atc_det.options import unknown_option
+
         raise unknown_option(name, (key for key, each in known.items() if each.word.startswith("--")))
     if len(matches) > 1:
         raise AtcError(Code.BAD_OPTION, f"--{name} could be --{' or --'.join(matches)}. Write it out.")

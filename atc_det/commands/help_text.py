@@ -5,8 +5,6 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-from atc_det.options.fields import Group
-
 _GENERAL = [
     ("--help", "Show this message. After a command, show its options."),
     ("--version", "Show the version."),
@@ -30,6 +28,8 @@ class Program(TyperGroup):
 
 
 def _write_groups(parameters: list[Any], context: Any, formatter: Any) -> None:
+    from atc_det.options.fields import Group
+
     groups = defaultdict[str, list[Any]](list, Arguments=[], Options=[])
     for parameter in parameters:
         if parameter.get_help_record(context):
