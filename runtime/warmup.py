@@ -30,7 +30,9 @@ from atc_det.runtime.system.machine import usable_processors
 
 def compile_common_kernels() -> None:
     with thread_pool.standard_float_mode():
-        plan = Plan(max(usable_processors(), 2), EagerPlan())  # With one thread, it would leave out the workers' kernel.
+        plan = Plan(
+            max(usable_processors(), 2), EagerPlan()
+        )  # One thread would need no kernel for workers.
         _elementwise(plan)
         _products(plan)
         _reductions(plan)

@@ -56,10 +56,11 @@ def run_command(
     ] = None,
 ) -> None:
     """Run an artifact on a batch or a data set, and print the SHA-256 of each output and of the whole result."""
-    from atc_det.running.run_files import run_files
+    from atc_det.formats.digests import result_digest
+    from atc_det.running.run_files import prepare_run
 
     with logging_at("warning"):
-        result = run_files(
+        run = prepare_run(
             artifact,
             feeds,
             output,
@@ -76,11 +77,12 @@ def run_command(
             sample_ids=_numbers(sample_ids),
             progress=progress,
         )
-    for name, digest in result.outputs.items():
+        outputs = run.output_digests()
+    for name, digest in outputs.items():
         say(f"{digest.sha256}  {printable(name)}  {digest.type} {list(digest.shape)}")
     # For one plain batch, standard output has a line for each output and no other.
-    is_plain = not (batch_size or receipt or jobs or scheduler or any(s.path.is_dir() for s in result.sources))
-    say(f"{result.digest}  digest of the whole result", sys.stderr if is_plain else sys.stdout)
+    is_plain = not (batch_size or receipt or jobs or scheduler or any(s.path.is_dir() for s in run.sources))
+    say(f"{result_digest(outputs)}  digest of the whole result", sys.stderr if is_plain else sys.stdout)
 
 
 def _numbers(text: str | None) -> list[int] | None:

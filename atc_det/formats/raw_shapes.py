@@ -3,26 +3,26 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from pydantic import BaseModel
-
 from atc_det.formats.stored_arrays import Shape, bad_file
-from atc_det.options.declaration import Shapes
-from atc_det.passes.options import request
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.ir.graph import ValueInfo
 
 _ANY = -1
 
 
-class _Option(BaseModel):
-    input_shape: Shapes
-
-
 def parse_shapes(text: str | None) -> dict[str, Shape]:
     """As the compiler's option of the same name, but with no ranges."""
     if not str(text or "").strip():
         return {}
-    shapes = _Option.model_validate({"input_shape": str(text)}).input_shape
+    from pydantic import BaseModel  # These take longer to import than many models take to run.
+
+    from atc_det.options.declaration import Shapes
+    from atc_det.passes.options import request
+
+    class Option(BaseModel):
+        input_shape: Shapes
+
+    shapes = Option.model_validate({"input_shape": str(text)}).input_shape
     for name, axes in shapes.items():
         if [axis for axis in axes if axis[0] != axis[1]] not in ([], [request.DYNAMIC]):
             problem = f"--input_shape leaves the shape of {name!r} unsettled"

@@ -22,7 +22,7 @@ from atc_det.heuristics.batch_axes import accepted_sizes, declared_axes, fits, s
 from atc_det.heuristics.probes import BatchProbe, mixed_output, noise_follows_rows
 from atc_det.inputs.listing import Listing
 from atc_det.inputs.samples import SampleReader
-from atc_det.inputs.sources import Spec
+from atc_det.inputs.sources import Source, Spec
 from atc_det.receipts.receipt import Receipt, Settings, write_receipt
 from atc_det.running.output_folder import OutputFolder
 from atc_det.runtime.errors import AtcError, Code, SampleIdsError
@@ -73,17 +73,25 @@ class Run:
         self._reader = SampleReader(self._listing, inputs, self._axes, self.settings.input_shapes)
         self.notice, self.inputs = self._listing.notice, dict[str, Digest]()
 
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (*self._listing.sources,)
+
     def perform(self) -> Receipt:
+        return self.make_receipt(self.output_digests())
+
+    def output_digests(self) -> dict[str, Digest]:
+        """Performs the run. It hashes the artifact, which can take as long, only where a file must record that."""
         if not (self._listing.folders or self.settings.batch_size):
             return self._run_one_batch()
         with closing(DataSet(self._reader, self.settings.batch_size)) as data:
             return self._run_data_set(data)
 
     def make_receipt(self, outputs: dict[str, Digest]) -> Receipt:
-        artifact, sources = (self.session.sha256, self.session.level, self.session.numerics), (*self._listing.sources,)
+        artifact, sources = (self.session.sha256, self.session.level, self.session.numerics), self.sources
         return Receipt(f"atc-det {__version__}", *artifact, self.settings, sources, self.inputs, outputs, self.revision)
 
-    def _run_one_batch(self) -> Receipt:
+    def _run_one_batch(self) -> dict[str, Digest]:
         session, settings, feeds = self.session, self.settings, self._reader.read(0)
         self.inputs = {name: digest_array(feed) for name, feed in feeds.items()}
         with open_workers(min(self.jobs, 1), self.scheduler) as workers:
@@ -100,7 +108,7 @@ class Run:
         with self._folder.exclusively():
             return self._finish(self._folder.write_arrays(outcome))
 
-    def _run_data_set(self, data: DataSet) -> Receipt:
+    def _run_data_set(self, data: DataSet) -> dict[str, Digest]:
         self.inputs, rows, ids, level = data.digests, sum(data.rows), self.settings.sample_ids, self.session.level
         if ids is not None and len(ids) != rows:
             problem = f"There are {len(ids)} sample_ids for {rows} rows. Give one for each, or none."
@@ -194,13 +202,12 @@ class Run:
             series.add(digest or Digest("absent", (), ""))
         return whole.digest() if whole else digest if digest and not is_folder else series.digest()
 
-    def _finish(self, outputs: dict[str, Digest]) -> Receipt:
-        receipt = self.make_receipt(outputs)
+    def _finish(self, outputs: dict[str, Digest]) -> dict[str, Digest]:
         if self.receipt:
             if self.settings.seed is None and self.session.is_random:
                 self.notice("Level 0 drew a seed of its own, so the receipt's outputs will not come again. Add --seed.")
-            write_receipt(receipt, self.receipt)
-        return receipt
+            write_receipt(self.make_receipt(outputs), self.receipt)
+        return outputs
 
 
 def _sha256(text: str) -> str:

@@ -1,8 +1,10 @@
 """`run_files`: checks the options of `run`, and turns them into a run's settings."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from pathlib import Path
+from typing import ParamSpec
 
 from atc_det.formats.raw_shapes import parse_shapes
 from atc_det.formats.writers import checked_format
@@ -16,10 +18,12 @@ from atc_det.runtime.session import InferenceSession, check_randomness
 from atc_det.runtime.system.machine import usable_processors
 from atc_det.workers import JOBS_UNUSED
 
+P = ParamSpec("P")
+
 _MAX_ROWS = 2**31
 
 
-def run_files(
+def prepare_run(
     artifact: PathLike,
     input: Spec = None,
     output: PathLike | None = None,
@@ -36,8 +40,8 @@ def run_files(
     stream: int = 0,
     sample_ids: Sequence[int] | None = None,
     progress: Progress = no_progress,
-) -> Receipt:
-    """Does what `atc-det run` does with the options of the same names. The result's `digest` stands for all outputs."""
+) -> Run:
+    """Checks the options, and opens the artifact."""
     if batch_size is not None and not (isinstance(batch_size, Integral) and 0 < batch_size < _MAX_ROWS):
         raise AtcError(Code.BAD_OPTION, f"--batch_size cannot be {batch_size!r}. Give a whole number from 1 up.")
     if jobs and scheduler is not None:
@@ -57,8 +61,20 @@ def run_files(
         (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
     )
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
-    run = Run(session, Path(artifact), input, settings, REVISION, progress, output, outfmt, receipt, jobs, scheduler)
-    return run.perform()
+    return Run(session, Path(artifact), input, settings, REVISION, progress, output, outfmt, receipt, jobs, scheduler)
+
+
+def _performed(prepare: Callable[P, Run]) -> Callable[P, Receipt]:
+    def run_files(*arguments: P.args, **options: P.kwargs) -> Receipt:
+        """Does what `atc-det run` does with the options of the same names. `digest` stands for all outputs."""
+        return prepare(*arguments, **options).perform()
+
+    run_files.__qualname__ = run_files.__name__
+    run_files.__signature__ = inspect.signature(prepare).replace(return_annotation=Receipt)  # type: ignore[attr-defined]
+    return run_files
+
+
+run_files = _performed(prepare_run)
 
 
 def _threads(jobs: int, scheduler: str | None) -> int | None:

@@ -25,7 +25,7 @@ import numpy as np
 from atc_det.runtime.errors import AtcError
 from atc_det.runtime.kernels.interface import target
 from atc_det.runtime.kernels.interface.waiting import wait_for_compiler
-from atc_det.runtime.system.files import replacing
+from atc_det.runtime.system.files import replacing, stat_of
 from atc_det.runtime.system.folders import cache_folder
 from atc_det.runtime.system.forks import fork_lock
 from atc_det.runtime.system.garbage import collect_garbage_seldom
@@ -73,7 +73,7 @@ def load(kernels: Iterable[Kernel], threads: int = 1) -> None:
         wait_for_compiler(
             partial(_compile_all, missing, threads),
             len(missing),
-            lambda: sum(kernel in _addresses or os.path.isfile(path) for kernel, path in missing.items()),
+            lambda: sum(kernel in _addresses or bool(stat_of(path)) for kernel, path in missing.items()),
             f"`atc-det warmup` makes them ahead, in {folder()}.",
         )
 
@@ -109,7 +109,7 @@ def _compile_all(paths: Mapping[Kernel, Path], threads: int, abandoned: threadin
                 with locked_if_possible((path := paths[kernel]).with_suffix(".lock"), LONGEST_WAIT):
                     _install(kernel, path.stem, _code(kernel, path))
         for kernel in kernels:
-            if os.path.exists(lock := paths[kernel].with_suffix(".lock")):  # A worker may have been killed holding it.
+            if stat_of(lock := paths[kernel].with_suffix(".lock")):  # A worker may have been killed holding it.
                 with locked_if_possible(lock, timeout=0):
                     pass
 

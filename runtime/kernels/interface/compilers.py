@@ -36,7 +36,7 @@ def worker_count(functions: Sequence[object], threads: int) -> int:
 
 @contextmanager
 def workers(task: Callable[[], None], count: int, folder: Path) -> Iterator[None]:
-    """Each takes a lock in the cache's `folder`, so all who share it start no more workers than there are processors."""
+    """Each takes a lock in the cache's `folder`, so that all who share it start one worker a processor at most."""
     environment = {"ATC_DET_CACHE_DIR": str(folder.parent.absolute()), "OPENBLAS_NUM_THREADS": "1"}
     with ExitStack() as running:
         with suppress(AtcError, OSError):  # The cache cannot be written, or no more processes are allowed.

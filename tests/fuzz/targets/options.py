@@ -3,13 +3,11 @@
 import json
 from pathlib import Path
 
-import typer
-
 from atc_det.commands.arguments import normalise
-from atc_det.commands.main import app
+from atc_det.commands.main import program
 from atc_det.options import PATH_OPTIONS, parse_options
 
-_COMMANDS = typer.main.get_group(app)
+_COMMANDS = program()
 SEEDS = [
     "\n".join(words.split()).encode()
     for words in (
