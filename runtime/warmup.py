@@ -30,9 +30,7 @@ from atc_det.runtime.system.machine import usable_processors
 
 def compile_common_kernels() -> None:
     with thread_pool.standard_float_mode():
-        plan = Plan(
-            max(usable_processors(), 2), EagerPlan()
-        )  # One thread would need no kernel for workers.
+        plan = Plan(max(usable_processors(), 2), EagerPlan())  # One thread would need no kernel for workers.
         _elementwise(plan)
         _products(plan)
         _reductions(plan)

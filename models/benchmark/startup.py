@@ -12,6 +12,12 @@ from models.fetch import real_model
 from models.make_examples import FOLDER
 
 LEVEL_2 = "--deterministic=1", "--deterministic_level=2"
+# What `atc-det run` does for one batch.
+ON_ONNX_RUNTIME = """
+import hashlib, sys, numpy, onnxruntime
+for output in onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load(sys.argv[2]))):
+    print(hashlib.sha256(output.tobytes()).hexdigest())
+"""
 
 
 def python(*arguments: object, **environment: str) -> float:
@@ -37,7 +43,15 @@ def main() -> None:
             ],
             turns=3,
         )
-        times.append(atc("run", f"{folder}/minilm.om", f"--input={feeds}", ATC_DET_CACHE_DIR=f"{folder}/cache"))
-    titles = "running a small model", "compiling minilm", "compiling smollm2", "running minilm on an empty kernel cache"
+        run = partial(atc, "run", f"{folder}/minilm.om", f"--input={feeds}")
+        warm, theirs = medians([run, partial(python, "-c", ON_ONNX_RUNTIME, minilm, feeds, ORT_DISABLE_TELEMETRY="1")])
+        cold = run(ATC_DET_CACHE_DIR=f"{folder}/cache")
+        alone = run("--threads=1", ATC_DET_CACHE_DIR=f"{folder}/another")
+    titles = "running a small model", "compiling minilm", "compiling smollm2"
     for title, seconds in zip(titles, times, strict=True):
         row(title, seconds, f"{seconds / floor:.1f}")
+    print()
+    heading("Running minilm", "Seconds", "Over a script on ONNX Runtime")
+    row("a script on ONNX Runtime", theirs, "1.00")
+    for title, seconds in ("warm", warm), ("on an empty kernel cache", cold), ("the same with `--threads=1`", alone):
+        row(title, seconds, f"{seconds / theirs:.2f}")

@@ -30,21 +30,22 @@ SPARE_JOBS = 16
 
 # For `assist`: every other worker takes tasks from the back.
 _ROLES = np.array([0, 1], np.int64)
+_SET_FLOAT_MODE = kernel_cache.Kernel(interpreter.set_float_mode, ())
 
 
 @cache
-def _entry(kernel: Callable[..., int], kinds: tuple[kernel_cache.Kind, ...] = ()) -> Callable[..., int]:
-    return kernel_cache.ENTRY(kernel_cache.address(kernel, kinds))
+def _entry(kernel: kernel_cache.Kernel) -> Callable[..., int]:
+    return kernel_cache.ENTRY(kernel_cache.address(*kernel))
 
 
 @contextmanager
 def standard_float_mode() -> Iterator[None]:
     """Planning rounds constants too, so it must not see the caller's rounding mode or flush-to-zero either."""
-    callers_mode = _entry(interpreter.set_float_mode)(None, STANDARD_FLOAT_MODE, None)
+    callers_mode = _entry(_SET_FLOAT_MODE)(None, STANDARD_FLOAT_MODE, None)
     try:
         yield
     finally:
-        _entry(interpreter.set_float_mode)(None, callers_mode, None)
+        _entry(_SET_FLOAT_MODE)(None, callers_mode, None)
 
 
 class _Scratch(threading.local):
@@ -62,7 +63,7 @@ class Job(NamedTuple):
 
     def assist(self, role: int) -> None:
         leave_processor(self.callers_processor)
-        _entry(*ASSIST)(address_of(_ROLES) + 8 * role, address_of(self.frame), _scratch.address)
+        _entry(ASSIST)(address_of(_ROLES) + 8 * role, address_of(self.frame), _scratch.address)
 
 
 class _Pool:
@@ -104,13 +105,13 @@ def run_tape(
 
     `ring` has the other tapes and frames that a loop's run may go on in.
     """
-    run, address, clocks = _entry(*RUN), address_of(frame), []
+    run, address, clocks = _entry(RUN), address_of(frame), []
     for each, own in [(tape, frame), *ring] if profile.is_recording() else ():
         clocks.append((each, times := np.zeros(len(each.code), np.int64)))
         own[abi.PROFILE] = address_of(times)
     try:
         if threads > 1:
-            _entry(*ASSIST)  # Loaded here, where a failure reaches the caller.
+            _entry(ASSIST)  # Loaded here, where a failure reaches the caller.
             _pool.submit(Job(frame, (tape, memory, ring), current_processor()), threads - 1)
         while (status := run(None, address, _scratch.address)) == abi.PAUSED:
             pass  # Signal handlers run here.

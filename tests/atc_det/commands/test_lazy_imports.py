@@ -18,3 +18,9 @@ def test_a_warm_command_imports_no_numba(command, tmp_path):
     path = compile_model(onnx.load(named_model("encoder")[0]), tmp_path)
     _, warm = (python("-c", SCRIPT, *command, path).stdout for _ in range(2))
     assert warm.endswith("\nFalse\n")
+
+
+def test_run_imports_no_compile_options_and_hashes_no_artifact(tmp_path):
+    path = compile_model(onnx.load(named_model("encoder")[0]), tmp_path)
+    script = "import atc_det; del atc_det.InferenceSession.sha256; " + SCRIPT.replace("numba", "atc_det.options")
+    assert python("-c", script, "run", path, f"--input={EXAMPLES / 'encoder.npz'}").stdout.endswith("\nFalse\n")
