@@ -3,11 +3,13 @@
 import errno
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.system.forks import fork_lock
+from atc_det.runtime.system.forks import fork_lock, take_fork_lock_first
 
 _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
@@ -23,9 +25,7 @@ def locked(path: Path, timeout: float = -1) -> Iterator[None]:
     Raises LockHeldError after `timeout` seconds. By default it waits for ever. On a file system that has no
     locks, it goes ahead without one.
     """
-    with fork_lock:
-        import filelock  # Slow to import, and a run that writes nothing takes no lock.
-
+    filelock = _filelock()
     held: AbstractContextManager[object] = nullcontext()
     try:
         held = filelock.FileLock(path, timeout=timeout).acquire()
@@ -54,7 +54,14 @@ def locked_if_possible(path: Path, timeout: float) -> Iterator[None]:
 
 def try_lock(file: BinaryIO) -> bool:
     """Locks an open file until it is closed. False if another holds its lock."""
+    return bool(_filelock().lock_descriptor(file.fileno(), blocking=False))
+
+
+@cache
+def _filelock() -> ModuleType:
+    """Slow to import, and a run that writes nothing takes no lock."""
     with fork_lock:
         import filelock
 
-    return filelock.lock_descriptor(file.fileno(), blocking=False)
+        take_fork_lock_first()
+    return filelock

@@ -143,8 +143,7 @@ except KeyboardInterrupt:
     assert (result.stdout, compilations(result)) == (RIGHT, 1)
 
 
-def test_a_fork_while_another_thread_compiles(run, cache):
-    without_the_smallest_kernel(cache)
+def test_a_fork_while_another_thread_compiles(run, lacks_two):
     script = """
 threading.Thread(target=run).start()
 assert started.wait(120)
@@ -155,7 +154,7 @@ if os.fork() == 0:
 else:
     sys.exit(os.wait()[1] != 0)
 """
-    assert run(cache, HELD_COMPILER + script).stdout == RIGHT
+    assert run(lacks_two, WITH_A_WORKER + HELD_COMPILER + script).stdout == RIGHT
 
 
 # Any two kernels are worth a worker, on any machine.
@@ -175,7 +174,7 @@ compilers.in_background = lambda task, environment: in_background(partial(time.s
 @pytest.fixture
 def lacks_two(cache):
     """Lacks two kernels that one plan asks for."""
-    for pattern in "*/tape_assist*", "*/elementwise_*":
+    for pattern in "*/tape_assist*", "*/program_evaluate*":
         (entry,) = cache.glob(pattern)
         entry.unlink()
     return cache
@@ -183,10 +182,11 @@ def lacks_two(cache):
 
 def test_a_worker_compiles_beside_a_script_that_has_no_main_guard(model, race, lacks_two, tmp_path):
     script = """
-object_code = jit.object_code
+object_code, present = jit.object_code, set(cache.folder().glob("*.bin"))
 def after_the_worker(*arguments):
-    while not any(cache.folder().glob("elementwise_*.bin")):
-        assert children()[0].status() != psutil.STATUS_ZOMBIE or any(cache.folder().glob("elementwise_*.bin"))
+    deadline = time.monotonic() + 300
+    while set(cache.folder().glob("*.bin")) == present:
+        assert time.monotonic() < deadline
         time.sleep(0.05)
     return object_code(*arguments)
 jit.object_code = after_the_worker
