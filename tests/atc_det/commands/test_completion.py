@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -83,9 +84,6 @@ def test_the_installed_script_works_in_bash(atc, monkeypatch, tmp_path):
 
 
 def test_a_command_gets_its_arguments_and_repeats_and_sets_its_status(atc, monkeypatch):
-    monkeypatch.setattr(main.app, "registered_commands", list(main.app.registered_commands))
-
-    @main.app.command()
     def probe(
         paths: list[str],
         tag: Annotated[list[str], typer.Option("--tag", "-t")],
@@ -94,5 +92,7 @@ def test_a_command_gets_its_arguments_and_repeats_and_sets_its_status(atc, monke
         print(*paths, *tag, dry_run)
         raise typer.Exit(1)
 
+    monkeypatch.setitem(sys.modules, "atc_det.commands.probe", SimpleNamespace(probe_command=probe))
+    monkeypatch.setattr(main, "COMMANDS", (*main.COMMANDS, "probe"))
     words = "probe a --ta x -t y --no_dry b -tag=z -- --c"
     assert atc(*words.split()) == (1, "a b --c x y z False\n", "")
