@@ -39,12 +39,12 @@ def expand(model: ir.Model, level: int) -> None:
 
 def _can_expand(node: ir.Node, opsets: dict[str, int]) -> bool:
     """Lowering refuses the others, or delegates them."""
-    function = DECOMPOSITIONS.get((node.domain, node.op_type))
+    function = None if (node.domain, node.op_type) in OPERATORS else DECOMPOSITIONS.get((node.domain, node.op_type))
     if function is None or not all(isinstance(value.type, ir.TensorType) for value in node.inputs if value):
         return False
     if node.domain == "":
         schema = schema_of(node, opsets)
-        if node.op_type not in EXPANDED or schema is None or schema.since_version > NEWEST_OPSET:
+        if schema is None or schema.since_version > NEWEST_OPSET:
             return False
     return node.attributes.keys() <= {*inspect.getfullargspec(function).kwonlyargs}
 

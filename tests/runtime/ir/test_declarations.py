@@ -10,6 +10,7 @@ from atc_det.inspection.export import to_onnx
 from atc_det.inspection.graph_page import graph_page
 from atc_det.inspection.report import describe
 from atc_det.options import Options
+from atc_det.passes.decompositions.registry import DECOMPOSITIONS
 from atc_det.passes.options.request import Request
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError
@@ -109,6 +110,18 @@ def test_taking_noise_makes_an_operator_random():
     )
     assert own.is_random
     assert_same_bytes(own.run(None, {"x": X}, seed=3), standard.run(None, {"x": X}, seed=3))
+
+
+def test_an_operator_takes_precedence_over_a_decomposition_in_any_domain(monkeypatch):
+    monkeypatch.setitem(DECOMPOSITIONS, ("org.example", "Twice"), lambda op, x: x + x)
+    model = parse("g (float[3,4] x) => (float[3,4] y) { y = org.example.Twice(x) }", domains=DOMAINS)
+    assert_same_bytes(open_session(model).run(None, {"x": X}), [X + X])
+
+    @operator("Twice", FLOATS, domain="org.example", recipe="-x, to tell it from the decomposition")
+    def twice(x: Expr) -> Expr:
+        return -x
+
+    assert_same_bytes(open_session(model).run(None, {"x": X}), [-X])
 
 
 def test_a_release_without_the_operator_asks_for_an_upgrade(tmp_path, monkeypatch):
