@@ -19,13 +19,13 @@ class ShapeLimits:
     profiles: tuple[dict[str, tuple[int, ...]], ...] = ()
 
     def allows(self, shapes: Shapes) -> bool:
-        return self._objection(shapes) is None
+        return self._violation(shapes) is None
 
     def enforce(self, shapes: Shapes) -> None:
-        if objection := self._objection(shapes):
-            raise AtcError(Code.BAD_FEED, objection, "Feed such shapes, or compile the model for others.")
+        if violation := self._violation(shapes):
+            raise AtcError(Code.BAD_FEED, violation, "Feed such shapes, or compile the model for others.")
 
-    def _objection(self, shapes: Shapes) -> str | None:
+    def _violation(self, shapes: Shapes) -> str | None:
         for name, axes in self.ranges.items():
             if name in shapes and not is_within(shapes[name], axes):
                 allowed = spell_ranges(axes)

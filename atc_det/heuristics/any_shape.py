@@ -22,7 +22,7 @@ def run_at_any_shape(session: InferenceSession, path: Path, feeds: Mapping[str, 
         if session.level == 0:
             graph = replace(graph, nodes=tuple(map(_without_shapes, graph.nodes)))
             return Baseline(graph, session.threads, 0).run(feeds, None)
-        from atc_det.runtime.execution.executor import Executor  # Level 0 never loads Numba.
+        from atc_det.runtime.execution.executor import Executor  # Level 0 does without the operators.
 
         return Executor(graph, session.threads).run({**feeds, **noise_feeds(graph, 0, 0, None)})
     except MemoryError:

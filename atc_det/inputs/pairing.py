@@ -34,12 +34,12 @@ def pair_by_file_name(
     """`files` has an entry for each array with no stated input, and `free` the inputs that are left for them."""
     wanted = [(file, input_named(file.hint, names)) for file in files]
     counts = Counter(name for _, name in wanted)
-    claims = {file: name for file, name in wanted if name and name in free and counts[name] == 1}
+    candidates = {file: name for file, name in wanted if name and name in free and counts[name] == 1}
     # For the inputs x1 and x2, the files x0 and x1 are numbered, not named.
     numbered = {_without_numbers(file) for file, name in wanted if name is None}
-    paired = {file: name for file, name in claims.items() if _without_numbers(file) not in numbered}
+    paired = {file: name for file, name in candidates.items() if _without_numbers(file) not in numbered}
     by_position = dict(zip(files, free, strict=False))
-    for file, name in claims.items():
+    for file, name in candidates.items():
         if len(paired) < len(files) and file.is_listed and by_position.get(file) != name:
             notice(
                 f"{file.hint!r} is named after the input {name!r}, but has another's place in --input. "

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from atc_det.batching.joining import CannotJoinError
+from atc_det.data_sets.joining import CannotJoinError
 from atc_det.formats.digests import Digest
 from atc_det.formats.stored_arrays import Array
 from atc_det.formats.writers import StreamedArray, file_stems
@@ -92,7 +92,7 @@ class OutputFolder:
             ) from error
 
     def stage(self, stream: StreamedArray | None) -> Digest | None:
-        """Writes the next file for `publish`, in the order of outputs and then samples. None is an absent output."""
+        """Writes the next file for `commit`, in the order of outputs and then samples. None is an absent output."""
         self._staged += 1
         if stream is None or self.scratch is None:
             return stream.digest() if stream else None
@@ -103,7 +103,7 @@ class OutputFolder:
                 os.fsync(file.fileno())
         return digest
 
-    def publish(self, names: Sequence[str]) -> None:
+    def commit(self, names: Sequence[str]) -> None:
         self.check(names)
         if self.scratch and self._staged > _SYNCED_ONE_BY_ONE:
             sync_all_files()

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from atc_det import __version__
-from atc_det.batching.batches import Batch, Batches
-from atc_det.batching.data_set import DataSet
-from atc_det.batching.joining import cannot_join, joined
-from atc_det.batching.journal import Journal
-from atc_det.batching.splitting import OutputSplitter
+from atc_det.data_sets.batches import Batch, Batches
+from atc_det.data_sets.data_set import DataSet
+from atc_det.data_sets.joining import cannot_join, joined
+from atc_det.data_sets.journal import Journal
+from atc_det.data_sets.splitting import OutputSplitter
 from atc_det.formats.digests import Digest, Series, digest_array, result_digest
 from atc_det.formats.stored_arrays import Array
 from atc_det.formats.writers import as_arrays
@@ -119,7 +119,7 @@ class Run:
                 self.notice(f"Resumed: {resumed} of {rows} rows were done by an earlier run.")
             digests = {name: self._stage(name, splitter.axes.get(name), batches, journal) for name in journal.names()}
             with self._folder.exclusively():
-                self._folder.publish(list(digests))
+                self._folder.commit(list(digests))
                 return self._finish(digests)
 
     def _probe(self, data: DataSet, batches: Batches) -> OutputSplitter:

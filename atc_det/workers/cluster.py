@@ -146,11 +146,11 @@ class _SharedValuePlugin(WorkerPlugin):
     """The scheduler gives a plugin to every worker, now and later. Scattered data would die with its workers."""
 
     def __init__(self, key: str, payload: bytes) -> None:
-        self._key, self._parcel = key, payload
+        self._key, self._payload = key, payload
 
     def setup(self, worker: Any) -> None:
-        payloads.store(self._key, self._parcel)
-        self._parcel = b""
+        payloads.store(self._key, self._payload)
+        self._payload = b""
 
     def teardown(self, worker: Any) -> None:
         payloads.release(self._key)

@@ -20,7 +20,7 @@ from atc_det.runtime.system.subprocesses import (
 from atc_det.workers import payloads
 from atc_det.workers.remote import RemoteWorkers, WorkerDied
 
-_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads store.
+_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads hold.
 
 
 class Processes(RemoteWorkers):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from atc_det.batching.journal import Journal
+from atc_det.data_sets.journal import Journal
 from atc_det.formats.digests import bytes_of
 from atc_det.formats.stored_arrays import CHUNK_BYTES, Array, Shape
 from atc_det.formats.writers import StreamedArray

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from atc_det.batching.batches import Batch
-from atc_det.batching.data_set import DataSet
-from atc_det.batching.joining import cannot_join
+from atc_det.data_sets.batches import Batch
+from atc_det.data_sets.data_set import DataSet
+from atc_det.data_sets.joining import cannot_join
 from atc_det.formats.stored_arrays import Array, Shape
 from atc_det.heuristics.batch_axes import Axes, without_axis
 from atc_det.heuristics.probes import BatchProbe

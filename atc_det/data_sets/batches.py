@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from atc_det.batching.data_set import Bucket, DataSet
+from atc_det.data_sets.data_set import Bucket, DataSet
 from atc_det.formats.stored_arrays import Array
 from atc_det.heuristics.batch_axes import accepted_sizes, with_batch_size
 from atc_det.runtime.errors import AtcError, Code

@@ -64,7 +64,7 @@ def test_a_mistaken_command_in_between_costs_no_work(atc, calls):
 
 def test_sigkill(atc, calls):
     code = (
-        "import os; from tests.atc_det.batching.test_run_resuming import RUN, after, run_files; "
+        "import os; from tests.atc_det.data_sets.test_run_resuming import RUN, after, run_files; "
         "run_files(**RUN, progress=after(7, lambda: os.kill(os.getpid(), 9)))"
     )
     assert python("-c", code, cwd=Path.cwd(), check=False).returncode == -signal.SIGKILL
