@@ -21,10 +21,8 @@ class PreparedModel(base.BackendRep):
     def run(self, inputs: Any, **keywords: Any) -> tuple[Any, ...]:
         """Takes a dict, a list in the order of the inputs, or one array. Keywords go to `InferenceSession.run`."""
         if not isinstance(inputs, Mapping):
-            names, arrays = (
-                [v.name for v in self.session.get_inputs()],
-                [inputs] if isinstance(inputs, np.ndarray) else inputs,
-            )
+            names = [value.name for value in self.session.get_inputs()]
+            arrays = [inputs] if isinstance(inputs, np.ndarray) else inputs
             if len(arrays) > len(names):
                 raise AtcError(Code.BAD_FEED, f"There are {len(arrays)} feeds. Pass one for each of {names}.")
             inputs = dict(zip(names, arrays, strict=False))
@@ -52,10 +50,6 @@ class Backend(base.Backend):
             return PreparedModel(InferenceSession(compile(source, Path(folder, "model"), **options), threads))
 
     @classmethod
-    def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:
-        return cls.prepare(model, device, **options).run(inputs)
-
-    @classmethod
     def run_node(
         cls,
         node: onnx.NodeProto,
@@ -72,7 +66,7 @@ class Backend(base.Backend):
         results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
         opset = onnx.helper.make_opsetid("", options.pop("opset_version", onnx.defs.onnx_opset_version()))
         model = onnx.helper.make_model(onnx.helper.make_graph([node], "node", declared, results), opset_imports=[opset])
-        return cls.run_model(model, feeds, device, **options)
+        return cls.prepare(model, device, **options).run(feeds)
 
 
 is_compatible, supports_device = Backend.is_compatible, Backend.supports_device

@@ -1,7 +1,6 @@
 """The compile driver: options and a model in, an artifact out."""
 
 import itertools
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import onnx_ir as ir
 
 from atc_det import __version__
 from atc_det.inspection.promises import withdrawals
-from atc_det.logs import log_notices, logging_at
+from atc_det.logs import log_notices, logger, logging_at
 from atc_det.options import Options, parse_options
 from atc_det.options.semantics import COMPILE, DESCRIBE
 from atc_det.passes.options.request import SHAPE_LIMITS
@@ -19,15 +18,15 @@ from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits
 from atc_det.runtime.system.files import is_same_file, link_or_copy
 from atc_det.runtime.system.float_environment import default_float_environment
+from atc_det.terminal import printable, say
 
 with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.modes import print_summary, write_check_report, write_description
+    from atc_det.inspection.report import summary_lines
+    from atc_det.modes import write_check_report, write_description
     from atc_det.passes.pipeline import run_passes
     from atc_det.passes.reading.load import load
     from atc_det.passes.writing.outline import outline
     from atc_det.passes.writing.save import save
-
-_logger = logging.getLogger("atc_det")
 
 
 def compile(
@@ -84,9 +83,9 @@ def _run_mode(options: Options) -> Path:
         log_notices(withdrawals(built), options.log)
     if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.
         link_or_copy(path, link)  # Not a symbolic link, since scripts move that name elsewhere.
-    _logger.info("Wrote %r at level %d", str(path), options.level)
+    logger.info("Wrote %r at level %d", str(path), options.level)
     if options.display_model_info:
-        print_summary(path)
+        say("\n".join(map(printable, summary_lines(artifact.read(path)))))
     return path
 
 
@@ -95,7 +94,7 @@ def _build(options: Options) -> artifact.Artifact:
     outlines: list[bytes] = []
 
     def report(stage: str, model: ir.Model) -> None:
-        _logger.info("After %s: %d nodes", stage, len(model.graph))
+        logger.info("After %s: %d nodes", stage, len(model.graph))
         if stage == "check" or (stage == "inline" and has_functions):
             outlines.append(outline(model))
         if options.dump_folder:

@@ -1,23 +1,21 @@
-"""What the compile command writes besides artifacts: mode 1's description, mode 3's report, and the summary."""
+"""What the compile command writes besides artifacts: mode 1's description and mode 3's report."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from atc_det.inspection.check_report import check_report
+from atc_det.inspection.report import describe
 from atc_det.options import Options
 from atc_det.passes.check import check
 from atc_det.passes.reading.load import load
 from atc_det.passes.writing.outline import outline
 from atc_det.runtime import artifact
 from atc_det.runtime.system.files import reading, replacing
-from atc_det.terminal import printable, say
 
 
 def write_description(source: Path, path: Path) -> None:
     """An artifact is described as `inspect --json` does, and an ONNX file by its graph without the weights."""
-    from atc_det.inspection.report import describe
-
     with reading(source, "--om file") as file:
         is_compiled = file.read(4) in (b"PK\3\4", b"IMOD")
     if is_compiled:
@@ -35,12 +33,6 @@ def write_check_report(options: Options, path: Path) -> None:
     _write(report, path)
     if failure:
         raise failure
-
-
-def print_summary(path: Path) -> None:
-    from atc_det.inspection.report import summary_lines
-
-    say("\n".join(map(printable, summary_lines(artifact.read(path)))))
 
 
 def _write(document: dict[str, Any], path: Path) -> None:

@@ -1,6 +1,7 @@
 """Replaces calls of the model's own functions by their bodies. Leaves: no local function."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -17,31 +18,26 @@ def inline(model: ir.Model, level: int) -> None:
         _adopt_opsets(function, model.opset_imports)
         _copy_returned_inputs(function)
     try:
-        common.InlinePass(_Numbering())(model)
+        common.InlinePass(_numbering())(model)
     except (ir.passes.PassError, ir.passes.InvariantError, ValueError) as error:
         raise invalid(str(error.__cause__ or error)) from error
     model.functions.clear()
     check(model, level)
 
 
-class _Numbering:
+def _numbering() -> Callable[[ir.Function], bool]:
     """Makes a body's names unique before each call is inlined. The inliner's own search for free names is quadratic."""
+    written, counts = dict[ir.Node | ir.Value, str](), Counter[tuple[type, str]]()
 
-    def __init__(self) -> None:
-        self._written: dict[ir.Node | ir.Value, str] = {}
-        self._counts = Counter[tuple[type, str]]()
-
-    def __call__(self, function: ir.Function) -> bool:
+    def number(function: ir.Function) -> bool:
         for node in function.all_nodes():
-            self._number(node, "node")
-            for value in node.outputs:
-                self._number(value, "val")
+            for named in (node, *node.outputs):
+                name = written.setdefault(named, named.name or ("node" if named is node else "val"))
+                counts[key := (type(named), name)] += 1
+                named.name = name if counts[key] == 1 else f"{name}_{counts[key]}"
         return True
 
-    def _number(self, named: ir.Node | ir.Value, default: str) -> None:
-        name = self._written.setdefault(named, named.name or default)
-        self._counts[key := (type(named), name)] += 1
-        named.name = name if self._counts[key] == 1 else f"{name}_{self._counts[key]}"
+    return number
 
 
 def _copy_returned_inputs(function: ir.Function) -> None:

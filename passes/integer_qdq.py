@@ -46,18 +46,14 @@ def _dequantised(value: ir.Value | None) -> _Dequantised | None:
     return _Dequantised(data, scale, zero_point, node.attributes.get_int("axis", 1))
 
 
-def _output_axis(node: ir.Node) -> int:
-    return 0 if node.op_type == "Conv" or node.attributes.get_int("transB") else 1
-
-
 def _is_eligible(node: ir.Node, w: _Dequantised) -> bool:
     """The weight must be a constant, and have one scale or one for each output channel."""
-    weight, axis = constant_of(w.data), _output_axis(node)
+    weight = constant_of(w.data)
+    axis = 0 if node.op_type == "Conv" or node.attributes.get_int("transB") else 1  # Of the output channels.
     if weight is None or (weight.ndim < 3 if node.op_type == "Conv" else weight.ndim != 2):
         return False
-    is_plain = not node.attributes.get_int("transA") and all(
-        node.attributes.get_float(name) in (None, 1) for name in ("alpha", "beta")
-    )
+    is_unscaled = all(node.attributes.get_float(name) in (None, 1) for name in ("alpha", "beta"))
+    is_plain = is_unscaled and not node.attributes.get_int("transA")
     is_by_channel = w.scale.size == weight.shape[axis] and w.axis in (axis, axis - weight.ndim)
     terms = math.prod(size for other, size in enumerate(weight.shape) if other != axis)
     return is_plain and terms <= _MOST_TERMS and (w.scale.size == 1 or is_by_channel)

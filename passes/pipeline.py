@@ -51,14 +51,12 @@ PIPELINE: list[Pass] = [
 ]
 
 
-def run_passes(
-    model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None], request: Request | None = None
-) -> Graph:
-    model.meta[REQUEST] = request = request or Request()
+def run_passes(model: ir.Model, level: int, after_each: Callable[[str, ir.Model], None], request: Request) -> Graph:
+    model.meta[REQUEST] = request
     for run_pass in _chosen(level, request):
         run_pass(model, level)
         after_each(run_pass.__name__, model)
-    return emit(model) if level else emit_baseline(model)
+    return emit(model.graph, model) if level else emit_baseline(model)
 
 
 def _chosen(level: int, request: Request) -> list[Pass]:

@@ -4,15 +4,14 @@ One scale for the batch makes a sample depend on the other samples and on paddin
 scale does nothing but rescale the product. Needs: weights. Leaves: the attribute `per` on those nodes.
 """
 
-import logging
 from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from atc_det.logs import logger
 from atc_det.passes.support.graphs import WEIGHT_INPUTS
 from atc_det.passes.support.liveness import without_dead_uses
 
-_logger = logging.getLogger("atc_det")
 _GRANULARITIES = {"MatMulInteger": "row", "ConvInteger": "sample"}
 
 
@@ -26,13 +25,13 @@ def quantise_rows(model: ir.Model, level: int) -> None:
         if unit:
             node.attributes.add(ir.AttrString("per", unit))
     if changed := sum(map(bool, units.values())):
-        _logger.warning(
+        logger.warning(
             "%d DynamicQuantizeLinear nodes take a scale for each row (each sample, for convolutions), not one for the "
             "batch. Results differ a little from ONNX Runtime's.",
             changed,
         )
     if left := [node.name for node, unit in units.items() if not unit]:
-        _logger.warning(
+        logger.warning(
             "These DynamicQuantizeLinear nodes feed more than an integer product and its rescaling, so they keep one "
             "scale for the batch, and a sample's result depends on its batch mates and padding: %s",
             ", ".join(map(repr, left)),

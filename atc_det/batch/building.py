@@ -16,7 +16,7 @@ from pathlib import Path
 from atc_det import __version__
 from atc_det.batch.jobs import Outcome, Status
 from atc_det.inspection.promises import withdrawals
-from atc_det.logs import log_notices
+from atc_det.logs import log_notices, logger
 from atc_det.options import Options
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
@@ -56,19 +56,16 @@ def _describe(status: Status, built: artifact.Artifact) -> Outcome:
 
 def _up_to_date(options: Options) -> artifact.Artifact | None:
     """The artifact, if it is whole and says that this release made it from these bytes and options."""
-    path = options.artifact_path
+    path, link = options.artifact_path, options.platform_path
     with suppress(AtcError, OSError):
-        if path.is_file() and (not options.needs_platform_path or _is_copy(options.platform_path, path)):
+        is_alone = not options.needs_platform_path
+        if path.is_file() and (is_alone or is_same_file(link, path) or filecmp.cmp(link, path, shallow=False)):
             existing = artifact.read(path)
             made = existing.manifest
             has_same_settings = (made.producer, made.options) == (f"atc-det {__version__}", options.recorded())
             if has_same_settings and _has_digest(options.model, made.source_sha256):
                 return existing
     return None
-
-
-def _is_copy(a: Path, b: Path) -> bool:
-    return is_same_file(a, b) or filecmp.cmp(a, b, shallow=False)
 
 
 def _has_digest(model: Path, sha256: str) -> bool:
@@ -82,7 +79,7 @@ def _has_digest(model: Path, sha256: str) -> bool:
 
 @contextmanager
 def _collected_log() -> Iterator[list[logging.LogRecord]]:
-    logger, collector = logging.getLogger("atc_det"), BufferingHandler(sys.maxsize)
+    collector = BufferingHandler(sys.maxsize)
     propagates, logger.propagate = logger.propagate, False
     logger.addHandler(collector)
     try:

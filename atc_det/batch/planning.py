@@ -66,9 +66,8 @@ class Plan:
             return [entry]
         if is_folder(entry.source) or is_pattern(entry.source):
             nothing = AtcError(Code.CANNOT_READ, f"There is no .onnx file at {str(entry.source)!r}. Check the path.")
-            return list(self._entries_in([entry.source], folder, entry, defaults)) or [
-                Entry(entry.source, error=nothing)
-            ]
+            found = list(self._entries_in([entry.source], folder, entry, defaults))
+            return found or [Entry(entry.source, error=nothing)]
         names_a_folder = entry.output.rpartition("/")[2] in ("", ".", "..")
         output = str(Path(entry.output, f"{entry.source.stem}.om")) if names_a_folder else entry.output
         return [Entry(entry.source, output, entry.settings)]

@@ -1,4 +1,4 @@
-"""The keys and values of a manifest's tables, as the options that they stand for."""
+"""A manifest's values, as the options and paths that they stand for."""
 
 import os
 import re
@@ -14,7 +14,6 @@ Settings: TypeAlias = dict[str, Any]
 """Values by option. None unsets an inherited value."""
 
 _COMMAND_LINE_ONLY = "jobs", "scheduler", "report", "force"
-_COMMENT_KEYS = "comment", "description", "notes", "note", "version"
 _SWITCHES = "deterministic", "display_model_info"
 _NUMBERS = *_SWITCHES, "deterministic_level", "framework", "mode", "seed"
 _STATES = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
@@ -24,42 +23,6 @@ _EXCLUSIVE_SHAPE_OPTIONS = "dynamic_batch_size", "dynamic_image_size", "dynamic_
 
 def manifest_error(problem: str) -> AtcError:
     return AtcError(Code.BAD_CONFIG, problem)
-
-
-def normalised_key(written: object) -> str:
-    return re.sub(r"[-\s]+", "_", str(written).strip().lstrip("-")).lower()
-
-
-def normalised_table(table: Mapping[Any, Any]) -> dict[str, Any]:
-    """Normalises the keys. Leaves out comments, and the keys under which YAML files keep their anchors."""
-    values = {}
-    for written, value in table.items():
-        key = normalised_key(written)
-        if key in values:
-            raise manifest_error(f"The key {key!r} is given twice, once as {written!r}. Keep one.")
-        if key not in _COMMENT_KEYS and not key.startswith(("_", ".", "$", "x_", "#", "//")):
-            values[key] = value
-    return values
-
-
-def pop_one_of(values: dict[str, Any], *synonyms: str) -> Any:
-    """Removes and returns the value that has one of these keys, or None."""
-    given = [key for key in synonyms if key in values]
-    if len(given) > 1:
-        raise manifest_error(f"The keys {given[0]!r} and {given[1]!r} mean the same. Keep one.")
-    return values.pop(given[0]) if given else None
-
-
-def flattened(values: dict[str, Any], *synonyms: str) -> dict[str, Any]:
-    """The keys of a table such as `options` count as if they stood beside it."""
-    outer = dict(values)
-    inner = pop_one_of(outer, *synonyms) or {}
-    if not isinstance(inner, dict):
-        raise manifest_error(f"The key {synonyms[0]!r} holds {inner!r:.60}. Give it a table of options.")
-    inner = normalised_table(inner)
-    if twice := sorted(outer.keys() & inner.keys()):
-        raise manifest_error(f"The key {twice[0]!r} is given both in {synonyms[0]!r} and beside it. Keep one.")
-    return outer | inner
 
 
 def settings_of(values: Mapping[str, Any], folder: Path, other_keys: Collection[str]) -> Settings:

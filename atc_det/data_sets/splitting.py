@@ -34,9 +34,8 @@ class OutputSplitter:
                     output = np.expand_dims(output, axis)  # A Squeeze with no axes dropped it.
                 if self._data.batch_size and batch.rows:
                     self._check_other_axes(batch, name, without_axis(output.shape, axis))
-            for part, rows in zip(
-                parts, [output] if batch.is_whole else _by_span(batch, name, output, axis), strict=True
-            ):
+            pieces = [output] if batch.is_whole else _by_span(batch, name, output, axis)
+            for part, rows in zip(parts, pieces, strict=True):
                 part[name] = rows
         return parts
 

@@ -32,7 +32,8 @@ class Tracer:
 
     def run(self, runs: Sequence[Run], threads: int, seed: int | None = None) -> Iterator[tuple[Node, str, list[Any]]]:
         """Yields each node with the name of each of its outputs, and what that holds in each run."""
-        scopes = [self._scope(run, seed) for run in runs]
+        graph, own_seed = self._artifact.graph, self._artifact.manifest.options["seed"] if seed is None else seed
+        scopes = [checked_feeds(graph, run.feeds) | noise_feeds(graph, own_seed, 0, run.sample_ids) for run in runs]
         last_uses = {name: index for index, node in enumerate(self.nodes) for name in node.reads}
         for index, node in enumerate(self.nodes):
             names = [name for name in node.outputs if name]
@@ -44,10 +45,6 @@ class Tracer:
                 if last_uses.get(name, index) == index:
                     for scope in scopes:
                         scope.pop(name, None)
-
-    def _scope(self, run: Run, seed: int | None) -> dict[str, Any]:
-        graph, seed = self._artifact.graph, self._artifact.manifest.options["seed"] if seed is None else seed
-        return checked_feeds(graph, run.feeds) | noise_feeds(graph, seed, 0, run.sample_ids)
 
     def fingerprints(self, run: Run, threads: int) -> dict[str, str]:
         return {name: fingerprint(value) for _, name, (value,) in self.run([run], threads)}

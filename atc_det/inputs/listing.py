@@ -70,12 +70,8 @@ class Listing:
 
     def _split_by_input(self, source: Source) -> list[Source]:
         """A folder that holds just folders named after the inputs stands for those."""
-        if (
-            source.name is not None
-            or not self.names
-            or not is_folder(source.path)
-            or (folder := _Folder(source.path)).files
-        ):
+        may_split = source.name is None and self.names and is_folder(source.path)
+        if not may_split or (folder := _Folder(source.path)).files:
             return [source]
         paths = {name: source.path / entry for name, entry in self._by_input(folder.folders).items()}
         is_exact = set(folder.folders) == {f"{name}/" for name in self.names}

@@ -30,7 +30,9 @@ def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, An
             for node in model.graph.all_nodes():
                 node.metadata_props[SOURCE_NAME] = node.name or ""  # A function's body inherits its call's name.
         if stage in ("load", "check"):
-            nodes.update({node: _entry(node) for node in model.graph.all_nodes()})
+            for node in model.graph.all_nodes():
+                kind = f"{node.domain}::{node.op_type}".removeprefix("::")
+                nodes[node] = {"name": node.name or "", "type": kind, "result": None, "cause": []}
             needed.update(nodes)
         if stage == "resolve_names" and (outputs := model.meta[REQUEST].outputs):
             needed.intersection_update(needed_for(map(tensors_of(model.graph).__getitem__, outputs), model.graph))
@@ -59,8 +61,3 @@ def check_report(path: Path, level: int, request: Request) -> tuple[dict[str, An
         "fail": results["failed"],
         "op": list(nodes.values()),
     }, failure
-
-
-def _entry(node: ir.Node) -> dict[str, Any]:
-    kind = f"{node.domain}::{node.op_type}".removeprefix("::")
-    return {"name": node.name or "", "type": kind, "result": None, "cause": []}

@@ -1,6 +1,6 @@
 """One side of the page: a graph's items, edges and positions. The graph comes in the format of outline.json."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,14 +38,13 @@ class Drawing:
     def __init__(self, outline: dict[str, Any]) -> None:
         self.items: list[Item] = []
         self.sheets: list[Sheet] = []
-        self._edges: list[set[Edge]] = []
+        self._edges = defaultdict[int, set[Edge]](set)  # By sheet.
         self._add_graph(outline, Sheet("main graph", None), ChainMap())
         self._place()
 
     def _add_graph(self, graph: dict[str, Any], sheet: Sheet, outer: ChainMap[str, int | str]) -> None:
         number = len(self.sheets)
         self.sheets.append(sheet)
-        self._edges.append(set())
         scope = outer.new_child({each["name"]: str(ValueInfo(**each)) for each in graph["constants"]})
         for each in graph["inputs"]:
             scope[each["name"]] = self._add(Item(number, each["name"], str(ValueInfo(**each)), "input"), [], scope)
@@ -72,9 +71,7 @@ class Drawing:
     def _add_edge(self, producer: int, consumer: int) -> None:
         """An edge to a value that a subgraph captures ends at the node that owns the subgraph."""
         sheet = self.items[producer].sheet
-        while (
-            self.items[consumer].sheet != sheet and (owner := self.sheets[self.items[consumer].sheet].owner) is not None
-        ):
+        while (inner := self.items[consumer].sheet) != sheet and (owner := self.sheets[inner].owner) is not None:
             consumer = owner
         self._edges[sheet].add((producer, consumer))
 
@@ -87,8 +84,8 @@ class Drawing:
         for number, item in enumerate(self.items):
             if not self._is_constant(number):
                 drawn[item.sheet].append(number)
-        for sheet, numbers, edges in zip(self.sheets, drawn, self._edges, strict=True):
-            places, routes = lay_out(numbers, edges)
-            sheet.edges = [(*edge, routes.get(edge)) for edge in sorted(edges)]
+        for index, sheet in enumerate(self.sheets):
+            places, routes = lay_out(drawn[index], self._edges[index])
+            sheet.edges = [(*edge, routes.get(edge)) for edge in sorted(self._edges[index])]
             for number, place in places.items():
                 self.items[number].place = place

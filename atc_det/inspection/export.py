@@ -87,7 +87,8 @@ class _Exporter:
             for each in added:
                 each.name = node.sources[0] if node.sources else None
                 each.metadata_props["atc_det.sources"] = "\n".join(node.sources)
-            _name_results(node, scope)
+            for name in filter(None, node.outputs):  # Not inside functions, whose equal bodies are then stored once.
+                scope[name].name = name
         for info in source.outputs:
             value = scope[info.name]
             is_made_here = (producer := value.producer()) and producer.graph is graph and not value.is_graph_output()
@@ -196,16 +197,8 @@ def _bind(names: tuple[str, ...], values: Sequence[ir.Value], scope: Scope) -> N
     for name, value in zip(names, values, strict=False):
         if name:
             scope[name] = value
-        elif (producer := value.producer()) and len(
-            producer.outputs
-        ) > 1:  # An `onnx_body` may read what the node omits.
-            value.name = ""
-
-
-def _name_results(node: Node, scope: Scope) -> None:
-    """Only outside functions. Inside them values keep generated names, so that equal bodies are stored once."""
-    for name in filter(None, node.outputs):
-        scope[name].name = name
+        elif (producer := value.producer()) and len(producer.outputs) > 1:
+            value.name = ""  # A sole output keeps its name, since an `onnx_body` may read what the node omits.
 
 
 def _add_delegated(graph: ir.Graph, delegate: Delegate, scope: Scope) -> list[ir.Node]:

@@ -25,14 +25,10 @@ def graph_page(artifact: Artifact, title: str) -> str:
     report, limits = describe(artifact), artifact.manifest.shape_limits
     before, after = _source(artifact), Drawing(_outline(artifact.graph, itertools.count()))
     _link(before, after, list(artifact.graph.all_nodes()))
+    operators = [each | {"attributes": _as_json_text(each["attributes"])} for each in report["operators"]]
     data = {
         "title": title,
-        # As text, since a seed or a bound may have more digits than JavaScript's numbers.
-        "report": report
-        | {
-            "options": _as_json_text(report["options"]),
-            "operators": [each | {"attributes": _as_json_text(each["attributes"])} for each in report["operators"]],
-        },
+        "report": report | {"options": _as_json_text(report["options"]), "operators": operators},
         "limits": [
             *(f"{name}: {spell_ranges(axes)}" for name, axes in limits.ranges.items()),
             *map(spell_profile, limits.profiles),
@@ -45,6 +41,7 @@ def graph_page(artifact: Artifact, title: str) -> str:
 
 
 def _as_json_text(values: dict[str, Any]) -> dict[str, str]:
+    """A seed or a bound may have more digits than JavaScript's numbers."""
     return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items() if value is not None}
 
 

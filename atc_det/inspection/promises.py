@@ -45,10 +45,8 @@ def promises(artifact: Artifact) -> dict[str, Promise]:
         if level < lowest_level:
             return Promise(name, subject, "not_made", f"it needs level {lowest_level}", ())
         if per_tensor and name in ("batch", "padding"):
-            reason = (
-                f"DynamicQuantizeLinear takes one scale from the whole batch, padding included, in {_list(per_tensor)}"
-            )
-            return Promise(name, subject, "withdrawn", reason, ())
+            reason = "DynamicQuantizeLinear takes one scale from the whole batch, padding included"
+            return Promise(name, subject, "withdrawn", f"{reason}, in {_list(per_tensor)}", ())
         return Promise(name, subject, "holds", None, tuple(text for about, text in caveats if about == name))
 
     return {name: promise(name, *entry) for name, entry in _PROMISES.items()}

@@ -1,8 +1,11 @@
 """One sentence on how a node computes, from its operator's declaration. docs/numerics.md has the full recipes."""
 
+import re
+
 from atc_det.runtime.ir.graph import DOMAIN, LEVEL_PREFIXES, WHOLE_MODEL, Node
 from atc_det.runtime.operators.dispatch import operator_of
 
+_LEVEL_PREFIX = re.compile(f"^({'|'.join(LEVEL_PREFIXES.values())})")
 _SUMS = {
     1: "SUM and MEAN may add in a tree whose shape follows from the tensor's shape and layout",
     2: "SUM is the exact sum rounded once, and MEAN is SUM / n",
@@ -17,10 +20,7 @@ _UNITS = {"row": "each row", "sample": "each sample", "tensor": "the whole tenso
 
 def plain_name(node: Node) -> str:
     """The operator's name without its level's prefix."""
-    prefixes = (
-        prefix for prefix in LEVEL_PREFIXES.values() if node.domain == DOMAIN and node.op_type.startswith(prefix)
-    )
-    return node.op_type.removeprefix(next(prefixes, ""))
+    return _LEVEL_PREFIX.sub("", node.op_type) if node.domain == DOMAIN else node.op_type
 
 
 def is_whole_model(node: Node) -> bool:

@@ -18,11 +18,9 @@ from atc_det.inspection.promises import promises
 from atc_det.inspection.recipes import recipe_of
 from atc_det.runtime.artifact import Artifact
 from atc_det.runtime.ir.element_types import dtype_name
-from atc_det.runtime.ir.graph import Constant, Graph, ValueInfo
+from atc_det.runtime.ir.graph import Graph, ValueInfo
 from atc_det.runtime.packing import PackedWeight
 from atc_det.runtime.shape_limits import spell_profile, spell_ranges
-
-__all__ = ["describe", "node_lines", "promises", "summary_lines"]
 
 SCHEMA_VERSION = 1
 
@@ -106,12 +104,8 @@ def _attribute(value: Any) -> Any:
     if isinstance(value, tuple):
         return [*map(_attribute, value)]
     if isinstance(value, np.ndarray):
-        return _describe_tensor(value)
+        return f"{dtype_name(value.dtype)} {list(value.shape)}"
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _describe_tensor(tensor: Constant) -> str:
-    return f"{dtype_name(tensor.dtype)} {list(tensor.shape)}"
 
 
 def summary_lines(artifact: Artifact) -> Iterator[str]:

@@ -3,12 +3,12 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from atc_det.options import lists, shapes
-from atc_det.options.fields import Group, Lower, Number, Upper, UserPath, no_effect, option, refused
+from atc_det.options.fields import Group, Lower, Number, Upper, UserPath, option, with_unused_options
 from atc_det.passes.options.request import Ranges
 
 ONNX = 5
@@ -18,13 +18,32 @@ Shapes = Annotated[Ranges, PlainValidator(shapes.parse_shapes), PlainSerializer(
 _Groups = Annotated[shapes.Groups, PlainValidator(shapes.parse_groups)]
 Groups = Annotated[_Groups, PlainSerializer(partial(shapes.format_groups, separator=";"), str)]
 Sizes = Annotated[_Groups, PlainSerializer(partial(shapes.format_groups, separator=","), str)]
-Names = Annotated[tuple[str, ...], PlainValidator(lists.parse_names), PlainSerializer(lists.format_names)]
+Names = Annotated[tuple[str, ...], PlainValidator(lists.parse_names), PlainSerializer(lambda x: ";".join(x), str)]
 Types = Annotated[dict[str, str], PlainValidator(lists.parse_output_types), PlainSerializer(lists.format_output_types)]
 
 # ATC's --json has the name of a method that pydantic has deprecated.
 warnings.filterwarnings("ignore", 'Field name "json" in "Declaration"')
 
 
+_NO_EFFECT = """
+    precision_mode precision_mode_v2 op_precision_mode op_select_implmode optypelist_for_implmode modify_mixlist
+    keep_dtype customize_dtypes enable_small_channel buffer_optimize auto_tune_mode core_type aicore_num
+    disable_reuse_memory enable_single_stream enable_compress_weight compress_weight_conf enable_scope_fusion_passes
+    op_debug_level op_debug_config debug_dir op_compiler_cache_dir op_compiler_cache_mode mdl_bank_path op_bank_path
+    save_original_model device_id host_env_os host_env_cpu external_weight status_check allow_hf32 sparsity
+    compression_optimize_conf quant_dumpable ac_parallel_enable tiling_schedule_optimize shape_generalized_build_mode
+    virtual_type atomic_clean_policy
+""".split()  # noqa: SIM905
+_REFUSED = {
+    "weight": "It names a Caffe model's weights, and an ONNX model holds its own.",
+    "singleop": "It builds single operators for Ascend hardware. Put the operator in an ONNX model.",
+    "op_name_map": "It maps custom operators to Ascend kernels. Export standard operators.",
+    "is_input_adjust_hw_layout": "It asks for Ascend's NC1HWC0 layout. Only false is accepted.",
+    "is_output_adjust_hw_layout": "It asks for Ascend's NC1HWC0 layout. Only false is accepted.",
+}
+
+
+@with_unused_options(_NO_EFFECT, _REFUSED)
 class Declaration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -43,70 +62,57 @@ class Declaration(BaseModel):
     )
 
     deterministic: Annotated[Literal[0, 1], Number] = option(
-        Group.DETERMINISM, "N", "1 turns deterministic computing on. Default: 0.", 0, recorded=True
+        Group.DETERMINISM, "N", "1 turns deterministic computing on. Default: 0.", 0
     )
     deterministic_level: Annotated[Literal[0, 1, 2] | None, Number] = option(
         Group.DETERMINISM,
         "N",
         "With --deterministic=1: 1 for equal bytes on every run and thread count; 2 for equal bytes in any row, batch "
         "and processor too.",
-        recorded=True,
     )
     seed: Annotated[int, Field(ge=0, lt=2**64)] | None = option(
-        Group.DETERMINISM, "N", "The seed of random operators, for runs that name none.", recorded=True
+        Group.DETERMINISM, "N", "The seed of random operators, for runs that name none."
     )
 
     input_shape: Shapes | None = option(
         Group.SHAPES,
         "SHAPES",
         'As in "a:1,3,224,224;b:1". -1 is dynamic, 1~8 a range, and "a:" a scalar. Runs with other shapes are refused.',
-        recorded=True,
     )
     input_shape_range: Shapes | None = option(
-        Group.SHAPES, "SHAPES", 'The older spelling of ranges, as in "a:[1~8,3,-1]".', recorded=True
+        Group.SHAPES, "SHAPES", 'The older spelling of ranges, as in "a:[1~8,3,-1]".'
     )
     dynamic_batch_size: Sizes | None = option(
-        Group.SHAPES, "SIZES", 'The sizes allowed for the one -1 of each input, as in "1,2,4".', recorded=True
+        Group.SHAPES, "SIZES", 'The sizes allowed for the one -1 of each input, as in "1,2,4".'
     )
     dynamic_image_size: Groups | None = option(
-        Group.SHAPES,
-        "GROUPS",
-        'The heights and widths allowed for the two -1s of each input, as in "416,416;832,832".',
-        recorded=True,
+        Group.SHAPES, "GROUPS", 'The heights and widths allowed for the two -1s of each input, as in "416,416;832,832".'
     )
     dynamic_dims: Groups | None = option(
         Group.SHAPES,
         "GROUPS",
         'One group for each profile, with a size for every -1 in --input_shape, as in "1,64;4,128".',
-        recorded=True,
     )
     input_format: Annotated[Literal["NCHW", "NCDHW", "ND", "NHWC"] | None, Upper] = option(
-        Group.SHAPES, "FORMAT", "The layout that the model's inputs have. It moves no data.", recorded=True
+        Group.SHAPES, "FORMAT", "The layout that the model's inputs have. It moves no data."
     )
 
     out_nodes: Names | None = option(
         Group.GRAPH,
         "NAMES",
         'The outputs, as in "node:0;other:1", or tensors\' names. What they do not need is cut off.',
-        recorded=True,
     )
     output_type: Types | None = option(
         Group.GRAPH,
         "TYPES",
         'FP32, FP16, UINT8 or INT8 for every output, or for some, as in "node:0:FP16;other:0:UINT8".',
-        recorded=True,
     )
-    input_fp16_nodes: Names | None = option(
-        Group.GRAPH, "NAMES", 'The inputs that take float16, as in "a;b".', recorded=True
-    )
+    input_fp16_nodes: Names | None = option(Group.GRAPH, "NAMES", 'The inputs that take float16, as in "a;b".')
     insert_op_conf: UserPath | None = option(
-        Group.GRAPH,
-        "FILE",
-        "Static image preprocessing, in aipp_op blocks. The input becomes uint8 NHWC.",
-        recorded=True,
+        Group.GRAPH, "FILE", "Static image preprocessing, in aipp_op blocks. The input becomes uint8 NHWC."
     )
     fusion_switch_file: UserPath | None = option(
-        Group.GRAPH, "FILE", "Switches passes off, in JSON or in Name:off lines.", recorded=True
+        Group.GRAPH, "FILE", "Switches passes off, in JSON or in Name:off lines."
     )
 
     mode: Annotated[Literal[0, 1, 3], Number] = option(
@@ -124,53 +130,6 @@ class Declaration(BaseModel):
         Group.REPORTS, "LEVEL", "What to log, on standard error. Only null hides notices. Default: warning.", "warning"
     )
     dump_graph: UserPath | None = option(Group.REPORTS, "DIR", "A folder that gets the ONNX graph after each pass.")
-
-    precision_mode: Any = no_effect()
-    precision_mode_v2: Any = no_effect()
-    op_precision_mode: Any = no_effect()
-    op_select_implmode: Any = no_effect()
-    optypelist_for_implmode: Any = no_effect()
-    modify_mixlist: Any = no_effect()
-    keep_dtype: Any = no_effect()
-    customize_dtypes: Any = no_effect()
-    enable_small_channel: Any = no_effect()
-    buffer_optimize: Any = no_effect()
-    auto_tune_mode: Any = no_effect()
-    core_type: Any = no_effect()
-    aicore_num: Any = no_effect()
-    disable_reuse_memory: Any = no_effect()
-    enable_single_stream: Any = no_effect()
-    enable_compress_weight: Any = no_effect()
-    compress_weight_conf: Any = no_effect()
-    enable_scope_fusion_passes: Any = no_effect()
-    op_debug_level: Any = no_effect()
-    op_debug_config: Any = no_effect()
-    debug_dir: Any = no_effect()
-    op_compiler_cache_dir: Any = no_effect()
-    op_compiler_cache_mode: Any = no_effect()
-    mdl_bank_path: Any = no_effect()
-    op_bank_path: Any = no_effect()
-    save_original_model: Any = no_effect()
-    device_id: Any = no_effect()
-    host_env_os: Any = no_effect()
-    host_env_cpu: Any = no_effect()
-    external_weight: Any = no_effect()
-    status_check: Any = no_effect()
-    allow_hf32: Any = no_effect()
-    sparsity: Any = no_effect()
-    compression_optimize_conf: Any = no_effect()
-    quant_dumpable: Any = no_effect()
-    ac_parallel_enable: Any = no_effect()
-    tiling_schedule_optimize: Any = no_effect()
-    shape_generalized_build_mode: Any = no_effect()
-    virtual_type: Any = no_effect()
-    atomic_clean_policy: Any = no_effect()
-
-    weight: Any = refused("It names a Caffe model's weights, and an ONNX model holds its own.")
-    singleop: Any = refused("It builds single operators for Ascend hardware. Put the operator in an ONNX model.")
-    op_name_map: Any = refused("It maps custom operators to Ascend kernels. Export standard operators.")
-    is_input_adjust_hw_layout: Any = refused("It asks for Ascend's NC1HWC0 layout. Only false is accepted.")
-    is_output_adjust_hw_layout: Any = refused("It asks for Ascend's NC1HWC0 layout. Only false is accepted.")
 
 
 PATH_OPTIONS = frozenset(

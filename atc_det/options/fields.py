@@ -1,13 +1,14 @@
 """Helpers and validators for declaring options as pydantic fields."""
 
 import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 from pydantic.fields import FieldInfo
 
 
@@ -32,18 +33,18 @@ class HelpInfo:
 
 
 def option(group: Group, placeholder: str, text: str, default: Any = None, recorded: bool = False) -> Any:
-    """`recorded` marks an option that affects the artifact, and so is stored in its manifest."""
+    """The manifest stores the options that affect the artifact: those of three groups, and any that is `recorded`."""
+    recorded = recorded or group in (Group.DETERMINISM, Group.SHAPES, Group.GRAPH)
     field: Any = Field(default, description=text, exclude=not recorded)
     field.metadata.append(HelpInfo(group, placeholder))
     return field
 
 
-def no_effect() -> Any:
-    return option(Group.NO_EFFECT, "VALUE", "")
-
-
-def refused(reason: str) -> Any:
-    return option(Group.REFUSED, "VALUE", reason)
+def with_unused_options(no_effect: Iterable[str], refused: Mapping[str, str]) -> Callable[[type[Any]], type[Any]]:
+    """Adds to a class the options of ATC whose values are never used. `refused` gives the reason for each."""
+    fields: dict[str, Any] = {name: (Any, option(Group.NO_EFFECT, "VALUE", "")) for name in no_effect}
+    fields |= {name: (Any, option(Group.REFUSED, "VALUE", reason)) for name, reason in refused.items()}
+    return lambda base: create_model(base.__name__, __base__=base, **fields)
 
 
 def help_info(field: FieldInfo) -> HelpInfo:

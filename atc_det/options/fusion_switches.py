@@ -10,6 +10,7 @@ from atc_det.passes.options.request import FUSIONS, SWITCHABLE
 from atc_det.runtime.errors import AtcError
 
 _WHAT = "--fusion_switch_file"
+_EXAMPLES = '{"Switch": {"GraphFusion": {"ALL": "off"}}}, or lines such as fuse_attention:off'
 _STATES = {"on": True, "off": False, "true": True, "false": False}
 _LINE = re.compile(r"""["']?(?P<name>[^:="']+?)["']?\s*[:=]\s*["']?(?P<state>\w+)["']?\s*[,;]?""")
 
@@ -61,9 +62,4 @@ def _from_json(document: Any, path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _syntax_error(path: Path, problem: str) -> AtcError:
-    return bad_config(
-        path,
-        _WHAT,
-        f"cannot be used: {problem}. "
-        'Write {"Switch": {"GraphFusion": {"ALL": "off"}}}, or lines such as fuse_attention:off.',
-    )
+    return bad_config(path, _WHAT, f"cannot be used: {problem}. Write {_EXAMPLES}")

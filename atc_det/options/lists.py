@@ -1,6 +1,6 @@
 """Lists of names, and of names with types: `a;b` and `node:0:FP16;b:INT8`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 _CLOSING_QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
@@ -41,10 +41,6 @@ def parse_names(value: Any) -> tuple[str, ...]:
     if not names:
         raise ValueError("Give names, as in a;b")
     return names
-
-
-def format_names(names: Iterable[str]) -> str:
-    return ";".join(names)
 
 
 def parse_output_types(value: Any) -> dict[str, str]:

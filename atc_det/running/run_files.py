@@ -43,7 +43,9 @@ def run_files(
     if jobs and scheduler is not None:
         Notices()(JOBS_UNUSED)
     overrides, shapes, outfmt = parse_batch_axes(batch_axis), parse_shapes(input_shape), checked_format(outfmt)
-    session = InferenceSession(artifact, _threads(jobs, scheduler) if threads is None else threads)
+    if threads is None:  # Local workers share the processors. A Dask worker runs a task on each of its own threads.
+        threads = 1 if scheduler is not None else max(1, usable_processors() // jobs) if jobs > 0 else None
+    session = InferenceSession(artifact, threads)
     check_randomness(session.level, seed, stream, sample_ids)
     names = [value.name for value in session.get_inputs()]
     if unknown := [name for name in shapes if name not in names]:
@@ -59,8 +61,3 @@ def run_files(
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
     run = Run(session, Path(artifact), input, settings, REVISION, progress, output, outfmt, receipt, jobs, scheduler)
     return run.perform()
-
-
-def _threads(jobs: int, scheduler: str | None) -> int | None:
-    """Local workers share the processors. A Dask worker already runs a task on each of its own threads."""
-    return 1 if scheduler is not None else max(1, usable_processors() // jobs) if jobs > 0 else None

@@ -113,9 +113,9 @@ def _is_layout_artefact(trace: _Trace, node: Node, value: str) -> bool:
 
 
 def _trace_reruns(subject: Subject, trial: Trial) -> _Trace:
-    first = subject.tracer.fingerprints(trial.runs[0], subject.session.threads)
-    again = trial.trace_second or (lambda: subject.tracer.fingerprints(trial.runs[1], subject.session.threads))
-    second = again()
+    tracer, threads = subject.tracer, subject.session.threads
+    first = tracer.fingerprints(trial.runs[0], threads)
+    second = trial.trace_second() if trial.trace_second else tracer.fingerprints(trial.runs[1], threads)
     return _Trace({name: None for name in first if first[name] != second[name]}, set(), first)
 
 

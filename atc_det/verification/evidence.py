@@ -61,7 +61,7 @@ class Evidence:
         subject, name, window = self._subject, self.name, alignment.window
         left, right = list(tensors_of(a)), list(tensors_of(b))
         if trial.moves_rows and (axis := subject.output_axes[name]) is not None and a.ndim == b.ndim > axis:
-            x, y = (_row(whole, axis, start) for whole, start in zip((a, b), window.starts, strict=True))
+            x, y = (np.split(whole, [i, i + 1], axis)[1] for whole, i in zip((a, b), window.starts, strict=True))
             if x.shape != y.shape:  # Padded to the batch's longest row, so compare the length that the row has alone.
                 own = subject.results(subject.alone(window.starts[0], trial.runs[0]))[name]
                 x, y = (part[tuple(map(slice, own.shape))] if own.ndim == a.ndim else part for part in (x, y))
@@ -85,10 +85,6 @@ class Evidence:
             layouts = layouts & (known or layouts) or layouts
         self.layouts[index] = alignment.closest_layouts(a, b, layouts) if len(layouts) > 1 else layouts
         return alignment.closest(a, b, self.layouts[index])
-
-
-def _row(array: Array, axis: int, index: int) -> Array:
-    return array[(slice(None),) * axis + (slice(index, index + 1),)]
 
 
 def _varies(values: list[Any]) -> bool:

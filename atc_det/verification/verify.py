@@ -118,7 +118,7 @@ def verify(
     subject = Subject(Path(artifact), threads, seed, batch_axis)
     subject.start_from(feeds)
     level, made = subject.session.level, promises(subject.artifact)
-    results = {name: Check(name, level >= each.level) for name, each in CHECKS.items()}
+    results = {name: Check(name, made[each.promise].status != "not_made") for name, each in CHECKS.items()}
     runners: dict[str, CheckRunner] = {}
     for name, check in results.items():
         if name in wanted:
@@ -129,7 +129,9 @@ def verify(
         if check.status != NOT_TRIED and (promise := made[CHECKS[name].promise]).status == "withdrawn":
             check.notes.append(f"the compiler withdrew this promise: {promise.reason}")
     _accept_one_sided_padding(results, runners)
-    _suggest_batch_axis(subject, results)
+    failed = [c for c in results.values() if c.status == FAILED and CHECKS[c.name].promise == "batch"]
+    if failed and not subject.overrides and not any("batch" in str(value.shape).lower() for value in subject.inputs):
+        failed[0].notes.append("no dimension is named as the batch, so if it is on another axis, add --batch_axis")
     return Verification(
         subject.session.sha256,
         level,
@@ -142,12 +144,6 @@ def verify(
         subject.output_axes,
         results,
     )
-
-
-def _suggest_batch_axis(subject: Subject, checks: dict[str, Check]) -> None:
-    failed = [c for c in checks.values() if c.status == FAILED and CHECKS[c.name].promise == "batch"]
-    if failed and not subject.overrides and not any("batch" in str(value.shape).lower() for value in subject.inputs):
-        failed[0].notes.append("no dimension is named as the batch, so if it is on another axis, add --batch_axis")
 
 
 def _accept_one_sided_padding(checks: dict[str, Check], runners: dict[str, CheckRunner]) -> None:

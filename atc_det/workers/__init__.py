@@ -1,11 +1,10 @@
 """Runs tasks in this process, in local processes or on a Dask cluster, through one interface."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from importlib.util import find_spec
 
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.workers.interface import ThisProcess, Workers
+from atc_det.workers.interface import Workers
 
 __all__ = ["JOBS_UNUSED", "Workers", "open_workers"]
 
@@ -13,24 +12,18 @@ MAX_JOBS = 1024
 JOBS_UNUSED = "--jobs has no effect with --scheduler, which uses all of the cluster's workers."
 
 
-@contextmanager
-def open_workers(jobs: int, scheduler: str | None = None) -> Iterator[Workers]:
+def open_workers(jobs: int, scheduler: str | None = None) -> AbstractContextManager[Workers]:
     """The cluster at `scheduler` if there is one, else `jobs` local processes, or this process for 0."""
     if not 0 <= jobs <= MAX_JOBS:
         raise AtcError(Code.BAD_OPTION, f"--jobs cannot be {jobs}. Give a whole number from 0 to {MAX_JOBS}.")
-    with closing(_backend(jobs, scheduler)) as workers:
-        yield workers
-
-
-def _backend(jobs: int, scheduler: str | None) -> Workers:
     if scheduler is not None:
         if not find_spec("distributed"):
             raise AtcError(Code.NO_CLUSTER, "--scheduler needs Dask. Install it with: pip install distributed")
         from atc_det.workers.cluster import Cluster
 
-        return Cluster(scheduler)
+        return closing(Cluster(scheduler))
     if jobs:
         from atc_det.workers.processes import Processes
 
-        return Processes(jobs)
-    return ThisProcess()
+        return closing(Processes(jobs))
+    return closing(Workers())

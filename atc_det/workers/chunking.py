@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from atc_det.workers.interface import Result, ThisProcess, Workers, result_or_error
+from atc_det.workers.interface import Result, Workers, result_or_error
 
 Tag = TypeVar("Tag")
 Task = tuple[Any, ...]
@@ -34,7 +34,7 @@ def map_in_chunks(
             yield from ((tag, reply) for tag in tags.pop(number))
             continue
         outcomes, seconds = reply
-        if not isinstance(workers, ThisProcess):
+        if type(workers) is not Workers:  # In this process, handing out a task costs nothing.
             chunk_size = min(_MAX_TASKS, int(_CHUNK_SECONDS * len(outcomes) / max(seconds, 1e-9)))
         yield from zip(tags.pop(number), outcomes, strict=True)
 

@@ -11,12 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from atc_det.runtime.system.subprocesses import (
-    GRACE_SECONDS,
-    describe_exit,
-    exit_with_parent,
-    hide_ctrl_c_from_children,
-)
+from atc_det.runtime.system import subprocesses
 from atc_det.workers import payloads
 from atc_det.workers.remote import RemoteWorkers, WorkerDied
 
@@ -30,7 +25,7 @@ class Processes(RemoteWorkers):
         self._workers: dict[int, _Worker] = {}
         self._starting = threading.Lock()
         self._is_closed = False
-        self._threads = ThreadPoolExecutor(count, "atc-det", hide_ctrl_c_from_children)
+        self._threads = ThreadPoolExecutor(count, "atc-det", subprocesses.hide_ctrl_c_from_children)
 
     def _broadcast(self, key: str, payload: bytes) -> None:
         self._shared = self._shared | {key: payload}
@@ -53,7 +48,7 @@ class Processes(RemoteWorkers):
         processes = [worker.process for worker in self._workers.values()]
         for process in processes:
             process.terminate()
-        deadline = time.monotonic() + GRACE_SECONDS
+        deadline = time.monotonic() + subprocesses.GRACE_SECONDS
         for process in processes:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()
@@ -81,7 +76,7 @@ class _Worker:
             return self._pipe.recv_bytes()
         except (EOFError, OSError):
             self.process.join()
-            raise WorkerDied(describe_exit(self.process.exitcode or 0)) from None
+            raise WorkerDied(subprocesses.describe_exit(self.process.exitcode or 0)) from None
 
     def _send(self, key: str, payload: bytes) -> None:
         self._pipe.send(key)
@@ -90,7 +85,7 @@ class _Worker:
 
 def _serve(pipe: Connection) -> None:
     """A worker's main loop. A payload with a key is a shared value, and one without is a task."""
-    exit_with_parent()
+    subprocesses.exit_with_parent()
     with suppress(EOFError, OSError, SystemExit):
         while True:
             if key := pipe.recv():

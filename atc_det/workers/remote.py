@@ -2,7 +2,7 @@
 
 import pickle
 import secrets
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -21,7 +21,7 @@ class WorkerDied(Exception):
     """Its text says how, as in "was killed by SIGSEGV"."""
 
 
-class RemoteWorkers(Workers):
+class RemoteWorkers(Workers, ABC):
     @abstractmethod
     def _broadcast(self, key: str, payload: bytes) -> None:
         """Ensures that every worker, including any that joins later, calls `payloads.store` before its next task."""

@@ -3,11 +3,10 @@
 The model between the conversions computes what it would without them.
 """
 
-import logging
-
 import numpy as np
 import onnx_ir as ir
 
+from atc_det.logs import logger
 from atc_det.passes.options.adapters import Chain
 from atc_det.passes.options.request import REQUEST, Request
 from atc_det.passes.support.graphs import dtype_of, name_of
@@ -15,7 +14,6 @@ from atc_det.passes.support.names import make_names_unique
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
 
-_logger = logging.getLogger("atc_det")
 _CLIP_TAKES_INPUTS, _CLIP_TAKES_FLOAT64 = 11, 12
 
 
@@ -48,7 +46,7 @@ def _convert_output(model: ir.Model, value: ir.Value, wanted: ir.DataType, level
     if own is None or own == wanted:
         return
     if own.is_integer() and not np.can_cast(own.numpy(), wanted.numpy()):
-        _logger.warning(
+        logger.warning(
             "--output_type converts %r from %s to %s, which does not hold every such number. To keep its type, name "
             "only the other outputs.",
             *(value.name, own.numpy(), wanted.numpy()),

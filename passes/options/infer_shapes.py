@@ -72,7 +72,7 @@ class Inference:
                 self._types[name] = kind
         if node.op_type == "Reshape":  # ONNX does not check the element count.
             before, after = self.shape(proto.input[0]), self.shape(proto.output[0])
-            if None not in (counts := {_count(before), _count(after)}) and len(counts) > 1:
+            if None not in (counts := {element_count(before), element_count(after)}) and len(counts) > 1:
                 self._add_fault(node, f"it cannot reshape {before} to {after}")
         if node.op_type == "Conv":  # Nor the channel count, which an NHWC shape for an NCHW model gets wrong.
             fed, per_group = (_channels(self.shape(name)) for name in proto.input[:2])
@@ -83,10 +83,10 @@ class Inference:
         self.faults.append(f"the {node.op_type} node {sources_of(node)[0]!r} ({problem})")
 
     def _evaluate(self, node: onnx.NodeProto) -> None:
-        counts = [_count(self.shape(name)) for name in node.output]
+        counts = [element_count(self.shape(name)) for name in node.output]
         if any(count is None or count > _LARGEST_EVALUATED for count in counts):
             return
-        is_shape_query = node.op_type in ("Shape", "Size") and _count(self.shape(node.input[0])) is not None
+        is_shape_query = node.op_type in ("Shape", "Size") and element_count(self.shape(node.input[0])) is not None
         if not is_shape_query and not all(name in self._known for name in node.input if name):
             return
         from onnx.reference import ReferenceEvaluator  # Slow to import, and most models need none of it.
@@ -104,10 +104,6 @@ class Inference:
                 self._known[name] = numpy_helper.from_array(array, name)
 
 
-def is_fixed(shape: Dimensions | None) -> bool:
-    return _count(shape) is not None
-
-
 def _dimensions(kind: onnx.TypeProto | None) -> Dimensions | None:
     if kind is None or not kind.tensor_type.HasField("shape"):
         return None
@@ -115,7 +111,7 @@ def _dimensions(kind: onnx.TypeProto | None) -> Dimensions | None:
     return [d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None for d in sizes]
 
 
-def _count(shape: Dimensions | None) -> int | None:
+def element_count(shape: Dimensions | None) -> int | None:
     sizes = [size for size in shape or () if isinstance(size, int)]
     return math.prod(sizes) if shape is not None and len(sizes) == len(shape) else None
 

@@ -19,12 +19,13 @@ _LONGEST_LIST = 400
 def resolve_names(model: ir.Model, level: int) -> None:
     request: Request = model.meta[REQUEST]
     graph, inputs = model.graph, [*map(name_of, model.graph.inputs)]
-    shaped = dict(zip(request.input_shapes, _inputs(request.input_shapes, inputs, "input_shape"), strict=True))
+    shaped = {name: _input(name, inputs, "input_shape") for name in request.input_shapes}
+    _once(shaped.values(), "input_shape")
     outputs = _once((_tensor(name, graph, "out_nodes") for name in request.outputs), "out_nodes")
     available = outputs or [*map(name_of, graph.outputs)]
     typed = _once((name and _output(name, graph, available) for name in request.output_types), "output_type")
     images = _once((_image(each, inputs) for each in request.preprocessing), "insert_op_conf")
-    halves = _inputs(request.float16_inputs, inputs, "input_fp16_nodes")
+    halves = _once((_input(name, inputs, "input_fp16_nodes") for name in request.float16_inputs), "input_fp16_nodes")
     if both := [name for name in images if name in halves]:
         raise AtcError(
             Code.EXCLUSIVE_OPTIONS,
@@ -46,18 +47,15 @@ def tensors_of(graph: ir.Graph) -> dict[str, ir.Value]:
     return {value.name: value for value in values if value.name}
 
 
-def _inputs(names: Iterable[str], inputs: list[str], option: str) -> tuple[str, ...]:
-    def find(name: str) -> str:
-        if found := _match(name, inputs):
-            return found
-        raise _unknown(option, name, "input", inputs)
-
-    return _once(map(find, names), option)
+def _input(name: str, inputs: list[str], option: str) -> str:
+    if found := _match(name, inputs):
+        return found
+    raise _unknown(option, name, "input", inputs)
 
 
 def _image(preprocessing: Preprocessing, inputs: list[str]) -> str:
     if isinstance(preprocessing.input, str):
-        return _inputs([preprocessing.input], inputs, "insert_op_conf")[0]
+        return _input(preprocessing.input, inputs, "insert_op_conf")
     if preprocessing.input >= len(inputs):
         raise _unknown("insert_op_conf", f"related_input_rank: {preprocessing.input}", "input (counted from 0)", inputs)
     return inputs[preprocessing.input]

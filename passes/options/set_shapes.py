@@ -4,19 +4,16 @@ Leaves: the shape limits, and no recorded shape that an override has made wrong.
 so no bit depends on this pass.
 """
 
-import logging
-
 import onnx_ir as ir
 
-from atc_det.passes.options.infer_shapes import Dimensions, Inference, is_fixed
+from atc_det.logs import logger
+from atc_det.passes.options.infer_shapes import Dimensions, Inference, element_count
 from atc_det.passes.options.input_ranges import dimensions_of, fit_image, ranges_of
 from atc_det.passes.options.request import DYNAMIC, IMAGES, REQUEST, SHAPE_LIMITS, Profile, Ranges, Request
 from atc_det.passes.support.graphs import WEIGHT_INPUTS, name_of
 from atc_det.passes.writing.emit import describe
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits, spell_profile, spell_ranges
-
-_logger = logging.getLogger("atc_det")
 
 
 def set_shapes(model: ir.Model, level: int) -> None:
@@ -67,7 +64,7 @@ def _describe_outputs(model: ir.Model, profiles: tuple[Profile, ...], is_overrid
     symbols = {size for shape in inputs.values() for size in shape or () if isinstance(size, str)}
     outputs = [value for value in model.graph.outputs if value.producer() and isinstance(value.type, ir.TensorType)]
     inference = Inference(model, inputs)
-    if is_overridden or not all(is_fixed(inference.shape(name_of(value))) for value in outputs):
+    if is_overridden or any(element_count(inference.shape(name_of(value))) is None for value in outputs):
         inference.propagate()
     _report_faults(inference, "these input shapes", is_overridden)
     for profile in profiles[:1] + profiles[1:][-1:] if is_overridden else ():
@@ -89,7 +86,7 @@ def _report_faults(inference: Inference, shapes: str, is_overridden: bool) -> No
             "Keep the sizes that it declares, or export it for the new ones.",
         )
     if inference.faults:
-        _logger.warning("Runs may fail, since %s do not seem to fit %s.", shapes, inference.faults[0])
+        logger.warning("Runs may fail, since %s do not seem to fit %s.", shapes, inference.faults[0])
 
 
 def _merged(inferred: Dimensions | None, recorded: Dimensions | None, symbols: set[str]) -> Dimensions | None:

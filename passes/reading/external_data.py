@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Callable, MutableMapping
+from collections.abc import MutableMapping
 from pathlib import Path
 
 import numpy as np
@@ -23,39 +23,37 @@ class ExternalData:
         self._model_path = model_path
         self._files: dict[str, bytes | mmap.mmap] = {}
 
-    def read(self, tensor: ir.ExternalTensor) -> ir.TensorProtocol:
-        """A view of the tensor's file."""
+    def read(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        """A view of the tensor's file, if it has one."""
+        if not isinstance(tensor, ir.ExternalTensor):
+            return tensor
         location = os.fspath(tensor.location)
         if location not in self._files:
             self._files[location] = _contents(location, self._model_path)
         return _view(tensor, self._files[location])
 
     def attach(self, model: ir.Model) -> None:
-        _replace_external_tensors(model, self.read)
+        """Replaces each external tensor by its view."""
+        roots = [model.graph, *(function.graph for function in model.functions.values())]
+        for function in model.functions.values():
+            self._attach_among(function.attributes)
+        for graph in (graph for root in roots for graph in (root, *root.subgraphs())):
+            for value in graph.initializers.values():
+                if isinstance(value.const_value, ir.ExternalTensor):
+                    value.const_value = self.read(value.const_value)
+            for node in graph:
+                self._attach_among(node.attributes)
+
+    def _attach_among(self, attributes: MutableMapping[str, ir.Attr]) -> None:
+        for name, attribute in list(attributes.items()):
+            if isinstance(attribute.value, ir.ExternalTensor):
+                attributes[name] = ir.AttrTensor(name, self.read(attribute.value))
+            elif attribute.type == ir.AttributeType.TENSORS and attribute.value:
+                attributes[name] = ir.AttrTensors(name, [*map(self.read, attribute.value)])
 
     def contents(self) -> list[bytes | mmap.mmap]:
         """Of the files read so far, in the order of their names."""
         return [self._files[location] for location in sorted(self._files)]
-
-
-def _replace_external_tensors(model: ir.Model, replace: Callable[[ir.ExternalTensor], ir.TensorProtocol]) -> None:
-    def replace_among(attributes: MutableMapping[str, ir.Attr]) -> None:
-        for name, attribute in list(attributes.items()):
-            if isinstance(attribute.value, ir.ExternalTensor):
-                attributes[name] = ir.AttrTensor(name, replace(attribute.value))
-            elif attribute.type == ir.AttributeType.TENSORS and attribute.value:
-                tensors = [replace(each) if isinstance(each, ir.ExternalTensor) else each for each in attribute.value]
-                attributes[name] = ir.AttrTensors(name, tensors)
-
-    roots = [model.graph, *(function.graph for function in model.functions.values())]
-    for function in model.functions.values():
-        replace_among(function.attributes)
-    for graph in (graph for root in roots for graph in (root, *root.subgraphs())):
-        for value in graph.initializers.values():
-            if isinstance(value.const_value, ir.ExternalTensor):
-                value.const_value = replace(value.const_value)
-        for node in graph:
-            replace_among(node.attributes)
 
 
 def _contents(location: str, model_path: Path) -> bytes | mmap.mmap:

@@ -1,7 +1,6 @@
 """Reads an ONNX file and its external data."""
 
 import hashlib
-import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
+from atc_det.logs import logger
 from atc_det.passes.reading.external_data import ExternalData
 from atc_det.passes.reading.limits import nested_too_deeply
 from atc_det.passes.reading.magic_bytes import identify_file
@@ -20,8 +20,6 @@ from atc_det.runtime.system.memory_limit import check_memory
 
 # The size limit of a protocol buffer.
 _LARGEST_FILE = 2**31
-
-_logger = logging.getLogger("atc_det")
 
 
 class Source(NamedTuple):
@@ -102,7 +100,7 @@ def _merge_opset_imports(importer: onnx.ModelProto | onnx.FunctionProto) -> None
         importer.opset_import.add(domain=domain, version=listed[-1])
         if listed[-1] != max(listed):  # ONNX's specification says that the highest counts.
             message = "The model imports the domain %r at the opsets %s. As in ONNX Runtime, the last counts. Keep one."
-            _logger.warning(message, domain or "ai.onnx", listed)
+            logger.warning(message, domain or "ai.onnx", listed)
 
 
 def invalid(problem: str) -> AtcError:

@@ -91,8 +91,7 @@ def _dense(sparse: onnx.SparseTensorProto, external: ExternalData) -> onnx.Tenso
 
 def _elements(sparse: onnx.SparseTensorProto, part: onnx.TensorProto, external: ExternalData) -> NDArray[Any]:
     try:
-        tensor = ir.serde.deserialize_tensor(part)
-        return (external.read(tensor) if isinstance(tensor, ir.ExternalTensor) else tensor).numpy()
+        return external.read(ir.serde.deserialize_tensor(part)).numpy()
     except (ValueError, TypeError, AssertionError):
         raise _malformed(sparse, "has data that does not fit its type and shape") from None
 

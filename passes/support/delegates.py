@@ -1,7 +1,7 @@
 """Makes the ONNX models that ONNX Runtime is given: one node at levels 1 and 2, the whole graph at level 0."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import onnx_ir as ir
@@ -21,6 +21,13 @@ _LARGEST_SHAPE_BYTES = 8 << 20
 _SAFE_OPSET = 21
 
 
+class _Part(NamedTuple):
+    nodes: Sequence[ir.Node]
+    inputs: Sequence[ir.Value]
+    outputs: Sequence[ir.Value]
+    constants: Sequence[ir.Value]
+
+
 def is_random(node: ir.Node) -> bool:
     return any(OPERATORS.is_random(inner.domain, inner.op_type) for inner in with_nested(node))
 
@@ -30,7 +37,7 @@ def skeleton(model: ir.Model) -> onnx.ModelProto:
     graph = model.graph
     large = [value for value in graph.initializers.values() if _is_large(value)]
     small = [value for value in graph.initializers.values() if not _is_large(value)]
-    proto = _model(model, list(graph), [*graph.inputs, *large], graph.outputs, small, model.opset_imports)
+    proto = _model(model, _Part(list(graph), [*graph.inputs, *large], graph.outputs, small), model.opset_imports)
     typed = (v for node in graph for v in node.outputs if v.name and v.type and not v.is_graph_output())
     proto.graph.value_info.extend(_described(value, with_shape=False) for value in typed)
     for output in proto.graph.output:
@@ -44,11 +51,12 @@ def delegate_node(model: ir.Model, node: ir.Node) -> tuple[Delegate, list[ir.Val
     fed = [value for value in reads(node) if value.const_value is None]
     constants = [value for value in reads(node) if value.const_value is not None]
     outputs = [value for value in node.outputs if value.name]
-    return _delegate(model, [node], fed, outputs, constants, _oldest_opsets(model, [node]), with_shapes=False), fed
+    part = _Part([node], fed, outputs, constants)
+    return _delegate(model, part, _oldest_opsets(model, [node]), with_shapes=False), fed
 
 
 def delegate_constant(model: ir.Model, value: ir.Value) -> Delegate:
-    return _delegate(model, [], [], [value], [value], {"": _SAFE_OPSET}, with_shapes=False)
+    return _delegate(model, _Part([], [], [value], [value]), {"": _SAFE_OPSET}, with_shapes=False)
 
 
 def delegate_model(model: ir.Model) -> Delegate:
@@ -56,11 +64,11 @@ def delegate_model(model: ir.Model) -> Delegate:
     graph = model.graph
     # ONNX Runtime drops an unused weight, and then refuses the data for it.
     constants = list(filter(is_used, graph.initializers.values()))
-    parts = list(graph), graph.inputs, graph.outputs, constants
+    whole = _Part(list(graph), graph.inputs, graph.outputs, constants)
     try:
-        return try_to_load(_delegate(model, *parts, model.opset_imports, with_shapes=True), constants)
+        return try_to_load(_delegate(model, whole, model.opset_imports, with_shapes=True), constants)
     except RefusedError:  # It refuses an opset newer than itself, even if it has all the operators.
-        return try_to_load(_delegate(model, *parts, _oldest_opsets(model, parts[0]), with_shapes=True), constants)
+        return try_to_load(_delegate(model, whole, _oldest_opsets(model, whole.nodes), with_shapes=True), constants)
 
 
 def try_to_load(delegate: Delegate, visible: Iterable[ir.Value]) -> Delegate:
@@ -106,17 +114,10 @@ def _oldest_opsets(model: ir.Model, nodes: Sequence[ir.Node]) -> dict[str, int]:
     return opsets
 
 
-def _delegate(
-    model: ir.Model,
-    nodes: Sequence[ir.Node],
-    inputs: Sequence[ir.Value],
-    outputs: Sequence[ir.Value],
-    constants: Sequence[ir.Value],
-    opsets: dict[str, int],
-    with_shapes: bool,
-) -> Delegate:
-    large = [value for value in constants if _is_external(value)]
-    proto = _model(model, nodes, inputs, outputs, [v for v in constants if not _is_external(v)], opsets, with_shapes)
+def _delegate(model: ir.Model, part: _Part, opsets: dict[str, int], with_shapes: bool) -> Delegate:
+    large = [value for value in part.constants if _is_external(value)]
+    small = [value for value in part.constants if not _is_external(value)]
+    proto = _model(model, part._replace(constants=small), opsets, with_shapes)
     for value in large:
         assert value.const_value is not None
         tensor = proto.graph.initializer.add(
@@ -127,30 +128,22 @@ def _delegate(
     if not model.functions:
         needed = onnx.helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True)
         proto.ir_version = max(4, min(model.ir_version, needed))
-    return Delegate(proto.SerializeToString(), tuple(map(name_of, large)), any(map(is_random, nodes)))
+    return Delegate(proto.SerializeToString(), tuple(map(name_of, large)), any(map(is_random, part.nodes)))
 
 
-def _model(
-    model: ir.Model,
-    nodes: Sequence[ir.Node],
-    inputs: Sequence[ir.Value],
-    outputs: Sequence[ir.Value],
-    constants: Sequence[ir.Value],
-    opsets: dict[str, int],
-    with_shapes: bool = True,
-) -> onnx.ModelProto:
+def _model(model: ir.Model, part: _Part, opsets: dict[str, int], with_shapes: bool = True) -> onnx.ModelProto:
     proto = onnx.ModelProto(ir_version=model.ir_version)
     proto.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in sorted(opsets.items()))
     proto.functions.extend(map(ir.serde.serialize_function, model.functions.values()))
     graph = proto.graph
     graph.name = "delegate"
-    graph.input.extend(_described(value, with_shapes) for value in inputs)
-    graph.output.extend(_described(value, with_shapes) for value in outputs)
-    for node in nodes:
+    graph.input.extend(_described(value, with_shapes) for value in part.inputs)
+    graph.output.extend(_described(value, with_shapes) for value in part.outputs)
+    for node in part.nodes:
         ir.serde.serialize_node_into(graph.node.add(), node)
         graph.node[-1].ClearField("doc_string")  # Exporters put stack traces, and so paths, in these.
         graph.node[-1].ClearField("metadata_props")
-    for value in constants:
+    for value in part.constants:
         assert value.const_value is not None
         ir.serde.serialize_tensor_into(graph.initializer.add(), value.const_value)
         graph.initializer[-1].name = name_of(value)

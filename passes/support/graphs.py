@@ -65,18 +65,14 @@ def with_nested(node: ir.Node) -> Iterator[ir.Node]:
         yield from graph.all_nodes()
 
 
-def captures(node: ir.Node) -> list[ir.Value]:
-    """The values of enclosing graphs that the node's subgraphs read."""
-    found: dict[ir.Value, None] = {}
+def reads(node: ir.Node) -> list[ir.Value]:
+    """Its inputs, then the values of enclosing graphs that its subgraphs read."""
+    found = [value for value in node.inputs if value is not None]
     for graph in subgraphs(node):
         read = [*(value for inner in graph for value in reads(inner)), *graph.outputs]
         made = {*graph.inputs, *graph.initializers.values(), *(value for inner in graph for value in inner.outputs)}
-        found.update((value, None) for value in read if value not in made)
-    return list(found)
-
-
-def reads(node: ir.Node) -> list[ir.Value]:
-    return list(dict.fromkeys([*(value for value in node.inputs if value is not None), *captures(node)]))
+        found += (value for value in read if value not in made)
+    return list(dict.fromkeys(found))
 
 
 def schema_of(node: ir.Node, opsets: dict[str, int]) -> onnx.defs.OpSchema | None:

@@ -34,10 +34,8 @@ def dead_nodes(model: ir.Model) -> set[ir.Node]:
 @contextmanager
 def without_dead_uses(model: ir.Model) -> Iterator[None]:
     """Detaches dead nodes from live values, and added outputs from all. No value may be replaced meanwhile."""
-    dead, added = (
-        dead_nodes(model),
-        {value.producer() for value in model.graph.outputs[model.meta[SOURCE_OUTPUT_COUNT] :]},
-    )
+    dead = dead_nodes(model)
+    added = {value.producer() for value in model.graph.outputs[model.meta[SOURCE_OUTPUT_COUNT] :]}
     uses = [
         (node, index, value)
         for node in model.graph.all_nodes()

@@ -5,21 +5,9 @@ from typing import Any
 import onnx_ir as ir
 
 from atc_det.passes.support.delegates import delegate_constant, delegate_node
-from atc_det.passes.support.graphs import (
-    IS_DELEGATED,
-    LAYOUT,
-    constant_of,
-    name_of,
-    operator_of,
-    sources_of,
-    type_name,
-)
+from atc_det.passes.support.graphs import IS_DELEGATED, LAYOUT, constant_of, name_of, operator_of, sources_of, type_name
 from atc_det.runtime.ir.element_types import to_runtime
 from atc_det.runtime.ir.graph import Constant, Graph, Node, ValueInfo
-
-
-def emit(model: ir.Model) -> Graph:
-    return _graph(model.graph, model)
 
 
 def emit_node(node: ir.Node, model: ir.Model | None = None) -> Node:
@@ -37,7 +25,7 @@ def emit_node(node: ir.Node, model: ir.Model | None = None) -> Node:
 def attributes_of(node: ir.Node, model: ir.Model | None = None, with_graphs: bool = True) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, ir.Graph):
-            return _graph(value, model) if with_graphs else None
+            return emit(value, model) if with_graphs else None
         if isinstance(value, ir.TypeAndShape):
             return type_name(value.type)
         if isinstance(value, list | tuple):
@@ -60,7 +48,7 @@ def describe(value: ir.Value) -> ValueInfo:
     )
 
 
-def _graph(graph: ir.Graph, model: ir.Model | None) -> Graph:
+def emit(graph: ir.Graph, model: ir.Model | None) -> Graph:
     nodes: list[Node] = []
     constants: dict[str, Constant] = {}
     for name, value in graph.initializers.items():

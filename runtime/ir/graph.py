@@ -50,9 +50,8 @@ class ValueInfo:
         return parsed.element.dtype if (parsed := self.value_type).kind == "tensor" else None
 
     def __str__(self) -> str:
-        shape = (
-            "any shape" if self.shape is None else f"[{', '.join('?' if d is None else str(d) for d in self.shape)}]"
-        )
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
+        shape = "any shape" if self.shape is None else f"[{sizes}]"
         return f"{self.type if self.dtype is None else dtype_name(self.dtype)} {shape}"
 
 
@@ -115,11 +114,8 @@ class Graph:
 
     @cached_property
     def captures(self) -> tuple[str, ...]:
-        own = {
-            *(value.name for value in self.inputs),
-            *self.constants,
-            *(n for node in self.nodes for n in node.outputs),
-        }
+        made = (name for node in self.nodes for name in node.outputs)
+        own = {*(value.name for value in self.inputs), *self.constants, *made}
         read = (*(name for node in self.nodes for name in node.reads), *(value.name for value in self.outputs))
         weights = (name for node in self.nodes if node.delegate for name in node.delegate.weights)
         return tuple(dict.fromkeys(name for name in (*read, *weights) if name not in own))

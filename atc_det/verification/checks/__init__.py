@@ -11,23 +11,22 @@ from atc_det.runtime.errors import AtcError, Code
 
 class CheckKind(NamedTuple):
     promise: str  # Its name in `inspect`.
-    level: int  # The lowest that promises it.
     module: str  # The file here that has the function of its name.
     changes: str = "the run"
 
 
 CHECKS = {
-    "repeats": CheckKind("threads", 1, "reruns"),
-    "process": CheckKind("threads", 1, "reruns"),
-    "threads": CheckKind("threads", 1, "reruns", "the thread count"),
-    "concurrent_calls": CheckKind("threads", 1, "reruns"),
-    "row_position": CheckKind("batch", 2, "batch", "the row"),
-    "batch_size": CheckKind("batch", 2, "batch", "the batch size"),
-    "batch_mates": CheckKind("batch", 2, "batch", "the other rows"),
-    "right_padding": CheckKind("padding", 2, "tokens", "the padded length"),
-    "left_padding": CheckKind("padding", 2, "tokens", "the padding"),
-    "cached_decoding": CheckKind("padding", 2, "tokens", "the number of tokens in a pass"),
-    "processor": CheckKind("processor", 2, "reruns", "the processor"),
+    "repeats": CheckKind("threads", "reruns"),
+    "process": CheckKind("threads", "reruns"),
+    "threads": CheckKind("threads", "reruns", "the thread count"),
+    "concurrent_calls": CheckKind("threads", "reruns"),
+    "row_position": CheckKind("batch", "batch", "the row"),
+    "batch_size": CheckKind("batch", "batch", "the batch size"),
+    "batch_mates": CheckKind("batch", "batch", "the other rows"),
+    "right_padding": CheckKind("padding", "tokens", "the padded length"),
+    "left_padding": CheckKind("padding", "tokens", "the padding"),
+    "cached_decoding": CheckKind("padding", "tokens", "the number of tokens in a pass"),
+    "processor": CheckKind("processor", "reruns", "the processor"),
 }
 
 

@@ -1,12 +1,12 @@
 """The checks that repeat the same feeds: in other calls, threads and processes, and for other processors."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from atc_det.diagnostics.loaded_model import Feeds
 from atc_det.diagnostics.tracing import Run
+from atc_det.logs import logger
 from atc_det.runtime.session import InferenceSession
 from atc_det.verification.child_process import run_in_child
 from atc_det.verification.subject import Subject
@@ -14,7 +14,6 @@ from atc_det.verification.targets import other_targets
 from atc_det.verification.trial import NotTriedError, Trial
 
 _REPEATS, _CALLERS, _THREAD_COUNTS = 2, 3, (1, 2, 3, 8)
-_logger = logging.getLogger("atc_det")
 
 
 def repeats(subject: Subject) -> Iterator[Trial]:
@@ -49,7 +48,7 @@ def processor(subject: Subject) -> Iterator[Trial]:
     run = subject.alone(0)  # One sample, since a target without FMA instructions is many times slower.
     expected = subject.results(run)
     for name, environment in targets.items():
-        _logger.warning(
+        logger.warning(
             "Running one sample on the target %s. The first time, its kernels take a while to compile.", name
         )
         yield _in_child(subject, f"the target {name}", run, expected, environment)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -27,6 +26,7 @@ _PADDINGS, _DECODED_TOKENS, _LONGEST_PROMPT = (1, 7, 21), 3, 37
 _LARGER, _SMALLER = 2.0, 0.25
 # An output with few values, such as a class for each token, may not respond to one change of the padding.
 _PROBES = 6
+_NOT_STEM = re.compile(r"past_key_values|present_key_values|past|present|new|next|updated|out(put)?|in(put)?|[\W_]")
 
 
 class _Tokens:
@@ -232,12 +232,7 @@ def cached_decoding(subject: Subject) -> Iterator[Trial]:
 
 def _presents(tokens: _Tokens, outputs: list[str]) -> dict[str, str]:
     """The output that continues each cache: the one with a like name, or else the one in the same place."""
-
-    def stem(name: str) -> Any:
-        return re.sub(
-            r"past_key_values|present_key_values|past|present|new|next|updated|out(put)?|in(put)?|[\W_]", "", name
-        )
-
+    stem = partial(_NOT_STEM.sub, "")
     by_stem = {stem(name): name for name in outputs}
     if all(stem(name) in by_stem for name in tokens.caches) and len({*map(stem, tokens.caches)}) == len(tokens.caches):
         return {name: by_stem[stem(name)] for name in tokens.caches}

@@ -8,7 +8,6 @@ import pytest
 
 from atc_det import workers
 from atc_det.batch.planning import Plan
-from atc_det.workers.interface import ThisProcess
 from tests.atc_det.batch.batches import artifacts, batch, recorded, report, statuses, write, write_models
 from tests.support.command_line import LEVEL_2, assert_refused
 
@@ -156,7 +155,7 @@ def test_a_manifest_gives_the_default_number_of_workers(atc, monkeypatch, words,
     write_models("a.onnx", "b.onnx")
     write("m.yaml", "jobs: 1\nmodels: [a.onnx, b.onnx]")
     asked = []
-    monkeypatch.setattr(workers, "open_workers", lambda count, _: asked.append(count) or closing(ThisProcess()))
+    monkeypatch.setattr(workers, "open_workers", lambda count, _: asked.append(count) or closing(workers.Workers()))
     assert atc("batch", "m.yaml", *words).status == 0 and asked == [expected]
 
 

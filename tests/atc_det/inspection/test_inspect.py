@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from atc_det.inspection.report import describe, promises, summary_lines
+from atc_det.inspection.promises import promises
+from atc_det.inspection.report import describe, summary_lines
 from atc_det.runtime import artifact
 from atc_det.runtime.shape_limits import ShapeLimits
 from tests.golden.check import DATA
