@@ -16,13 +16,14 @@ from atc_det.passes.options.request import SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits
-from atc_det.runtime.system.files import is_same_file, link_or_copy
+from atc_det.runtime.system.files import is_same_file, link_or_copy, real_path
 from atc_det.runtime.system.float_environment import default_float_environment
 from atc_det.terminal import printable, say
 
 with default_float_environment():  # Importing works out the recipes' constants.
+    from atc_det.inspection.check_report import check_report
     from atc_det.inspection.report import summary_lines
-    from atc_det.modes import write_check_report, write_description
+    from atc_det.modes import write_description, write_json
     from atc_det.passes.pipeline import run_passes
     from atc_det.passes.reading.load import load
     from atc_det.passes.writing.outline import outline
@@ -50,20 +51,15 @@ def compile_with(options: Options) -> Path:
 
 
 def _refuse_clashes(options: Options) -> None:
-    sources = [
-        ("the model", options.model),
-        ("the --insert_op_conf file", options.insert_op_conf),
-        ("the --fusion_switch_file", options.fusion_switch_file),
-    ]
-    taken = [(role, path) for role, path in sources if path]
+    files = {"--insert_op_conf file": options.insert_op_conf, "--fusion_switch_file": options.fusion_switch_file}
+    read = [("the model", options.model), *((f"the {role}", path) for role, path in files.items() if path)]
+    written: list[tuple[str, Path]] = []
     for option, path in options.written_paths:
-        for role, other in taken:
-            is_same = os.path.realpath(path) == os.path.realpath(other)
-            if is_same or ((role, other) in sources and is_same_file(path, other)):
-                raise AtcError(
-                    Code.BAD_OPTION, f"The output {str(path)!r} would replace {role}. Choose another --{option}."
-                )
-        taken.append((f"the --{option} file", path))
+        for role, other in read + written:
+            if real_path(path) == real_path(other) or ((role, other) in read and is_same_file(path, other)):
+                problem = f"The output {str(path)!r} would replace {role}"
+                raise AtcError(Code.BAD_OPTION, f"{problem}. Choose another --{option}.")
+        written.append((f"the --{option} file", path))
 
 
 def _run_mode(options: Options) -> Path:
@@ -73,7 +69,10 @@ def _run_mode(options: Options) -> Path:
     if report := options.report_path:
         # Compiling would give each warning a second time.
         with logging_at("null" if options.mode == COMPILE else options.log):
-            write_check_report(options, report)
+            document, failure = check_report(options.model, options.level, options.request)
+        write_json(document, report)
+        if failure:
+            raise failure
         if options.mode != COMPILE:
             return report
     path, link = options.artifact_path, options.platform_path

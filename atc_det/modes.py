@@ -1,12 +1,10 @@
-"""What the compile command writes besides artifacts: mode 1's description and mode 3's report."""
+"""The JSON files that the compile command writes in modes 1 and 3."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from atc_det.inspection.check_report import check_report
 from atc_det.inspection.report import describe
-from atc_det.options import Options
 from atc_det.passes.check import check
 from atc_det.passes.reading.load import load
 from atc_det.passes.writing.outline import outline
@@ -19,22 +17,14 @@ def write_description(source: Path, path: Path) -> None:
     with reading(source, "--om file") as file:
         is_compiled = file.read(4) in (b"PK\3\4", b"IMOD")
     if is_compiled:
-        _write(describe(artifact.read(source)), path)
+        write_json(describe(artifact.read(source)), path)
         return
     model, sha256 = load(source)
     check(model, 0)
     opsets = dict(sorted(model.opset_imports.items()))
-    _write({"source_sha256": sha256, "opsets": opsets, **json.loads(outline(model))}, path)
+    write_json({"source_sha256": sha256, "opsets": opsets, **json.loads(outline(model))}, path)
 
 
-def write_check_report(options: Options, path: Path) -> None:
-    """Raises the check's error once the report is written."""
-    report, failure = check_report(options.model, options.level, options.request)
-    _write(report, path)
-    if failure:
-        raise failure
-
-
-def _write(document: dict[str, Any], path: Path) -> None:
+def write_json(document: dict[str, Any], path: Path) -> None:
     with replacing(path) as file:
         file.write(f"{json.dumps(document, indent=2)}\n".encode())

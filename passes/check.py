@@ -45,9 +45,7 @@ def check(model: ir.Model, level: int) -> None:
 
 
 def _members_of_cycle(graph: ir.Graph) -> str:
-    producers = {
-        node: [producer for value in reads(node) if (producer := value.producer())] for node in graph.all_nodes()
-    }
+    producers = {node: [*filter(None, map(ir.Value.producer, reads(node)))] for node in graph.all_nodes()}
     try:
         graphlib.TopologicalSorter(producers).prepare()
     except graphlib.CycleError as error:

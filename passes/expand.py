@@ -64,9 +64,8 @@ def _expand(node: ir.Node, opset: int, unique: Callable[[str], str]) -> None:
         require(not choices or value in choices, f"{name} is {value!r} and not one of {list(choices)}")
     op = Builder(opset, [bool(value.name) for value in node.outputs])
     results = function(op, *(value and Symbol(op, value) for value in node.inputs), **attributes)
-    copies = replace_by_values(
-        node, op.nodes, [x.value for x in ([results] if isinstance(results, Symbol) else results)]
-    )
+    values = [results.value] if isinstance(results, Symbol) else [each.value for each in results]
+    copies = replace_by_values(node, op.nodes, values)
     for new in (inner for outer in op.nodes for inner in with_nested(outer)):
         for value in (*new.outputs, *(value for body in subgraphs(new) for value in body.inputs)):
             value.name = unique(f"{node.name}/{new.op_type}")

@@ -41,10 +41,8 @@ def _apply_declaration(node: ir.Node) -> bool:
     declared = source_operator(node) if node.domain and all(x.type for x in node.inputs if x) else None
     if declared is None:
         return False
-    types = [*map(dtype_of, node.inputs)]
-    results = (
-        declared.result_types(attributes_of(node), types) if declared.result_types else types[:1] * len(node.outputs)
-    )
+    types, infer = [*map(dtype_of, node.inputs)], declared.result_types
+    results = infer(attributes_of(node), types) if infer else types[:1] * len(node.outputs)
     found = {x: dtype for x, dtype in zip(node.outputs, results, strict=False) if x.type is None and dtype is not None}
     for value, dtype in found.items():
         value.dtype = ir.DataType(ELEMENT_TYPES[dtype][0])

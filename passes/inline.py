@@ -31,7 +31,7 @@ def _numbering() -> Callable[[ir.Function], bool]:
 
     def number(function: ir.Function) -> bool:
         for node in function.all_nodes():
-            for named in (node, *node.outputs):
+            for named in list[ir.Node | ir.Value]((node, *node.outputs)):
                 name = written.setdefault(named, named.name or ("node" if named is node else "val"))
                 counts[key := (type(named), name)] += 1
                 named.name = name if counts[key] == 1 else f"{name}_{counts[key]}"

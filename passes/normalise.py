@@ -49,13 +49,9 @@ def _remove_identities(model: ir.Model) -> None:
 
 
 def _constant(graph: ir.Graph, node: ir.Node) -> None:
-    for name, attribute in node.attributes.items():
-        if name == "value":
-            replace_by_constants(node, [attribute.as_tensor()])
-            return
-        if name in _CONSTANT_TYPES:
-            replace_by_constants(node, [ir.tensor(np.array(attribute.value, _CONSTANT_TYPES[name]))])
-            return
+    if given := next((each for each in node.attributes.values() if each.name in ("value", *_CONSTANT_TYPES)), None):
+        dtype = _CONSTANT_TYPES.get(given.name)
+        replace_by_constants(node, [ir.tensor(np.array(given.value, dtype)) if dtype else given.as_tensor()])
 
 
 def _cast_like(graph: ir.Graph, node: ir.Node) -> None:

@@ -63,10 +63,8 @@ def _only_rescales(scale: ir.Value, products: set[ir.Node]) -> bool:
     changed = scales | sums
 
     def is_allowed(consumer: ir.Node) -> bool:
-        is_rescaling = _is(consumer, "Mul") and not (
-            scales.isdisjoint(consumer.inputs) or sums.isdisjoint(consumer.inputs)
-        )
-        return is_rescaling or consumer.outputs[0] in changed
+        reads_both = not scales.isdisjoint(consumer.inputs) and not sums.isdisjoint(consumer.inputs)
+        return (_is(consumer, "Mul") and reads_both) or consumer.outputs[0] in changed
 
     return all(not value.is_graph_output() and all(map(is_allowed, value.consumers())) for value in changed)
 

@@ -32,9 +32,8 @@ def build(options: Options, force: bool) -> Outcome:
             outcome = _build(options, force or bool(options.dump_folder))
         except AtcError as error:
             outcome = Outcome(Status.FAILED, error)
-        return replace(
-            outcome, notices=tuple(each.getMessage() for each in records), seconds=time.perf_counter() - start
-        )
+        notices = tuple(each.getMessage() for each in records)
+        return replace(outcome, notices=notices, seconds=time.perf_counter() - start)
 
 
 def _build(options: Options, force: bool) -> Outcome:

@@ -41,7 +41,7 @@ class Report:
         for job, outcome in self.results:
             level = str(job.options.level) if job.options else "-"
             result = outcome.error.code if outcome.error else shown(job.output or Path())
-            yield _words(outcome.status), level, f"{outcome.seconds:.2f}", shown(job.model), result
+            yield outcome.status.replace("_", " "), level, f"{outcome.seconds:.2f}", shown(job.model), result
 
     def warnings(self) -> Iterator[str]:
         """A notice that many models share is given once."""
@@ -60,17 +60,13 @@ class Report:
 
     def totals(self) -> str:
         counts = {status: count for status, count in self.counts.items() if count or status is not Status.NOT_RUN}
-        return ", ".join(f"{count} {_words(status)}" for status, count in counts.items())
+        return ", ".join(f"{count} {status}".replace("_", " ") for status, count in counts.items())
 
 
 def shown(path: Path) -> str:
     """The path on one line, relative to the current folder if it is inside it."""
     text = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     return text.replace("\n", "\\n")
-
-
-def _words(status: Status) -> str:
-    return status.replace("_", " ")
 
 
 def _entry(job: Job, outcome: Outcome) -> dict[str, Any]:

@@ -8,7 +8,6 @@ since ONNX Runtime forgets the overload of such a call.
 from collections import ChainMap, Counter
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -75,7 +74,12 @@ class _Exporter:
         self._is_in_function = False
 
     def _writer(self, graph: ir.Graph) -> Writer:
-        return Writer(partial(_append, graph), self._opsets[""], self._source_opset)
+        def append(op_type: str, inputs: Inputs, attributes: Attributes) -> ir.Value:
+            converted = {name: tensor(x) if isinstance(x, np.ndarray) else x for name, x in attributes.items()}
+            graph.append(node := ir.node(op_type, inputs, converted))
+            return node.outputs[0]
+
+        return Writer(append, self._opsets[""], self._source_opset)
 
     def graph(self, source: Graph, outer: Scope | None) -> ir.Graph:
         inputs = {info.name: declare(ir.Value(name=info.name), info) for info in source.user_inputs}
@@ -180,12 +184,6 @@ class _Exporter:
         return [scope[info.name] for info in fused.outputs]
 
 
-def _append(graph: ir.Graph, op_type: str, inputs: Inputs, attributes: Attributes) -> ir.Value:
-    converted = {name: tensor(x) if isinstance(x, np.ndarray) else x for name, x in attributes.items()}
-    graph.append(node := ir.node(op_type, inputs, converted))
-    return node.outputs[0]
-
-
 def _with_int64_indices(op: Writer, op_type: str, inputs: Inputs) -> Inputs:
     """From opset 29 these two also take int32."""
     if op.source_opset < 29 or op_type not in ("GatherND", "ScatterND"):
@@ -211,10 +209,9 @@ def _add_delegated(graph: ir.Graph, delegate: Delegate, scope: Scope) -> list[ir
         value.replace_all_uses_with(scope[value.name or ""])
     added = []
     for node in inner:
-        added.append(
-            ir.Node(node.domain, node.op_type, node.inputs, node.attributes.values(), num_outputs=len(node.outputs))
-        )
-        added[-1].metadata_props["atc_det.runs_on"] = "ONNX Runtime"
-        graph.append(added[-1])
-        _bind(tuple(value.name or "" for value in node.outputs), added[-1].outputs, scope)
+        copy = ir.Node(node.domain, node.op_type, node.inputs, node.attributes.values(), num_outputs=len(node.outputs))
+        copy.metadata_props["atc_det.runs_on"] = "ONNX Runtime"
+        graph.append(copy)
+        added.append(copy)
+        _bind(tuple(value.name or "" for value in node.outputs), copy.outputs, scope)
     return added

@@ -61,27 +61,25 @@ def _source(artifact: Artifact) -> Drawing | None:
 
 def _outline(graph: Graph, ids: Iterator[int]) -> dict[str, Any]:
     """Operators have the report's ids. Fused bodies are listed with their node, not drawn."""
-    nodes = []
-    for node in graph.nodes:
-        own = next(ids)
-        graphs = {name: _outline(inner, ids) for name, inner in node.subgraphs.items()}
-        nodes.append(
-            {
-                "name": (*node.sources, *node.outputs, "")[0],
-                "op_type": node.op_type,
-                "domain": node.domain,
-                "inputs": (*node.inputs, *(node.delegate.weights if node.delegate else ())),
-                "outputs": node.outputs,
-                "graphs": graphs if graphs and operator_of(node)[0].is_on_host else {},
-                "operator": own,
-            }
-        )
+
+    def entry(node: Node) -> dict[str, Any]:
+        own, graphs = next(ids), {name: _outline(inner, ids) for name, inner in node.subgraphs.items()}
+        return {
+            "name": (*node.sources, *node.outputs, "")[0],
+            "op_type": node.op_type,
+            "domain": node.domain,
+            "inputs": (*node.inputs, *(node.delegate.weights if node.delegate else ())),
+            "outputs": node.outputs,
+            "graphs": graphs if graphs and operator_of(node)[0].is_on_host else {},
+            "operator": own,
+        }
+
     weights = (ValueInfo(k, f"tensor({ELEMENT_TYPES[v.dtype][1]})", [*v.shape]) for k, v in graph.constants.items())
     return {
         "inputs": [*map(asdict, graph.user_inputs)],
         "outputs": [*map(asdict, graph.outputs)],
         "constants": [*map(asdict, weights)],
-        "nodes": nodes,
+        "nodes": [*map(entry, graph.nodes)],
     }
 
 

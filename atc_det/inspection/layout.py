@@ -27,9 +27,8 @@ def lay_out(nodes: Iterable[int], edges: Iterable[Edge]) -> Layout:
     """Each edge leads to a higher number. A huge graph is laid out in bands, each below the one before."""
     layout, top, short = Layout({}, {}), 0.0, _short(sorted(edges))
     for members in _bands(sorted(nodes), short):
-        band = _side_by_side(
-            members, [(start, end) for start, end in short if members[0] <= start < end <= members[-1]]
-        )
+        inside = [(start, end) for start, end in short if members[0] <= start < end <= members[-1]]
+        band = _side_by_side(members, inside)
         layout.places.update({node: (x, top + y) for node, (x, y) in band.places.items()})
         layout.routes.update({edge: [(x, top + y) for x, y in route] for edge, route in band.routes.items()})
         top += max(y for _, y in band.places.values()) + 1

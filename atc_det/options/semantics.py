@@ -173,9 +173,8 @@ class Options(Declaration):
 
 
 def _given_in(group: Group, given: Any) -> list[str]:
-    return [
-        name for name, field in Declaration.model_fields.items() if name in given and help_info(field).group is group
-    ]
+    fields = Declaration.model_fields
+    return [name for name in fields if name in given and help_info(fields[name]).group is group]
 
 
 def _with_output_in_its_folder(given: dict[str, Any]) -> dict[str, Any]:

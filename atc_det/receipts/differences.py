@@ -1,9 +1,7 @@
 """Compares two receipts."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from atc_det.formats.digests import Digest
 from atc_det.receipts.receipt import Receipt
 
 
@@ -27,12 +25,9 @@ def differences(recorded: Receipt, replayed: Receipt) -> list[Difference]:
         found.append(Difference("artifact", None, *(f"{r.artifact} (level {r.level})" for r in (recorded, replayed))))
     if recorded.numerics != replayed.numerics:
         found.append(Difference("numerics", None, *(f"version {r.numerics}" for r in (recorded, replayed))))
-    if replayed.inputs or replayed.outputs:  # Otherwise they could not be read for this artifact.
-        found += _changed("inputs", recorded.inputs, replayed.inputs)
-    return [*found, *_changed("outputs", recorded.outputs, replayed.outputs)]
-
-
-def _changed(what: str, recorded: Mapping[str, Digest], replayed: Mapping[str, Digest]) -> Iterator[Difference]:
-    for name in {**recorded, **replayed}:
-        if recorded.get(name) != replayed.get(name):
-            yield Difference(what, name, str(recorded.get(name, "absent")), str(replayed.get(name, "absent")))
+    inputs = recorded.inputs if replayed.inputs or replayed.outputs else {}  # Else this artifact could not read them.
+    for what, old, new in ("inputs", inputs, replayed.inputs), ("outputs", recorded.outputs, replayed.outputs):
+        for name in old | new:
+            if old.get(name) != new.get(name):
+                found.append(Difference(what, name, str(old.get(name, "absent")), str(new.get(name, "absent"))))
+    return found

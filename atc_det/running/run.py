@@ -152,9 +152,8 @@ class Run:
         def tasks() -> Iterator[tuple[tuple[Batch, str], Task, int]]:
             for batch in batches:
                 feeds, randomness = batches.feeds(batch), self._randomness(batch)
-                key = _sha256(
-                    f"{result_digest({name: digest_array(x) for name, x in feeds.items()})} {randomness} {batch}"
-                )
+                digest = result_digest({name: digest_array(x) for name, x in feeds.items()})
+                key = _sha256(f"{digest} {randomness} {batch}")
                 if all(journal.has(span.number, key) for span in batch.spans):
                     advance(batch.rows)
                 else:

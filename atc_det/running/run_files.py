@@ -55,9 +55,8 @@ def run_files(
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
     seed = session.seed if seed is None else int(seed)
     ids = None if sample_ids is None else tuple(map(int, sample_ids))
-    settings = Settings(
-        (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
-    )
+    seed = (seed or 0) if session.level else seed  # Only level 0 draws a seed of its own.
+    settings = Settings(seed, int(stream), ids, batch_size and int(batch_size), axes, shapes)
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
     run = Run(session, Path(artifact), input, settings, REVISION, progress, output, outfmt, receipt, jobs, scheduler)
     return run.perform()

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from atc_det.diagnostics.tracing import Run, Tracer
-from atc_det.runtime import artifact
+from atc_det.diagnostics.loaded_model import LoadedModel
+from atc_det.diagnostics.tracing import Run
 from atc_det.runtime.errors import AtcError, Code
-from atc_det.runtime.session import InferenceSession
 from atc_det.runtime.system.files import replacing
 
 
@@ -32,11 +31,8 @@ def run_in_child(path: Path, run: Run, threads: int, variables: Mapping[str, str
 
 
 def _run(path: Path, run: Run, threads: int, is_traced: bool) -> dict[str, Any]:
-    if is_traced:
-        return Tracer(artifact.read(path)).fingerprints(run, threads)
-    session = InferenceSession(path, threads)
-    results = session.run(None, run.feeds, sample_ids=run.sample_ids)
-    return {value.name: result for value, result in zip(session.get_outputs(), results, strict=True)}
+    model = LoadedModel(path, threads, seed=0)
+    return model.tracer.fingerprints(run, threads) if is_traced else model.results(run)
 
 
 if __name__ == "__main__":

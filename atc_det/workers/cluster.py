@@ -24,6 +24,7 @@ CONNECT_SECONDS = 5
 JOIN_SECONDS = 10  # For the first worker of a cluster that has just been started.
 RETURN_SECONDS = 60  # For a worker to come back once all have gone.
 _VERSION = "atc_det:__version__"
+_dask_logger = logging.getLogger("distributed")
 
 
 class Cluster(RemoteWorkers):
@@ -33,7 +34,11 @@ class Cluster(RemoteWorkers):
         self._address = address.strip()
         self._empty_since: float | None = None
         with ExitStack() as opened:
-            opened.enter_context(_quiet_dask())
+            # Dask logs tracebacks for failures that become coded errors here, and warns of any task past 10 MB.
+            opened.callback(_dask_logger.setLevel, _dask_logger.level)
+            _dask_logger.setLevel(logging.CRITICAL + 1)
+            opened.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "Sending large graph")
             with self._translating_errors("cannot be reached"), ThreadPoolExecutor(1) as thread:
                 # This thread may be running an event loop already, as in Jupyter.
                 thread.submit(asyncio.run, _handshake(self._address)).result()
@@ -126,20 +131,6 @@ def _require_release(who: str, found: object, wanted: str = __version__) -> None
 def _execute(version: str, payload: bytes) -> bytes:
     _require_release("A worker that joined later", __version__, version)
     return payloads.execute(payload)
-
-
-@contextmanager
-def _quiet_dask() -> Iterator[None]:
-    """Dask logs tracebacks for failures that become coded errors here, and warns of any task past 10 MB."""
-    logger = logging.getLogger("distributed")
-    before = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            yield
-    finally:
-        logger.setLevel(before)
 
 
 class _SharedValuePlugin(WorkerPlugin):

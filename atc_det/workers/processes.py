@@ -68,19 +68,16 @@ class _Worker:
                 raise WorkerDied(f"could not be started ({error.strerror})") from error
 
     def execute(self, payload: bytes, shared: dict[str, bytes]) -> bytes:
+        unsent = {key: value for key, value in shared.items() if key not in self._held}
         try:
-            for key in shared.keys() - self._held:
-                self._send(key, shared[key])
+            for key, message in (*unsent.items(), ("", payload)):
+                self._pipe.send(key)
+                self._pipe.send_bytes(message)
                 self._held.add(key)
-            self._send("", payload)
             return self._pipe.recv_bytes()
         except (EOFError, OSError):
             self.process.join()
             raise WorkerDied(subprocesses.describe_exit(self.process.exitcode or 0)) from None
-
-    def _send(self, key: str, payload: bytes) -> None:
-        self._pipe.send(key)
-        self._pipe.send_bytes(payload)
 
 
 def _serve(pipe: Connection) -> None:

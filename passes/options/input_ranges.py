@@ -77,9 +77,8 @@ def fit_image(steps: Preprocessing, value: ir.Value, request: Request) -> Image:
     fed = list(sizes)
     for axis, (letter, (low, high)) in enumerate(zip("hw", sizes, strict=True)):
         source = steps.source_size[axis]
-        setting, size = (
-            (f"crop_size_{letter}", steps.crop_size[axis]) if steps.crop_size else (f"src_image_size_{letter}", source)
-        )
+        setting = f"crop_size_{letter}" if steps.crop_size else f"src_image_size_{letter}"
+        size = (steps.crop_size or steps.source_size)[axis]
         if (size or steps.crop_size) and low != high and name in (request.profiles or [{}])[0]:
             raise AtcError(
                 Code.EXCLUSIVE_OPTIONS,

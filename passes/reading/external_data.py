@@ -21,16 +21,16 @@ class ExternalData:
 
     def __init__(self, model_path: Path) -> None:
         self._model_path = model_path
-        self._files: dict[str, bytes | mmap.mmap] = {}
+        self.files: dict[str, bytes | mmap.mmap] = {}  # Those read so far, by location.
 
     def read(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         """A view of the tensor's file, if it has one."""
         if not isinstance(tensor, ir.ExternalTensor):
             return tensor
         location = os.fspath(tensor.location)
-        if location not in self._files:
-            self._files[location] = _contents(location, self._model_path)
-        return _view(tensor, self._files[location])
+        if location not in self.files:
+            self.files[location] = _contents(location, self._model_path)
+        return _view(tensor, self.files[location])
 
     def attach(self, model: ir.Model) -> None:
         """Replaces each external tensor by its view."""
@@ -50,10 +50,6 @@ class ExternalData:
                 attributes[name] = ir.AttrTensor(name, self.read(attribute.value))
             elif attribute.type == ir.AttributeType.TENSORS and attribute.value:
                 attributes[name] = ir.AttrTensors(name, [*map(self.read, attribute.value)])
-
-    def contents(self) -> list[bytes | mmap.mmap]:
-        """Of the files read so far, in the order of their names."""
-        return [self._files[location] for location in sorted(self._files)]
 
 
 def _contents(location: str, model_path: Path) -> bytes | mmap.mmap:

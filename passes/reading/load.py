@@ -34,8 +34,8 @@ def load(path: Path) -> Source:
     digest, model = hashlib.sha256(contents), _deserialise(_parse(contents, path), external)
     del contents
     external.attach(model)
-    for data in external.contents():
-        digest.update(data)
+    for location in sorted(external.files):
+        digest.update(external.files[location])
     return Source(model, digest.hexdigest())
 
 

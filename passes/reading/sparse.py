@@ -24,7 +24,9 @@ def densify(model: onnx.ModelProto, external: ExternalData) -> None:
     held = [attribute for attribute in attributes if attribute.HasField("sparse_tensor")]
     tensors = [*(each.sparse_tensor for each in held), *(each for graph in graphs for each in graph.sparse_initializer)]
 
-    nbytes = sum(map(_dense_bytes, tensors))
+    if negative := [each for each in tensors if min(each.dims, default=0) < 0]:
+        raise _malformed(negative[0], "has a negative size")
+    nbytes = sum(math.prod(each.dims) * element_bytes(ir.DataType(each.values.data_type)) for each in tensors)
     refuse_past(MOST_DENSIFIED_BYTES, nbytes, "bytes in its sparse tensors, once they are dense")
     check_memory(3 * nbytes)  # An array, its bytes, and the message made of them.
 
@@ -69,12 +71,6 @@ def _densify_initializers(graph: onnx.GraphProto, external: ExternalData) -> Non
     for info in (*graph.input, *graph.output, *graph.value_info):
         if info.name in names and info.type.HasField("sparse_tensor_type"):
             info.type.tensor_type.MergeFromString(info.type.sparse_tensor_type.SerializeToString())
-
-
-def _dense_bytes(sparse: onnx.SparseTensorProto) -> int:
-    if min(sparse.dims, default=0) < 0:
-        raise _malformed(sparse, "has a negative size")
-    return math.prod(sparse.dims) * element_bytes(ir.DataType(sparse.values.data_type))
 
 
 def _dense(sparse: onnx.SparseTensorProto, external: ExternalData) -> onnx.TensorProto:

@@ -120,9 +120,8 @@ def _delegate(model: ir.Model, part: _Part, opsets: dict[str, int], with_shapes:
     proto = _model(model, part._replace(constants=small), opsets, with_shapes)
     for value in large:
         assert value.const_value is not None
-        tensor = proto.graph.initializer.add(
-            name=value.name, data_type=value.dtype, dims=value.const_value.shape.numpy()
-        )
+        tensor = proto.graph.initializer.add(name=value.name, data_type=value.dtype)
+        tensor.dims.extend(value.const_value.shape.numpy())
         tensor.data_location = onnx.TensorProto.EXTERNAL
         tensor.external_data.add(key="location", value="data.bin")
     if not model.functions:
@@ -151,6 +150,5 @@ def _model(model: ir.Model, part: _Part, opsets: dict[str, int], with_shapes: bo
 
 
 def _described(value: ir.Value, with_shape: bool) -> onnx.ValueInfoProto:
-    return ir.serde.serialize_value(
-        ir.Value(name=value.name, type=value.type, shape=value.shape if with_shape else None)
-    )
+    shape = value.shape if with_shape else None
+    return ir.serde.serialize_value(ir.Value(name=value.name, type=value.type, shape=shape))

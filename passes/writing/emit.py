@@ -43,9 +43,8 @@ def describe(value: ir.Value) -> ValueInfo:
             return size if size >= 0 else None
         return None if size.value in ("", "?", "-1") else size.value
 
-    return ValueInfo(
-        name_of(value), type_name(value.type), None if value.shape is None else [*map(dimension, value.shape)]
-    )
+    shape = None if value.shape is None else [*map(dimension, value.shape)]
+    return ValueInfo(name_of(value), type_name(value.type), shape)
 
 
 def emit(graph: ir.Graph, model: ir.Model | None) -> Graph:

@@ -85,15 +85,12 @@ def _alternatives(annotation: Any) -> tuple[Any, ...]:
 def _test_of(parameter: inspect.Parameter, declared: Operator) -> Callable[[Any], bool]:
     if parameter.name in _TYPE_ATTRIBUTES and not declared.is_on_host:
         return lambda value: type(value) is int and (value in DTYPE_OF_NUMBER or value == parameter.default)
-    if parameter.name in ("chain_length", "chain_lengths"):
-        is_list = parameter.name == "chain_lengths"
-        return lambda value: (type(value) is tuple) == is_list and all(map(_is_chain, value if is_list else [value]))
+    if parameter.name == "chain_length":
+        return lambda value: type(value) is int and value in (0, CHAIN_LENGTH)
+    if parameter.name == "chain_lengths":
+        return lambda value: type(value) is tuple and all(type(x) is int and x in (0, CHAIN_LENGTH) for x in value)
     tests = [_test_of_type(form) for form in _alternatives(parameter.annotation)]
     return tests[0] if len(tests) == 1 else lambda value: any(test(value) for test in tests)
-
-
-def _is_chain(value: Any) -> bool:
-    return type(value) is int and value in (0, CHAIN_LENGTH)
 
 
 def _test_of_type(form: Any) -> Callable[[Any], bool]:

@@ -172,7 +172,5 @@ def real_path(path: Path) -> Path:
 
 
 def is_same_file(a: Path, b: Path) -> bool:
-    try:
-        return a.samefile(b)
-    except (OSError, ValueError):
-        return False
+    first, second = stat_of(a), stat_of(b)
+    return bool(first and second and os.path.samestat(first, second))
