@@ -1,7 +1,6 @@
 """The compile driver: options and a model in, an artifact out."""
 
 import itertools
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -10,24 +9,25 @@ import onnx_ir as ir
 
 from atc_det import __version__
 from atc_det.inspection.promises import withdrawals
-from atc_det.logs import log_notices, logging_at
+from atc_det.logs import log_notices, logger, logging_at
 from atc_det.options import Options, parse_options
 from atc_det.options.semantics import COMPILE, DESCRIBE
 from atc_det.passes.options.request import NOTICES, SHAPE_LIMITS
 from atc_det.runtime import artifact
 from atc_det.runtime.errors import AtcError, Code
 from atc_det.runtime.shape_limits import ShapeLimits
-from atc_det.runtime.system.files import is_same_file, link_or_copy
+from atc_det.runtime.system.files import is_same_file, link_or_copy, real_path
 from atc_det.runtime.system.float_environment import default_float_environment
+from atc_det.terminal import printable, say
 
 with default_float_environment():  # Importing works out the recipes' constants.
-    from atc_det.modes import print_summary, write_check_report, write_description
+    from atc_det.inspection.check_report import check_report
+    from atc_det.inspection.report import summary_lines
+    from atc_det.modes import write_description, write_json
     from atc_det.passes.pipeline import run_passes
     from atc_det.passes.reading.load import load
     from atc_det.passes.writing.outline import outline
     from atc_det.passes.writing.save import save
-
-_logger = logging.getLogger("atc_det")
 
 
 def compile(
@@ -51,20 +51,15 @@ def compile_with(options: Options) -> Path:
 
 
 def _refuse_clashes(options: Options) -> None:
-    sources = [
-        ("the model", options.model),
-        ("the --insert_op_conf file", options.insert_op_conf),
-        ("the --fusion_switch_file", options.fusion_switch_file),
-    ]
-    taken = [(role, path) for role, path in sources if path]
+    files = {"--insert_op_conf file": options.insert_op_conf, "--fusion_switch_file": options.fusion_switch_file}
+    read = [("the model", options.model), *((f"the {role}", path) for role, path in files.items() if path)]
+    written: list[tuple[str, Path]] = []
     for option, path in options.written_paths:
-        for role, other in taken:
-            is_same = os.path.realpath(path) == os.path.realpath(other)
-            if is_same or ((role, other) in sources and is_same_file(path, other)):
-                raise AtcError(
-                    Code.BAD_OPTION, f"The output {str(path)!r} would replace {role}. Choose another --{option}."
-                )
-        taken.append((f"the --{option} file", path))
+        for role, other in read + written:
+            if real_path(path) == real_path(other) or ((role, other) in read and is_same_file(path, other)):
+                problem = f"The output {str(path)!r} would replace {role}"
+                raise AtcError(Code.BAD_OPTION, f"{problem}. Choose another --{option}.")
+        written.append((f"the --{option} file", path))
 
 
 def _run_mode(options: Options) -> Path:
@@ -74,7 +69,10 @@ def _run_mode(options: Options) -> Path:
     if report := options.report_path:
         # Compiling would give each warning a second time.
         with logging_at("null" if options.mode == COMPILE else options.log):
-            write_check_report(options, report)
+            document, failure = check_report(options.model, options.level, options.request)
+        write_json(document, report)
+        if failure:
+            raise failure
         if options.mode != COMPILE:
             return report
     path, link = options.artifact_path, options.platform_path
@@ -84,9 +82,9 @@ def _run_mode(options: Options) -> Path:
         log_notices(withdrawals(built), options.log)
     if options.needs_platform_path or was_linked:  # An earlier link would go on holding the earlier model.
         link_or_copy(path, link)  # Not a symbolic link, since scripts move that name elsewhere.
-    _logger.info("Wrote %r at level %d", str(path), options.level)
+    logger.info("Wrote %r at level %d", str(path), options.level)
     if options.display_model_info:
-        print_summary(path)
+        say("\n".join(map(printable, summary_lines(artifact.read(path)))))
     return path
 
 
@@ -95,7 +93,7 @@ def _build(options: Options) -> artifact.Artifact:
     outlines: list[bytes] = []
 
     def report(stage: str, model: ir.Model) -> None:
-        _logger.info("After %s: %d nodes", stage, len(model.graph))
+        logger.info("After %s: %d nodes", stage, len(model.graph))
         if stage == "check" or (stage == "inline" and has_functions):
             outlines.append(outline(model))
         if options.dump_folder:

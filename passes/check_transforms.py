@@ -4,11 +4,11 @@ It changes nothing. A model is refused only if every run would fail: a branch ma
 inferred shapes can be wrong, so all else gets a notice.
 """
 
-import logging
 from typing import NamedTuple
 
 import onnx_ir as ir
 
+from atc_det.logs import logger
 from atc_det.passes.options.infer_shapes import Inference
 from atc_det.passes.options.request import NOTICES, REQUEST
 from atc_det.passes.support.graphs import constant_of, dtype_of, name_of, source_operator, sources_of
@@ -21,8 +21,6 @@ from atc_det.runtime.ir.numerics import LONGEST_DIRECT_TRANSFORM
 _SLOW_LENGTH = 1024
 # With the elementwise operators and those that move data, these have shapes that ONNX's inference gets right.
 _WELL_INFERRED = "ConstantOfShape", "Conv", "Gemm", "MatMul", "Range", "ReduceMean", "ReduceSum", "Shape", "Size"
-
-_logger = logging.getLogger("atc_det")
 
 
 class _Length(NamedTuple):
@@ -54,7 +52,7 @@ def check_transforms(model: ir.Model, level: int) -> None:
             f"{limit}. --numerics=2 uses an FFT, whose last bits differ."
         )
         model.meta.setdefault(NOTICES, []).append(notice)
-        _logger.warning("%s", notice)
+        logger.warning("%s", notice)
 
 
 def _is_transform(node: ir.Node) -> bool:

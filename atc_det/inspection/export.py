@@ -8,7 +8,6 @@ since ONNX Runtime forgets the overload of such a call.
 from collections import ChainMap, Counter
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -75,7 +74,12 @@ class _Exporter:
         self._is_in_function = False
 
     def _writer(self, graph: ir.Graph) -> Writer:
-        return Writer(partial(_append, graph), self._opsets[""], self._source_opset)
+        def append(op_type: str, inputs: Inputs, attributes: Attributes) -> ir.Value:
+            converted = {name: tensor(x) if isinstance(x, np.ndarray) else x for name, x in attributes.items()}
+            graph.append(node := ir.node(op_type, inputs, converted))
+            return node.outputs[0]
+
+        return Writer(append, self._opsets[""], self._source_opset)
 
     def graph(self, source: Graph, outer: Scope | None) -> ir.Graph:
         inputs = {info.name: declare(ir.Value(name=info.name), info) for info in source.user_inputs}
@@ -87,7 +91,8 @@ class _Exporter:
             for each in added:
                 each.name = node.sources[0] if node.sources else None
                 each.metadata_props["atc_det.sources"] = "\n".join(node.sources)
-            _name_results(node, scope)
+            for name in filter(None, node.outputs):  # Not inside functions, whose equal bodies are then stored once.
+                scope[name].name = name
         for info in source.outputs:
             value = scope[info.name]
             is_made_here = (producer := value.producer()) and producer.graph is graph and not value.is_graph_output()
@@ -179,12 +184,6 @@ class _Exporter:
         return [scope[info.name] for info in fused.outputs]
 
 
-def _append(graph: ir.Graph, op_type: str, inputs: Inputs, attributes: Attributes) -> ir.Value:
-    converted = {name: tensor(x) if isinstance(x, np.ndarray) else x for name, x in attributes.items()}
-    graph.append(node := ir.node(op_type, inputs, converted))
-    return node.outputs[0]
-
-
 def _with_int64_indices(op: Writer, op_type: str, inputs: Inputs) -> Inputs:
     """From opset 29 these two also take int32."""
     if op.source_opset < 29 or op_type not in ("GatherND", "ScatterND"):
@@ -196,16 +195,8 @@ def _bind(names: tuple[str, ...], values: Sequence[ir.Value], scope: Scope) -> N
     for name, value in zip(names, values, strict=False):
         if name:
             scope[name] = value
-        elif (producer := value.producer()) and len(
-            producer.outputs
-        ) > 1:  # An `onnx_body` may read what the node omits.
-            value.name = ""
-
-
-def _name_results(node: Node, scope: Scope) -> None:
-    """Only outside functions. Inside them values keep generated names, so that equal bodies are stored once."""
-    for name in filter(None, node.outputs):
-        scope[name].name = name
+        elif (producer := value.producer()) and len(producer.outputs) > 1:
+            value.name = ""  # A sole output keeps its name, since an `onnx_body` may read what the node omits.
 
 
 def _add_delegated(graph: ir.Graph, delegate: Delegate, scope: Scope) -> list[ir.Node]:
@@ -218,10 +209,9 @@ def _add_delegated(graph: ir.Graph, delegate: Delegate, scope: Scope) -> list[ir
         value.replace_all_uses_with(scope[value.name or ""])
     added = []
     for node in inner:
-        added.append(
-            ir.Node(node.domain, node.op_type, node.inputs, node.attributes.values(), num_outputs=len(node.outputs))
-        )
-        added[-1].metadata_props["atc_det.runs_on"] = "ONNX Runtime"
-        graph.append(added[-1])
-        _bind(tuple(value.name or "" for value in node.outputs), added[-1].outputs, scope)
+        copy = ir.Node(node.domain, node.op_type, node.inputs, node.attributes.values(), num_outputs=len(node.outputs))
+        copy.metadata_props["atc_det.runs_on"] = "ONNX Runtime"
+        graph.append(copy)
+        added.append(copy)
+        _bind(tuple(value.name or "" for value in node.outputs), copy.outputs, scope)
     return added

@@ -25,14 +25,10 @@ def graph_page(artifact: Artifact, title: str) -> str:
     report, limits = describe(artifact), artifact.manifest.shape_limits
     before, after = _source(artifact), Drawing(_outline(artifact.graph, itertools.count()))
     _link(before, after, list(artifact.graph.all_nodes()))
+    operators = [each | {"attributes": _as_json_text(each["attributes"])} for each in report["operators"]]
     data = {
         "title": title,
-        # As text, since a seed or a bound may have more digits than JavaScript's numbers.
-        "report": report
-        | {
-            "options": _as_json_text(report["options"]),
-            "operators": [each | {"attributes": _as_json_text(each["attributes"])} for each in report["operators"]],
-        },
+        "report": report | {"options": _as_json_text(report["options"]), "operators": operators},
         "limits": [
             *(f"{name}: {spell_ranges(axes)}" for name, axes in limits.ranges.items()),
             *map(spell_profile, limits.profiles),
@@ -45,6 +41,7 @@ def graph_page(artifact: Artifact, title: str) -> str:
 
 
 def _as_json_text(values: dict[str, Any]) -> dict[str, str]:
+    """A seed or a bound may have more digits than JavaScript's numbers."""
     return {name: json.dumps(value, ensure_ascii=False) for name, value in values.items() if value is not None}
 
 
@@ -64,27 +61,25 @@ def _source(artifact: Artifact) -> Drawing | None:
 
 def _outline(graph: Graph, ids: Iterator[int]) -> dict[str, Any]:
     """Operators have the report's ids. Fused bodies are listed with their node, not drawn."""
-    nodes = []
-    for node in graph.nodes:
-        own = next(ids)
-        graphs = {name: _outline(inner, ids) for name, inner in node.subgraphs.items()}
-        nodes.append(
-            {
-                "name": (*node.sources, *node.outputs, "")[0],
-                "op_type": node.op_type,
-                "domain": node.domain,
-                "inputs": (*node.inputs, *(node.delegate.weights if node.delegate else ())),
-                "outputs": node.outputs,
-                "graphs": graphs if graphs and operator_of(node)[0].is_on_host else {},
-                "operator": own,
-            }
-        )
+
+    def entry(node: Node) -> dict[str, Any]:
+        own, graphs = next(ids), {name: _outline(inner, ids) for name, inner in node.subgraphs.items()}
+        return {
+            "name": (*node.sources, *node.outputs, "")[0],
+            "op_type": node.op_type,
+            "domain": node.domain,
+            "inputs": (*node.inputs, *(node.delegate.weights if node.delegate else ())),
+            "outputs": node.outputs,
+            "graphs": graphs if graphs and operator_of(node)[0].is_on_host else {},
+            "operator": own,
+        }
+
     weights = (ValueInfo(k, f"tensor({ELEMENT_TYPES[v.dtype][1]})", [*v.shape]) for k, v in graph.constants.items())
     return {
         "inputs": [*map(asdict, graph.user_inputs)],
         "outputs": [*map(asdict, graph.outputs)],
         "constants": [*map(asdict, weights)],
-        "nodes": nodes,
+        "nodes": [*map(entry, graph.nodes)],
     }
 
 

@@ -47,7 +47,9 @@ def prepare_run(
     if jobs and scheduler is not None:
         Notices()(JOBS_UNUSED)
     overrides, shapes, outfmt = parse_batch_axes(batch_axis), parse_shapes(input_shape), checked_format(outfmt)
-    session = InferenceSession(artifact, _threads(jobs, scheduler) if threads is None else threads)
+    if threads is None:  # Local workers share the processors. A Dask worker runs a task on each of its own threads.
+        threads = 1 if scheduler is not None else max(1, usable_processors() // jobs) if jobs > 0 else None
+    session = InferenceSession(artifact, threads)
     check_randomness(session.level, seed, stream, sample_ids)
     names = [value.name for value in session.get_inputs()]
     if unknown := [name for name in shapes if name not in names]:
@@ -57,9 +59,8 @@ def prepare_run(
     axes = {name: axis for name, axis in overrides.items() if name} | input_axes(session, overrides)
     seed = session.seed if seed is None else int(seed)
     ids = None if sample_ids is None else tuple(map(int, sample_ids))
-    settings = Settings(
-        (seed or 0) if session.level else seed, int(stream), ids, batch_size and int(batch_size), axes, shapes
-    )
+    seed = (seed or 0) if session.level else seed  # Only level 0 draws a seed of its own.
+    settings = Settings(seed, int(stream), ids, batch_size and int(batch_size), axes, shapes)
     output, receipt = (None if path is None else Path(path) for path in (output, receipt))
     return Run(session, Path(artifact), input, settings, REVISION, progress, output, outfmt, receipt, jobs, scheduler)
 
@@ -75,8 +76,3 @@ def _performed(prepare: Callable[P, Run]) -> Callable[P, Receipt]:
 
 
 run_files = _performed(prepare_run)
-
-
-def _threads(jobs: int, scheduler: str | None) -> int | None:
-    """Local workers share the processors. A Dask worker already runs a task on each of its own threads."""
-    return 1 if scheduler is not None else max(1, usable_processors() // jobs) if jobs > 0 else None

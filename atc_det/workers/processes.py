@@ -11,16 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from atc_det.runtime.system.subprocesses import (
-    GRACE_SECONDS,
-    describe_exit,
-    exit_with_parent,
-    hide_ctrl_c_from_children,
-)
+from atc_det.runtime.system import subprocesses
 from atc_det.workers import payloads
 from atc_det.workers.remote import RemoteWorkers, WorkerDied
 
-_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads store.
+_CONTEXT = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads hold.
 
 
 class Processes(RemoteWorkers):
@@ -30,7 +25,7 @@ class Processes(RemoteWorkers):
         self._workers: dict[int, _Worker] = {}
         self._starting = threading.Lock()
         self._is_closed = False
-        self._threads = ThreadPoolExecutor(count, "atc-det", hide_ctrl_c_from_children)
+        self._threads = ThreadPoolExecutor(count, "atc-det", subprocesses.hide_ctrl_c_from_children)
 
     def _broadcast(self, key: str, payload: bytes) -> None:
         self._shared = self._shared | {key: payload}
@@ -53,7 +48,7 @@ class Processes(RemoteWorkers):
         processes = [worker.process for worker in self._workers.values()]
         for process in processes:
             process.terminate()
-        deadline = time.monotonic() + GRACE_SECONDS
+        deadline = time.monotonic() + subprocesses.GRACE_SECONDS
         for process in processes:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()
@@ -73,24 +68,21 @@ class _Worker:
                 raise WorkerDied(f"could not be started ({error.strerror})") from error
 
     def execute(self, payload: bytes, shared: dict[str, bytes]) -> bytes:
+        unsent = {key: value for key, value in shared.items() if key not in self._held}
         try:
-            for key in shared.keys() - self._held:
-                self._send(key, shared[key])
+            for key, message in (*unsent.items(), ("", payload)):
+                self._pipe.send(key)
+                self._pipe.send_bytes(message)
                 self._held.add(key)
-            self._send("", payload)
             return self._pipe.recv_bytes()
         except (EOFError, OSError):
             self.process.join()
-            raise WorkerDied(describe_exit(self.process.exitcode or 0)) from None
-
-    def _send(self, key: str, payload: bytes) -> None:
-        self._pipe.send(key)
-        self._pipe.send_bytes(payload)
+            raise WorkerDied(subprocesses.describe_exit(self.process.exitcode or 0)) from None
 
 
 def _serve(pipe: Connection) -> None:
     """A worker's main loop. A payload with a key is a shared value, and one without is a task."""
-    exit_with_parent()
+    subprocesses.exit_with_parent()
     with suppress(EOFError, OSError, SystemExit):
         while True:
             if key := pipe.recv():

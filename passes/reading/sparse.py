@@ -24,7 +24,9 @@ def densify(model: onnx.ModelProto, external: ExternalData) -> None:
     held = [attribute for attribute in attributes if attribute.HasField("sparse_tensor")]
     tensors = [*(each.sparse_tensor for each in held), *(each for graph in graphs for each in graph.sparse_initializer)]
 
-    nbytes = sum(map(_dense_bytes, tensors))
+    if negative := [each for each in tensors if min(each.dims, default=0) < 0]:
+        raise _malformed(negative[0], "has a negative size")
+    nbytes = sum(math.prod(each.dims) * element_bytes(ir.DataType(each.values.data_type)) for each in tensors)
     refuse_past(MOST_DENSIFIED_BYTES, nbytes, "bytes in its sparse tensors, once they are dense")
     check_memory(3 * nbytes)  # An array, its bytes, and the message made of them.
 
@@ -71,12 +73,6 @@ def _densify_initializers(graph: onnx.GraphProto, external: ExternalData) -> Non
             info.type.tensor_type.MergeFromString(info.type.sparse_tensor_type.SerializeToString())
 
 
-def _dense_bytes(sparse: onnx.SparseTensorProto) -> int:
-    if min(sparse.dims, default=0) < 0:
-        raise _malformed(sparse, "has a negative size")
-    return math.prod(sparse.dims) * element_bytes(ir.DataType(sparse.values.data_type))
-
-
 def _dense(sparse: onnx.SparseTensorProto, external: ExternalData) -> onnx.TensorProto:
     shape = tuple(sparse.dims)
     if sparse.values.data_type == onnx.TensorProto.STRING:
@@ -91,8 +87,7 @@ def _dense(sparse: onnx.SparseTensorProto, external: ExternalData) -> onnx.Tenso
 
 def _elements(sparse: onnx.SparseTensorProto, part: onnx.TensorProto, external: ExternalData) -> NDArray[Any]:
     try:
-        tensor = ir.serde.deserialize_tensor(part)
-        return (external.read(tensor) if isinstance(tensor, ir.ExternalTensor) else tensor).numpy()
+        return external.read(ir.serde.deserialize_tensor(part)).numpy()
     except (ValueError, TypeError, AssertionError):
         raise _malformed(sparse, "has data that does not fit its type and shape") from None
 

@@ -1,6 +1,5 @@
 """Convolution in any number of dimensions. k runs over the kernel's positions, then over channels."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias

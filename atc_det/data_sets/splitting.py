@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from atc_det.batching.batches import Batch
-from atc_det.batching.data_set import DataSet
-from atc_det.batching.joining import cannot_join
+from atc_det.data_sets.batches import Batch
+from atc_det.data_sets.data_set import DataSet
+from atc_det.data_sets.joining import cannot_join
 from atc_det.formats.stored_arrays import Array, Shape
 from atc_det.heuristics.batch_axes import Axes, without_axis
 from atc_det.heuristics.probes import BatchProbe
@@ -34,9 +34,8 @@ class OutputSplitter:
                     output = np.expand_dims(output, axis)  # A Squeeze with no axes dropped it.
                 if self._data.batch_size and batch.rows:
                     self._check_other_axes(batch, name, without_axis(output.shape, axis))
-            for part, rows in zip(
-                parts, [output] if batch.is_whole else _by_span(batch, name, output, axis), strict=True
-            ):
+            pieces = [output] if batch.is_whole else _by_span(batch, name, output, axis)
+            for part, rows in zip(parts, pieces, strict=True):
                 part[name] = rows
         return parts
 
