@@ -47,6 +47,8 @@ def _elementwise(plan: Plan) -> None:
     a = expr(plan.empty([2], FLOAT32))
     for chain in a + a + a, a * a + a, a / a + a, a * a * a, (a / a).map(float32.erf) + a:
         evaluate(plan, chain)
+    for chain in (a + a) * a + a, (a - a) * a + a, a * (a + a).clip(0, 6) / a:
+        evaluate(plan, chain)
     for chain in a + a, a + a + a:
         evaluate(plan, chain.map(formulas.rectify))
     for chain in a, a + a:
@@ -86,6 +88,8 @@ def _products(plan: Plan) -> None:
     as_panels(plan, x)
     attend(plan, x, Product(x, 0, unchanged), unchanged, Product(x, 0, unchanged))
     convolution.convolve(plan, image, plan.empty([16, 1, 3, 3], FLOAT32), group=16, chain_length=0)
+    planes, filters = plan.empty([1, 3, 64, 64], FLOAT32), plan.empty([1, 3, 3, 3], FLOAT32)
+    convolution.convolve(plan, planes, filters, chain_length=0)  # Few filters have a kernel of their own.
     pools.max_pool(plan, image, kernel_shape=[2, 2], outputs=1)
     pools.average_pool(plan, image, kernel_shape=[2, 2])
     quantise_dynamically(plan, x, outputs=3)

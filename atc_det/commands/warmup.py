@@ -20,6 +20,7 @@ def warmup_command(
     from atc_det.heuristics.sample_feeds import sample_feeds
     from atc_det.inputs.feeds import read_feeds
     from atc_det.runtime.kernels.interface import cache
+    from atc_det.runtime.planning.tape import ASSIST
     from atc_det.runtime.session import InferenceSession
     from atc_det.runtime.warmup import compile_common_kernels
 
@@ -31,6 +32,7 @@ def warmup_command(
         inputs = session.get_inputs()
         arrays = read_feeds(feeds, inputs) if feeds else sample_feeds(inputs, session.shape_limits)
         session.run(None, arrays)
+        cache.load([ASSIST])  # The cache may be used where there are more processors.
     else:
         compile_common_kernels()
     say(f"{len(list(cache.folder().glob('*.bin')))} kernels are in {printable(str(cache.folder()))}")

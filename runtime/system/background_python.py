@@ -38,7 +38,7 @@ def in_background(task: Callable[[], Any], environment: dict[str, str]) -> Itera
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl-C is for this process to answer.
+        process_group=0,  # Ctrl-C is for this process to answer.
     )
     pipe = process.stdin
     assert pipe is not None
