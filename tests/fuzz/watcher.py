@@ -27,6 +27,8 @@ class StrayView(BaseException):
 def _tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, abi.Windows):  # Its view covers padding that the kernel knows not to read.
         yield from _tensors(value[1:])
+    elif isinstance(value, abi.Indices):  # Its view has only the first index of each slice, which may have none.
+        yield value.data.view((*value.data.shape, value.depth), (*value.data.strides, 1))
     elif isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple):
