@@ -87,7 +87,7 @@ class _Watch:
 def watched_views(most_steps: float = math.inf, most_elements: float = math.inf) -> Iterator[None]:
     """A session that runs meanwhile must not run afterwards, since its plans call the watcher."""
     watch = _Watch(most_steps, most_elements)
-    call, address, tensor = Plan.call, cache.address, tracing.Symbols.tensor
+    call, load, address, tensor = Plan.call, cache.load, cache.address, tracing.Symbols.tensor
     resized, run = loop_tracing._resized, executor._Host.run
 
     def checked_call(plan: Plan, kernel: Any, tasks: int, *arguments: Any, **keywords: Any) -> None:
@@ -96,11 +96,15 @@ def watched_views(most_steps: float = math.inf, most_elements: float = math.inf)
         call(plan, watch.step, 1, *(map(value_of, words) if plan is plan.eager else words))
         call(plan, kernel, tasks, *arguments, **keywords)
 
+    def checked_load(kernels: Any, threads: int = 1) -> None:
+        load([each for each in kernels if each.function != watch.step], threads)
+
     def checked_address(kernel: Any, kinds: Any) -> int:
         return ctypes.cast(watch.entry, ctypes.c_void_p).value if kernel == watch.step else address(kernel, kinds)
 
     with (
         patch.object(Plan, "call", checked_call),
+        patch.object(cache, "load", checked_load),
         patch.object(cache, "address", checked_address),
         patch.object(tracing.Symbols, "tensor", lambda *given: watch.given(tensor(*given))),
         patch.object(loop_tracing, "_resized", lambda old, new, room: watch.given(resized(old, new, room), room)),
