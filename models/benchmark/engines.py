@@ -13,10 +13,12 @@ THREADS = 2
 Engine: TypeAlias = Callable[[dict[str, Any]], list[Any]]
 
 
-def compiled(model: Path, folder: str, level: int = 2) -> Path:
+def compiled(model: Path, folder: str, level: int = 2, **options: Any) -> Path:
     import atc_det
 
-    return atc_det.compile(model, f"{folder}/{model.stem}", deterministic=1, deterministic_level=level, log="error")
+    return atc_det.compile(
+        model, f"{folder}/{model.stem}", deterministic=1, deterministic_level=level, log="error", **options
+    )
 
 
 def artifact(path: Path) -> Engine:

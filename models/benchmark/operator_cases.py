@@ -270,7 +270,8 @@ def samplers() -> Iterator[Case]:
 
 def signals() -> Iterator[Case]:
     yield from (case("DFT", floats(Dynamic(16), points, 1)) for points in (64, 512))
-    yield case("STFT", floats(1, LONG, 1), 160, weight(400))
+    yield from (case("DFT", floats(Dynamic(16), points, 1), numerics=2) for points in (512, 1000, 4096))
+    yield from (case("STFT", floats(1, LONG, 1), 160, weight(400), numerics=version) for version in (1, 2))
     for name in "HannWindow", "HammingWindow", "BlackmanWindow":
         yield case(name, VECTOR, body=f"n = Size(a) y = {name}(n)")
     yield case("MelWeightMatrix", 80, integers(low=400, high=401), 16000, 0.0, 8000.0)

@@ -81,7 +81,7 @@ def least_seconds(calls: Sequence[Callable[[], object]]) -> list[float]:
 def measure(case: Case) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(case.model(), source := Path(folder, "model.onnx"))
-        session, peer = atc_det.InferenceSession(compiled(source, folder), 1), open_peer(source)
+        session, peer = atc_det.InferenceSession(compiled(source, folder, numerics=case.numerics), 1), open_peer(source)
     feeds, other_feeds = case.feeds(), case.feeds(_GROWTH)
     results = session.run(None, feeds)
     with patch.object(Tracer, "new_plan", autospec=True, side_effect=Tracer.new_plan) as traces:

@@ -49,10 +49,11 @@ class Case:
     outputs: int = 1
     opset: int = 21
     body: str = ""
+    numerics: int = 1
 
     @property
     def operator(self) -> str:
-        return self.call.partition("<")[0]
+        return self.call.partition("<")[0].rpartition(".")[2]
 
     @property
     def description(self) -> str:
@@ -61,7 +62,7 @@ class Case:
             for x in self.operands
             if isinstance(x, Fed) or (x is not None and np.size(x) <= 8)
         )
-        return f"{self.call}({', '.join(shown)})"
+        return f"{self.call}({', '.join(shown)})" + f" --numerics={self.numerics}" * (self.numerics != 1)
 
     def feeds(self, growth: int = 0) -> Feeds:
         return {name: x.draw(ord(name), growth) for name, x in self._named() if type(x) is Fed}
@@ -70,7 +71,8 @@ class Case:
         outputs = ["y", *(f"y{index}" for index in range(1, self.outputs))]
         names = ", ".join('""' if x is None else name for name, x in self._named())
         body = self.body or f"{', '.join(outputs)} = {self.call}({names})"
-        model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {self.opset}]> g () => () {{ {body} }}')
+        opsets = f'"": {self.opset}, "com.microsoft": 1'
+        model = parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> g () => () {{ {body} }}")
         graph = model.graph
         for name, x in self._named():
             if type(x) is Fed:
@@ -79,9 +81,10 @@ class Case:
                 graph.input.append(helper.make_tensor_value_info(name, element, shape))
             elif x is not None:
                 graph.initializer.append(numpy_helper.from_array(_stored(x, ord(name)), name))
-        inferred = {value.name: value for value in shape_inference.infer_shapes(model).graph.value_info}
-        for name in outputs:
-            graph.output.append(helper.make_tensor_value_info(name, inferred[name].type.tensor_type.elem_type, None))
+        inferred = shape_inference.infer_shapes(model).graph.value_info
+        types = {value.name: value.type.tensor_type.elem_type for value in inferred}
+        for name in outputs:  # ONNX infers nothing for other domains.
+            graph.output.append(helper.make_tensor_value_info(name, types.get(name, onnx.TensorProto.FLOAT), None))
         return model
 
     def is_named(self, patterns: Sequence[str]) -> bool:

@@ -135,7 +135,13 @@ def _reduce_group(
         _copy_row(terms, row + column, lanes)
         for term in range(count):
             _copy_row(terms + (term + 1) * spacing, updates + (order[term] * width + column), lanes)
-        store(row + column, reduce_lanes(reducer, neutral, terms, strides, count + 1, lanes, 1), lanes)
+        if count == 1:  # The usual case needs no loop and no tree.
+            state = reducer.merge(reducer.lift(load_repeated(neutral)), reducer.lift(load(terms, lanes)))
+            state = reducer.merge(state, reducer.lift(load(terms + spacing, lanes)))
+            result = reducer.finish(state, terms, strides, 2, lanes, 1)
+        else:
+            result = reduce_lanes(reducer, neutral, terms, strides, count + 1, lanes, 1)
+        store(row + column, result, lanes)
 
 
 @compiled

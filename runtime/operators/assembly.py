@@ -1,6 +1,6 @@
 """Operators that build a tensor out of pieces, or out of nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -11,8 +11,8 @@ from atc_det.runtime.ir.element_types import COMPUTED_TYPES, DTYPE_OF_NUMBER
 from atc_det.runtime.kernels.interface.names import formulas
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Indices, Ints, Known, Shaped, operator, require_one_type
-from atc_det.runtime.planning.evaluation import arange, assign, evaluate, join, pad, reshape
-from atc_det.runtime.planning.expressions import expr, where
+from atc_det.runtime.planning.evaluation import arange, assign, copy, evaluate, join, pad, reshape
+from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import ceil_div, hint, is_symbolic, maximum, none_negative, same
 from atc_det.runtime.planning.tensor import (
@@ -150,19 +150,26 @@ def arithmetic_range(plan: Plan, start: Known, limit: Known, delta: Known, *, st
     return evaluate(plan, expr(arange(plan, max(count, 0))).cast(start.dtype) * step + first)
 
 
+def _by_diagonal(plan: Plan, x: Tensor, function: Callable[[Expr], Expr]) -> Tensor:
+    """A matrix like `x` of a function of column - row, which is computed once for each diagonal."""
+    rows, columns = x.shape[-2:]
+    values = evaluate(plan, function(expr(arange(plan, rows + columns)) - rows))
+    return values.view((rows, columns), (-1, 1), rows)
+
+
 @operator("Trilu", COMPUTED_TYPES, delegable=True)
 def triangle(plan: Plan, x: Tensor, k: Indices | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input must have rank 2 or more")
-    diagonal = expr(arange(plan, x.shape[-1], 1, 2)) - expr(arange(plan, x.shape[-2], 0, 2))
     limit = expr(k.split(())) if k else 0
-    return evaluate(plan, where(diagonal >= limit if upper else diagonal <= limit, expr(x), 0))
+    is_kept = _by_diagonal(plan, x, lambda diagonal: diagonal >= limit if upper else diagonal <= limit)
+    return evaluate(plan, where(expr(is_kept), expr(x), 0))
 
 
 @operator("EyeLike")
 def eye_like(plan: Plan, x: Shaped, *, dtype: int = 0, k: int = 0) -> Tensor:
     require(x.rank == 2, "the input must have rank 2")
-    diagonal = expr(arange(plan, x.shape[1], 1, 2)) - expr(arange(plan, x.shape[0], 0, 2))
-    return evaluate(plan, diagonal.equals(k).cast(DTYPE_OF_NUMBER.get(dtype, x.dtype)))
+    wanted = DTYPE_OF_NUMBER.get(dtype, x.dtype)
+    return copy(plan, _by_diagonal(plan, x, lambda diagonal: diagonal.equals(k).cast(wanted)))
 
 
 @operator("OneHot", COMPUTED_TYPES, delegable=True)

@@ -24,23 +24,8 @@ from atc_det.runtime.planning.tensor import (
 Formula: TypeAlias = Callable[..., Any]
 
 _WIDEN = {FLOAT16: halves.from_float16, BFLOAT16: halves.from_bfloat16}
-_ELEMENTARY = (
-    "acos",
-    "asin",
-    "atan",
-    "cos",
-    "erf",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "power",
-    "sigmoid",
-    "sin",
-    "softplus",
-    "tanh",
-)
-_FLOAT64_TWINS = {getattr(float32, name): getattr(float64, name) for name in _ELEMENTARY}
+_ELEMENTARY = "acos asin atan cos erf exp expm1 log log1p power sigmoid sin softplus tanh"
+_FLOAT64_TWINS = {getattr(float32, name): getattr(float64, name) for name in _ELEMENTARY.split()}
 _NARROW = {FLOAT16: halves.to_float16, BFLOAT16: halves.to_bfloat16}
 
 

@@ -18,6 +18,7 @@ STEPS = [
     "y = LogSoftmax<axis = A>(x)",
     "y = InstanceNormalization(x, gain, gain)",
     "y = CumSum(x, (A))",
+    "y = Trilu<upper = P>(x, (P))",
     "s_ = Shape(x)  k_ = Gather(s_, [A])  y, i_ = TopK<axis = A>(x, k_)",
     'i_ = ArgMax<axis = A>(z)  u_ = ReduceSum(z, [A])  y = ScatterElements<axis = A, reduction = "add">(x, i_, u_)',
     "y = Transpose<perm = [0, 1, 3, 2]>(x)",
