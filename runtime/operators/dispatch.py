@@ -13,7 +13,7 @@ from atc_det.runtime.ir.graph import DOMAIN, Graph, Node
 from atc_det.runtime.kernels.interface.abi import EXACT_SUM, TREE_SUM
 from atc_det.runtime.operators.extents import MOST_STEPS, require_shape
 from atc_det.runtime.operators.registry import Host, Noise, find, operator
-from atc_det.runtime.planning.evaluation import evaluate
+from atc_det.runtime.planning.evaluation import evaluate, evaluate_output
 from atc_det.runtime.planning.expressions import Expr, expr
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.products import PackedOperand
@@ -38,11 +38,11 @@ def input_roles(node: Node) -> list[Role]:
     return [declared.role(index) if index < own else added for index in range(len(node.inputs))]
 
 
-def plan_node(plan: Plan, node: Node, inputs: Sequence[Value]) -> list[Tensor]:
+def plan_node(plan: Plan, node: Node, inputs: Sequence[Value], is_output: bool = False) -> list[Tensor]:
     declared, _ = operator_of(node)
     try:
         if declared.is_elementwise:
-            return [evaluate(plan, _express(node, inputs))]
+            return [(evaluate_output if is_output else evaluate)(plan, _express(node, inputs))]
         arguments, keywords = bind(node, inputs)
         returned = declared.function(plan, *arguments, **keywords)
     except Exception as error:

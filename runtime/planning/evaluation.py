@@ -80,8 +80,18 @@ def arange(plan: Plan, size: int, axis: int = 0, rank: int = 1) -> Tensor:
     return out
 
 
+def evaluate_output(plan: Plan, x: Expr) -> Tensor:
+    """Canonicalises NaNs on the way, which saves `materialise` a pass."""
+    if x.dtype != FLOAT32 or plan is plan.eager:
+        return evaluate(plan, x)
+    plan.canonical.add((out := evaluate(plan, x.map(formulas.canonical))).buffer)
+    return out
+
+
 def materialise(plan: Plan, x: Tensor, may_keep: bool = False) -> Tensor:
     """A row-major buffer of its own in which every NaN has the same pattern. With `may_keep`, perhaps that of `x`."""
+    if x.buffer not in plan.canonical and source_of(plan, x):  # A lazy copy's source has fewer elements to look at.
+        x = evaluate_output(plan, expr(x))
     if _computes_nans(x.dtype) and plan is not plan.eager and not x.is_dense and _has_short_rows(x, x.rank - 1):
         x, may_keep = copy(plan, x), True
     is_whole = (

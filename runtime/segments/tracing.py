@@ -95,6 +95,7 @@ class Tracer:
     def _plan_nodes(self, plan: Plan, segment: Segment, given: Mapping[str, Any]) -> list[Tensor]:
         values = {"": None, **{name: given[name] for name in segment.reads}}
         values.update((name, self._operand(stored)) for name, stored in segment.constants.items())
+        outputs = set(segment.outputs) if segment is self.segment else ()
         for index, node in enumerate(segment.nodes):
             plan.owner, inputs = node, [values[name] for name in node.inputs]
             try:
@@ -102,7 +103,8 @@ class Tracer:
                     results = self._plan_nodes(plan, segment.branches[index][not _truth(inputs[0])], values)
                     require(all(isinstance(x, Tensor) for x in results), "a branch gives a packed weight")
                 else:
-                    results = plan_node(plan if segment.known.isdisjoint(node.outputs) else plan.eager, node, inputs)
+                    chosen = plan if segment.known.isdisjoint(node.outputs) else plan.eager
+                    results = plan_node(chosen, node, inputs, is_output=node.outputs[0] in outputs)
             except OperandError as error:
                 raise failure(node, error) from None
             values.update((name, result) for name, result in zip(node.outputs, results, strict=True) if name)

@@ -45,7 +45,7 @@ CASES = {
         {"weights": [3]},
         "must be bytes",
     ),
-    "StrictConv: depthwise types": ([IMAGE, np.ones((2, 1, 3, 3))], {**CHAIN, "group": 2}, "do not match"),
+    "StrictConv: depthwise types": ([IMAGE, np.ones((2, 1, 3, 3))], {**CHAIN, "group": 2}, "cannot be multiplied"),
     "StrictConv: stride": ([IMAGE, f(2, 2, 1, 1)], {**CHAIN, "strides": (BIG, 1)}, "too large"),
     "StrictMaxPool: pads": ([IMAGE], {"kernel_shape": (2, 2), "pads": (BIG,) * 4, "strides": (BIG, BIG)}, "too large"),
     "StrictMaxPool: taps": ([IMAGE], {"kernel_shape": (2**20, 2**20), "pads": (2**19,) * 4}, "taps"),

@@ -110,6 +110,13 @@ def test_a_concatenated_output_has_the_canonical_nan():
         assert set(joined.view(np.uint32).flat) == {0, np.float32("nan").view(np.uint32)}
 
 
+@pytest.mark.parametrize("body", ["y = Neg(x)", "y = Tile(x, twice)", "t = Tile(x, twice)  y = Abs(t)", "y = Sum(x)"])
+def test_a_computed_or_repeated_output_has_one_nan(body):
+    odd = np.uint32([[0xFFC00001, 0x7F800001] * 20] * 2).view(np.float32)
+    session = open_session(parse(f"g (float[n, 40] x) => (float[] y) <int64[2] twice = {{2, 2}}> {{ {body} }}"))
+    assert set(session.run(None, {"x": odd})[0].view(np.uint32).flat) == {np.float32("nan").view(np.uint32)}
+
+
 def test_concurrent_decoders_whose_plans_are_dropped_as_they_run(monkeypatch):
     """The table and the zeros are made while planning, so only the tape that reads them keeps them alive."""
     monkeypatch.setattr(segment_runner, "PLANS_KEPT", 1)

@@ -114,7 +114,7 @@ def test_more_threads_than_the_user_may_start(level, tmp_path):
     script = """
 import os, resource, signal, sys, numpy, atc_det
 x, path = numpy.ones(1 << 20, "f4"), f"/proc/self/fd/{os.open(sys.argv[1], os.O_RDONLY)}"
-atc_det.InferenceSession(path, 1).run(None, {"x": x})  # Another user may be unable to read what this loads.
+atc_det.InferenceSession(path, 2).run(None, {"x": x})  # Another user may be unable to read what this loads.
 if os.getuid() == 0:  # The limit does not hold for root.
     os.setuid(54321)
 resource.setrlimit(resource.RLIMIT_NPROC, (len(os.listdir("/proc/self/task")) + 8,) * 2)
