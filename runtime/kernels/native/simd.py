@@ -199,16 +199,6 @@ def swap_lanes(e: Emitter, x: Typed, distance: Typed) -> Any:
     return e.context.make_tuple(e.builder, x.type, [e.shuffle(part, lanes) for part in e.unpack(x.value)])
 
 
-@primitive(lambda x, new: x if x == new else None)
-def shifted_in(e: Emitter, x: Typed, new: Typed) -> Any:
-    """Lanes move down by one, and the last takes lane 0 of `new`; in a vector or in each vector of a tuple."""
-    lanes = ir.VectorType(I32, LANES)(list(range(1, LANES + 1)))
-    if isinstance(x.type, VectorType):
-        return e.builder.shuffle_vector(x.value, new.value, lanes)
-    parts = zip(e.unpack(x.value), e.unpack(new.value), strict=True)
-    return e.context.make_tuple(e.builder, x.type, [e.builder.shuffle_vector(*pair, lanes) for pair in parts])
-
-
 @primitive(_common)
 def multiply_add(e: Emitter, a: Typed, b: Typed, c: Typed) -> Any:
     """`fma` for floats. Integers wrap."""
