@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.golden.cases import OPTIONS
 from tests.golden.check import DATA, committed_digests, differing_outputs
 
 # Of each golden case's three files and its digests, so that regenerating a case cannot hide a change.
@@ -46,5 +47,6 @@ def test_the_committed_artifact_gives_the_digests(case):
 
 @pytest.mark.parametrize("case", committed_digests())
 def test_compiling_the_source_again_gives_the_digests(atc, case):
-    assert atc("--model", DATA / f"{case}.onnx", "--deterministic=1", "--deterministic_level=2").status == 0
+    options = [f"--{name}={value}" for name, value in OPTIONS.get(case, {}).items()]
+    assert atc("--model", DATA / f"{case}.onnx", "--deterministic=1", "--deterministic_level=2", *options).status == 0
     assert differing_outputs(case, f"{case}.om") == []

@@ -90,17 +90,23 @@ NOT_COMPARABLE = {
     "arithmetic_kernels": "ReduceSum_6",
     "casts": r"Cast_([1-8]|1[13-8])|\w+_(4[3-9]|5\d)",
     "composites": r"(Unp|P)ack_\d+",
+    # An inverse real transform of too many bins drops the rest, as NumPy's does and ONNX Runtime's does not.
+    "direct_fourier": "DFT_(3|7|11|14)",
+    "fast_fourier": "DFT_(3|7|11|15|19|23|27|42)|STFT_43",  # Its float32 transform of 400 points is off by 5e-4.
     "float32": "Pow_69|BitCast_88",
     "float64": r"(?!(Exp|Expm1|Log|Log1p|Tanh|Sigmoid|Swish|Add|Mul)_).*",
     "images": r"MaxPool_(7|13_.)|GlobalMaxPool_10|AveragePool_1\d|Resize_46",
     "integers": r"(Div|Mod|Pow)_\d+",
     "movement": r"ScatterND_1[23]|Unique_3[67]_.",
+    "moving_kernels": "Resize_0",  # It truncates bytes, which we round.
     "noise": ".*",
     "norms": r"LogSoftmax_1|Hardmax_\d+|LayerNormalization_(4|5_.|21|22_.)|(InstanceNormalization|LRN)_[2-4]\d",
     "other_kernels": "Cast_9",
     "products": r"Det_\d+",
     "quantisation": "QuantizeLinear_2|DequantizeLinear_3",
     "reductions": r"Reduce(LogSumExp_(9|24|39|54)|Sum_(15|45|65)|Mean_[14]6|LogSum_[25]3)",
+    "row_kernels": "Multinomial_1",
+    "window_kernels": "MaxPool_0",
 }
 
 
