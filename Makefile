@@ -75,7 +75,7 @@ $(READY): pyproject.toml
 .venv-arm/.ready: $(READY) .ci/arm-python
 	rm -rf .venv-arm/site
 	HOST_PYTHON=$(BIN)/python .ci/arm-python install \
-		$$($(BIN)/python -m pip list --format=freeze | grep -iE '^(llvmlite|ml.dtypes|numba|numpy)==')
+		$$($(BIN)/python -m pip list --format=freeze | grep -iE '^(filelock|llvmlite|ml.dtypes|numba|numpy|platformdirs)==')
 	touch $@
 
 .venv-export/.ready: models/export-requirements.txt

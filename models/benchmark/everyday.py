@@ -39,7 +39,11 @@ def _each(*ranges: Sequence[int]) -> list[tuple[int, ...]]:
 
 def _texts(batch: int, length: int) -> Feeds:
     ids = _random.integers(1000, 20000, (batch, length))
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+
+def _typed_texts(batch: int, length: int) -> Feeds:
+    return _texts(batch, length) | {"token_type_ids": np.zeros((batch, length), np.int64)}
 
 
 def _phonemes(count: int) -> Feeds:
@@ -58,7 +62,7 @@ MODELS = {
         "ocr_detector", lambda *sides: {"x": _normal(1, 3, *sides)}, _each(*[range(96, 321, 32)] * 2)
     ),
     "Silero VAD, one chunk of a stream": Calls("silero_vad", _chunk, _each(range(3000))),
-    "minilm_int8, 1 to 3 texts of 4 to 59 tokens": Calls("minilm_int8", _texts, _TEXTS),
+    "minilm_int8, 1 to 3 texts of 4 to 59 tokens": Calls("minilm_int8", _typed_texts, _TEXTS),
     "PP-OCRv4 recogniser, lines 100 to 700 wide": Calls(
         "ocr_recogniser", lambda width: {"x": _normal(1, 3, 48, width)}, _each(range(100, 701, 17))
     ),

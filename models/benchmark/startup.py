@@ -1,5 +1,6 @@
 """Whole commands, from the start of their process."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import time
 from functools import partial
 
+import atc_det
 from models.benchmark.engines import heading, medians, row
 from models.fetch import real_model
 from models.make_examples import FOLDER
@@ -29,6 +31,7 @@ def python(*arguments: object, **environment: str) -> float:
 
 
 def main() -> None:
+    compileall.compile_dir(atc_det.__path__[0], quiet=1)  # As pip does for the peer, but not for an editable install.
     atc = partial(python, "-m", "atc_det")
     heading("Command", "Seconds", "Over `python -c 'import numba'`")
     with tempfile.TemporaryDirectory() as folder:
