@@ -13,12 +13,22 @@ from atc_det.runtime.operators.arithmetic import total
 from atc_det.runtime.operators.extents import require_steps
 from atc_det.runtime.operators.indexing import gather
 from atc_det.runtime.operators.registry import Ints, Known, operator
-from atc_det.runtime.planning.evaluation import arange, copy, evaluate
+from atc_det.runtime.planning.evaluation import arange, assign, evaluate, reshape
 from atc_det.runtime.planning.expressions import Expr, expr, where
 from atc_det.runtime.planning.interpolation import interpolate
 from atc_det.runtime.planning.plan import Plan
 from atc_det.runtime.planning.sizes import hint, is_symbolic, maximum, minimum, none_negative, same
-from atc_det.runtime.planning.tensor import FLOAT32, FLOAT64, INT64, Tensor, constant, from_words, replaced, wrap_axes
+from atc_det.runtime.planning.tensor import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Tensor,
+    constant,
+    from_words,
+    replaced,
+    wrap_axes,
+)
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -264,9 +274,18 @@ def _interpolate(plan: Plan, x: Tensor, axes: list[_Axis], places: dict[int, Ten
 def _repeat(plan: Plan, x: Tensor, counts: dict[int, int]) -> Tensor:
     """Each element so many times along those axes, in the same memory order."""
     order = x.order
+    if counts.get(order[-1]) == 2 and x.dtype.itemsize == 4 and x.buffer.array is None:
+        x, counts = _doubled(plan, x.pick(order)).unpick(order), counts | {order[-1]: 1}
     pairs = [(x.shape[axis], counts.get(axis, 1)) for axis in order]
     copies = x.view([n for pair in pairs for n in pair], [n for axis in order for n in (x.strides[axis], 0)])
-    return copy(plan, copies).split([size * count for size, count in pairs]).unpick(order)
+    return reshape(plan, copies, [size * count for size, count in pairs]).unpick(order)
+
+
+def _doubled(plan: Plan, x: Tensor) -> Tensor:
+    """Each 32-bit element twice along the last axis. As the halves of 64-bit words, the pairs are stored as vectors."""
+    words = plan.empty(x.shape, UINT64)
+    assign(plan, words, expr(x.as_bits()).cast(UINT64) * (1 << 32 | 1))
+    return Tensor(words.buffer, x.dtype, (2 * x.size,), (1,)).split((*x.shape[:-1], 2 * x.shape[-1]))
 
 
 @operator(

@@ -71,6 +71,19 @@ def test_whole_scales_take_the_nearest_by_the_recipe(rounding):
         assert_same_bytes(run(body, x, False, s=np.float32([scale])), [resize(x, None, np.float32([scale]), **options)])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("scales", [(1, 1, 2), (1, 2, 2), (2, 3, 2), (2, 2, 1)], ids=str)
+def test_doubling_keeps_every_bit(scales, dtype):
+    name = dtype.replace("float32", "float")
+    body = "y = Resize(x, , s)  t = Transpose<perm = [2, 0, 1]>(x)  z = Resize(t, , s)  w = Abs(y)"
+    text = f"g ({name}[a, b, c] x) => ({name}[] y, {name}[] z, {name}[] w) {{ {body} }}"
+    session = open_session(parse(text, 21, {"s": np.float32(scales)}))
+    for shape in (3, 19, 283), (2, 5, 7), (1, 1, 1), (4, 1, 33), (2, 9, 1), (0, 3, 4):
+        x = (RANDOM.integers(0, 0x7F800000, shape) | RANDOM.integers(0, 2, shape) << 31).astype("u4").view(dtype)
+        y, z = (v.repeat(scales[0], 0).repeat(scales[1], 1).repeat(scales[2], 2) for v in (x, x.transpose(2, 0, 1)))
+        assert_same_bytes(session.run(None, {"x": x}), [y, z, abs(y)])
+
+
 @pytest.mark.parametrize("size", [2**20 // 3, 2**23 // 3 + 999])
 def test_a_long_axis_repeats_only_as_far_as_float32_does(size):
     x = np.arange(size, dtype=np.float32)
