@@ -1,1 +1,1 @@
-"""The measurements in docs/performance.md: python -m models.benchmark [speed] [levels] [memory] [startup]"""
+"""The measurements in docs/performance.md: python -m models.benchmark [PART...]"""
