@@ -9,6 +9,7 @@ import time
 from functools import partial
 
 import atc_det
+from atc_det import passes, runtime
 from models.benchmark.engines import heading, medians, row
 from models.fetch import real_model
 from models.make_examples import FOLDER
@@ -31,7 +32,8 @@ def python(*arguments: object, **environment: str) -> float:
 
 
 def main() -> None:
-    compileall.compile_dir(atc_det.__path__[0], quiet=1)  # As pip does for the peer, but not for an editable install.
+    for package in atc_det, passes, runtime:  # As pip does for the peer, but not for an editable install.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     atc = partial(python, "-m", "atc_det")
     heading("Command", "Seconds", "Over `python -c 'import numba'`")
     with tempfile.TemporaryDirectory() as folder:
