@@ -15,7 +15,7 @@ from tests.runtime.segments.dynamic_graphs import dynamic_feeds, dynamic_graph
 from tests.runtime.segments.tracing_support import assert_like_plain_planning
 from tests.support import compile_model, open_session, parse, rows
 from tests.support.arrays import normal
-from tests.support.named_models import large, named_model
+from tests.support.named_models import named_model
 from tests.support.sessions import level_options
 
 SEEDS = range(int(os.environ.get("ATC_DET_RANDOM_GRAPHS", 60)))
@@ -43,12 +43,26 @@ def texts(feeds, batch, length):
     return {name: np.resize(x, (batch, length)) if x.ndim == 2 else x[:batch] for name, x in feeds.items()}
 
 
-@pytest.mark.parametrize("name", ["encoder", "minilm", "minilm_int8", *large("minilm_pooled")])
-def test_one_plan_serves_every_text(name, tmp_path):
+def traces_for_texts(name, shapes, folder):
     source, feeds = named_model(name)
-    path = atc_det.compile(source, tmp_path / name, **level_options(2))
-    calls = [texts(feeds, *shape) for shape in [(1, 7), (3, 4), (2, 16), (1, 12), (2, 2), (3, 9)]]
-    assert assert_like_plain_planning(partial(atc_det.InferenceSession, path), calls) == (1, 0)
+    path = atc_det.compile(source, folder / name, **level_options(2))
+    calls = [texts(feeds, *shape) for shape in shapes]
+    return assert_like_plain_planning(partial(atc_det.InferenceSession, path), calls)
+
+
+TEXT_SHAPES = [(1, 7), (3, 4), (2, 16), (1, 12), (2, 2), (3, 9)]
+
+
+@pytest.mark.parametrize("name", ["encoder", "minilm", "minilm_int8"])
+def test_one_plan_serves_every_text(name, tmp_path):
+    assert traces_for_texts(name, TEXT_SHAPES, tmp_path) == (1, 0)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("shapes", "plans"), [(TEXT_SHAPES[::-1], 1), (TEXT_SHAPES, 2)])
+def test_a_first_batch_of_one_keeps_its_own_plan_where_that_saves_a_copy(shapes, plans, tmp_path):
+    """This export reshapes the batch and the heads into one axis, which is a view only for one text."""
+    assert traces_for_texts("minilm_pooled", shapes, tmp_path) == (plans, 0)
 
 
 def test_a_voice_is_traced_only_at_its_first_call(tmp_path):
